@@ -1,0 +1,1 @@
+"""Runs the contestants, checks their answers and reports. Needs only the standard library."""

@@ -1,0 +1,101 @@
+"""The `cliffs` suite: sizes, types and layouts that a fast path might miss."""
+
+from .rows import Row, f32, f64, indices, mask, matmul
+
+
+def _mid_size(n: int) -> list[Row]:
+    x = f32(n)
+    return [
+        Row(f"mid: add {n}", "add", [x, x]),
+        Row(f"mid: tanh {n}", "tanh", [x]),
+        Row(f"mid: where {n}", "where", [mask(n), x, x]),
+        Row(f"mid: take {n}", "take", [x, indices(n, below=n)], {"axis": 0}),
+        Row(f"mid: sum {n}", "sum", [x], {"axis": 0}),
+        Row(f"mid: sort {n}", "sort", [x]),
+        Row(f"mid: softmax {n // 100}x100", "softmax", [f32(n // 100, 100)]),
+    ]
+
+
+def _odd_size() -> list[Row]:
+    odd, thin = f32(1021, 1031), f32(333_331, 3)
+    return [
+        Row("odd: add 1021x1031", "add", [odd, odd]),
+        Row("odd: add 333331x3 and a row", "add", [thin, f32(3)]),
+        Row("odd: add 333331x3 and a column", "add", [thin, f32(333_331, 1)]),
+        Row("odd: sum along rows, 333331x3", "sum", [thin], {"axis": 1}),
+        Row("odd: sum along columns, 333331x3", "sum", [thin], {"axis": 0}, tolerance=1e-3),
+        Row("odd: argmax along columns, 1021x1031", "argmax", [odd], {"axis": 0}),
+        Row(
+            "odd: take 100003 rows of 333331x3",
+            "take",
+            [thin, indices(100_003, below=333_331)],
+            {"axis": 0},
+            read=f32(100_003, 3).nbytes,
+        ),
+        Row("odd: take 517 columns", "take", [odd, indices(517, below=1031)], {"axis": 1}),
+        Row("odd: softmax 30011x37", "softmax", [f32(30011, 37)]),
+        Row("odd: layer norm 1021x1031", "layer_norm", [odd, f32(1031), f32(1031)]),
+        matmul("odd: matmul 67x61 by 61x71", f32(67, 61), f32(61, 71)),
+        matmul("odd: matmul 509x521 by 521x503", f32(509, 521), f32(521, 503)),
+        matmul("odd: matmul 7x1021 by 1021x1031", f32(7, 1021), odd),
+        matmul("odd: matmul 1021x1031 by 1031x1", odd, f32(1031, 1)),
+    ]
+
+
+def _double() -> list[Row]:
+    x = f64(1024, 1024)
+    return [
+        Row("f64: add", "add", [x, x], tolerance=1e-12),
+        Row("f64: tanh", "tanh", [x], tolerance=1e-12),
+        Row("f64: where", "where", [mask(1024, 1024), x, x], tolerance=0),
+        Row("f64: sum along rows", "sum", [x], {"axis": 1}, tolerance=1e-12),
+        Row("f64: argmax along rows", "argmax", [x], {"axis": 1}),
+        Row("f64: softmax", "softmax", [x], tolerance=1e-12),
+        Row("f64: sort 2^18", "sort", [f64(2**18)], tolerance=0),
+        matmul("f64: matmul 512 cube", f64(512, 512), f64(512, 512)),
+    ]
+
+
+def _wide_indices() -> list[Row]:
+    x = f32(1024, 1024)
+    anywhere = indices(1024, 1024, below=1024, dtype="s64")
+    distinct = indices(1024, 256, below=1024, dtype="s64", distinct=True)
+    return [
+        Row("s64: take rows", "take", [x, indices(1024, below=1024, dtype="s64")], {"axis": 0}),
+        Row("s64: take_along_axis 0", "take_along_axis", [x, anywhere], {"axis": 0}),
+        Row("s64: take_along_axis 1", "take_along_axis", [x, anywhere], {"axis": 1}),
+        Row("s64: put_along_axis 1", "put_along_axis", [x, distinct, f32(1024, 256)], {"axis": 1}),
+        Row("s64: scatter_add_axis 1", "scatter_add_axis", [x, anywhere, x], {"axis": 1}),
+    ]
+
+
+def _strided() -> list[Row]:
+    dense = f32(1024, 1024)
+    transposed = f32(1024, 1024, view="transposed")
+    gapped = f32(1024, 2048, view="every_other_column")
+    return [
+        Row("strided: add, both transposed", "add", [transposed, transposed]),
+        Row("strided: add, one reversed", "add", [dense, f32(1024, 1024, view="reversed")]),
+        Row("strided: tanh, every other column", "tanh", [gapped]),
+        Row("strided: where, one transposed", "where", [mask(1024, 1024), dense, transposed]),
+        Row("strided: sum along rows, transposed", "sum", [transposed], {"axis": 1}),
+        Row("strided: sum along rows, every other column", "sum", [gapped], {"axis": 1}),
+        Row(
+            "strided: take rows, transposed",
+            "take",
+            [transposed, indices(1024, below=1024)],
+            {"axis": 0},
+        ),
+        Row("strided: softmax, transposed", "softmax", [transposed]),
+        matmul("strided: matmul, left transposed", transposed, dense),
+        matmul("strided: matmul, one row by transposed", f32(1, 1024), transposed),
+    ]
+
+
+ROWS = [
+    *(row for n in (1_000, 10_000, 100_000) for row in _mid_size(n)),
+    *_odd_size(),
+    *_double(),
+    *_wide_indices(),
+    *_strided(),
+]

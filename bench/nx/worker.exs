@@ -1,0 +1,96 @@
+# Serves the driver's requests as Tenrec or Torchx: mix run bench/nx/worker.exs NAME DEVICE
+
+unless Code.ensure_loaded?(Tenrec.Test.Packages) do
+  Code.require_file("../../test/support/packages.ex", __DIR__)
+end
+
+defmodule Bench.Worker do
+  @moduledoc "Answers one JSON request per line."
+
+  alias Tenrec.Test.Packages
+
+  @compile {:no_warn_undefined, [Bench.Models, Bench.Ops, Bench.Timer, Bench.Training, Nx]}
+
+  @apps %{"tenrec" => :tenrec, "torchx" => :torchx}
+  @devices %{"cpu" => :cpu, "cuda" => :cuda}
+  @types %{"u8" => :u8, "s32" => :s32, "s64" => :s64, "f32" => :f32, "f64" => :f64}
+
+  def main([name, device]) do
+    app = Map.fetch!(@apps, name)
+
+    case Packages.missing([:nx, app]) do
+      false -> serve(app, Map.fetch!(@devices, device))
+      reason -> reply(%{missing: reason})
+    end
+  end
+
+  defp serve(app, device) do
+    Packages.load!([:nx, app])
+    for file <- ~w(job timer ops models training), do: Code.require_file("#{file}.exs", __DIR__)
+
+    {backend, defn_options} = configuration(app, device)
+    Nx.global_default_backend(backend)
+    reply(%{version: "#{Application.spec(app, :vsn)} (Nx #{Application.spec(:nx, :vsn)})"})
+
+    for line <- IO.stream() do
+      # A process for each row, so that nothing of the last one is left on the heap.
+      fn -> handle(JSON.decode!(line), app, device, defn_options) end
+      |> Task.async()
+      |> Task.await(:infinity)
+      |> reply()
+    end
+  end
+
+  defp configuration(:tenrec, device),
+    do: {{Tenrec.Backend, device: device}, [compiler: Tenrec.Compiler, device: device]}
+
+  defp configuration(:torchx, device),
+    do: {{Torchx.Backend, device: device}, [compiler: Nx.Defn.Evaluator]}
+
+  # Nx itself has neither op.
+  defp handle(%{"op" => op}, :torchx, _device, _defn_options)
+       when op in ~w(put_along_axis scatter_add_axis),
+       do: %{}
+
+  defp handle(request, _app, device, defn_options) do
+    job = request |> prepare(defn_options) |> wait_for(device)
+    {timing, answer} = Bench.Timer.measure(job, request["seconds"])
+    File.write!(request["answer"], Nx.to_binary(answer))
+    {kind, bits} = Nx.type(answer)
+
+    %{
+      timing: Map.merge(timing, job.timing),
+      dtype: "#{kind}#{bits}",
+      shape: Tuple.to_list(Nx.shape(answer))
+    }
+  rescue
+    error -> %{error: Exception.format(:error, error, __STACKTRACE__)}
+  end
+
+  defp prepare(%{"op" => op, "args" => args, "inputs" => specs}, defn_options) do
+    inputs = Enum.map(specs, &read/1)
+
+    case {op, args} do
+      {"train_" <> _, _} -> Bench.Training.prepare(op, inputs, args, defn_options)
+      {_, %{"repo" => _}} -> Bench.Models.prepare(op, inputs, args, defn_options)
+      _ -> Bench.Ops.prepare(op, inputs, Enum.map(specs, & &1["view"]), args, defn_options)
+    end
+  end
+
+  defp read(%{"path" => path, "dtype" => dtype, "shape" => shape}) do
+    path
+    |> File.read!()
+    |> Nx.from_binary(Map.fetch!(@types, dtype))
+    |> Nx.reshape(List.to_tuple(shape))
+  end
+
+  defp wait_for(job, :cpu), do: job
+
+  # Reading one element waits for the work queued before it.
+  defp wait_for(%{run: run} = job, :cuda),
+    do: %{job | run: fn -> tap(run.(), &Nx.to_binary(&1, limit: 1)) end}
+
+  defp reply(message), do: IO.puts(["@reply ", JSON.encode!(message)])
+end
+
+Bench.Worker.main(System.argv())

@@ -1,0 +1,1 @@
+"""The Python contestants: PyTorch, JAX, NumPy and ONNX Runtime."""

@@ -1,0 +1,64 @@
+"""PyTorch: the op rows, and the way in to its models and training steps."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from . import torch_models, torch_training
+from .job import Job
+from .numpy_peer import Array, native
+from .views import VIEWS, through
+
+VERSION = torch.__version__
+
+# Tenrec computes in full f32, and cuDNN would otherwise use TF32.
+torch.backends.cudnn.allow_tf32 = False
+
+OPS: dict[str, Callable[..., Any]] = {
+    "add": torch.add,
+    "add_one": lambda x: x + 1,
+    "add_transpose": lambda x: x + x.T,
+    "tanh": torch.tanh,
+    "to_f16": torch.Tensor.half,
+    "where": torch.where,
+    "slice_update": lambda x, update, start: x.slice_scatter(update, 0, start, start + len(update)),
+    "take": lambda x, indices, axis: x.index_select(axis, indices),
+    "take_along_axis": lambda x, indices, axis: x.gather(axis, indices),
+    "put_along_axis": lambda x, indices, values, axis: x.scatter(axis, indices, values),
+    "scatter_add_axis": lambda x, indices, values, axis: x.scatter_add(axis, indices, values),
+    "sum": lambda x, axis: x.sum(axis),
+    "argmax": lambda x, axis: x.argmax(axis),
+    "sort": torch.msort,
+    "matmul": torch.matmul,
+    "conv": partial(F.conv2d, padding=1),
+    "solve": torch.linalg.solve,
+    "gelu": F.gelu,
+    "softmax": lambda x: x.softmax(-1),
+    "layer_norm": lambda x, gamma, beta: F.layer_norm(x, gamma.shape, gamma, beta),
+}
+
+# PyTorch has no negative strides.
+TORCH_VIEWS = {**VIEWS, "reversed": lambda x: x.flip(1)}
+MODELS = torch_models.JOBS | torch_training.JOBS
+
+
+def prepare(
+    op: str, arrays: list[Array], views: list[str | None], args: dict[str, Any], device: str
+) -> Job:
+    inputs = [torch.tensor(native(x), device=device) for x in arrays]
+    if op in MODELS:
+        job = MODELS[op](inputs, args, device)
+    else:
+        function = through(partial(OPS[op], **args), views, TORCH_VIEWS)
+        job = Job(partial(function, *inputs), lambda result: result)
+
+    def run_and_wait() -> Any:
+        result = job.run()
+        torch.cuda.synchronize()
+        return result
+
+    run = run_and_wait if device == "cuda" else job.run
+    return Job(run, lambda result: job.answer(result).numpy(force=True))
