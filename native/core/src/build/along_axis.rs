@@ -1,0 +1,104 @@
+//! Calls that work on each line along one axis: arg-extremes, scans, sorts and FFTs.
+
+use super::reduce::check_fold;
+use super::{Builder, Padding, axis_of, inverse, join, pick, split_axes};
+use crate::expr::Fold;
+use crate::{DType, Kernel, Result, Value, ensure};
+
+impl Builder {
+    /// Runs `kernel` on the lines along `axis`, as the rows of a matrix. Lines come out `length` long.
+    fn on_lines(&mut self, kernel: Kernel, x: Value, axis: isize, length: usize, out: DType) -> Result<Value> {
+        let shape = self.shape(x);
+        let (line, rest) = split_axes(&[axis], shape.len())?;
+        let (order, outer) = (join(&[&rest, &line]), pick(&shape, &rest));
+        let count = outer.iter().product();
+        let x = self.cast(x, self.dtype(x).lane())?;
+        let x = self.permute(x, &order);
+        let rows = self.reshape(x, &[count, shape[line[0]]])?;
+        let result = self.kernel(kernel, &[rows], out, &[count, length])?;
+        let result = self.reshape(result, &join(&[&outer, &[length]]))?;
+        Ok(self.permute(result, &inverse(&order)))
+    }
+
+    /// The length of the lines along `axis`, which must be of numbers that have an order.
+    fn ordered_length(&self, x: Value, axis: isize) -> Result<usize> {
+        ensure!(!self.dtype(x).is_complex(), "numbers of type {} have no order", self.dtype(x));
+        Ok(self.spec(x).shape[axis_of(axis, self.rank(x))?])
+    }
+
+    /// The position of the extreme along `axis`, which stays as one.
+    pub fn arg_extreme(&mut self, x: Value, axis: isize, largest: bool, last_tie: bool, out: DType) -> Result<Value> {
+        ensure!(self.ordered_length(x, axis)? > 0, "axis {axis} is empty");
+        let positions = self.on_lines(Kernel::ArgExtreme { largest, last_tie }, x, axis, 1, DType::S64)?;
+        self.cast(positions, out)
+    }
+
+    pub fn sort(&mut self, x: Value, axis: isize, descending: bool) -> Result<Value> {
+        let (keep, dtype) = (self.sortable_length(x, axis)?, self.dtype(x));
+        let kernel = Kernel::Sort { descending, positions: false, keep };
+        let sorted = self.on_lines(kernel, x, axis, keep, dtype.lane())?;
+        self.cast(sorted, dtype)
+    }
+
+    /// The positions of the first `keep` elements in sorted order, or of all.
+    pub fn argsort(&mut self, x: Value, axis: isize, descending: bool, keep: Option<usize>, out: DType) -> Result<Value> {
+        let length = self.sortable_length(x, axis)?;
+        let keep = keep.unwrap_or(length);
+        ensure!(keep <= length, "cannot keep {keep} elements of an axis with size {length}");
+        let kernel = Kernel::Sort { descending, positions: true, keep };
+        let positions = self.on_lines(kernel, x, axis, keep, DType::S64)?;
+        self.cast(positions, out)
+    }
+
+    fn sortable_length(&self, x: Value, axis: isize) -> Result<usize> {
+        let length = self.ordered_length(x, axis)?;
+        ensure!(length <= u32::MAX as usize, "cannot sort an axis of {length} elements: the limit is 2^32 - 1");
+        Ok(length)
+    }
+
+    pub fn scan(&mut self, fold: Fold, x: Value, axis: isize, reverse: bool) -> Result<Value> {
+        if reverse {
+            let x = self.reverse(x, &[axis])?;
+            let scanned = self.scan(fold, x, axis, false)?;
+            return self.reverse(scanned, &[axis]);
+        }
+        let (shape, dtype) = (self.shape(x), self.dtype(x));
+        check_fold(fold, dtype)?;
+        let axis = axis_of(axis, shape.len())?;
+        let split = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
+        let x = self.cast(x, dtype.lane())?;
+        let x = self.reshape(x, &split)?;
+        let scanned = self.kernel(Kernel::Scan(fold), &[x], dtype.lane(), &split)?;
+        let scanned = self.reshape(scanned, &shape)?;
+        self.cast(scanned, dtype)
+    }
+
+    /// Transforms lines that are first cut, or padded with zeros, to `length`.
+    pub fn fft(&mut self, x: Value, axis: isize, length: usize, inverse: bool, out: DType) -> Result<Value> {
+        ensure!(out.is_complex(), "the result must be complex, got type {out}");
+        ensure!(length > 0, "the length must be positive, got 0");
+        let x = self.resize(x, axis_of(axis, self.rank(x))?, length, out)?;
+        self.on_lines(Kernel::Fft { inverse }, x, axis, length, out)
+    }
+
+    fn resize(&mut self, x: Value, axis: usize, length: usize, out: DType) -> Result<Value> {
+        let mut padding = vec![Padding::default(); self.rank(x)];
+        padding[axis].high = (length as isize).saturating_sub(self.spec(x).shape[axis] as isize);
+        let zero = self.integer(0, out)?;
+        self.pad(x, zero, &padding, out)
+    }
+
+    /// The real signal of `length` samples whose spectrum starts with the lines of `x`.
+    pub fn inverse_real_fft(&mut self, x: Value, axis: isize, length: usize, out: DType) -> Result<Value> {
+        ensure!(length > 0, "the length must be positive, got 0");
+        let complex = if out == DType::F64 { DType::C128 } else { DType::C64 };
+        let (index, half) = (axis_of(axis, self.rank(x))?, length / 2 + 1);
+        let x = self.resize(x, index, half, complex)?;
+        let mirror = self.narrow(x, index, 1, length - half);
+        let mirror = self.reverse(mirror, &[axis])?;
+        let mirror = self.unary(crate::expr::Unary::Conjugate, mirror, complex)?;
+        let spectrum = self.concatenate(&[x, mirror], axis, complex)?;
+        let signal = self.fft(spectrum, axis, length, true, complex)?;
+        self.cast(signal, out)
+    }
+}

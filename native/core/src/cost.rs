@@ -1,0 +1,75 @@
+//! Rough running times, in nanoseconds on one core. They decide what may run inline on a BEAM
+//! scheduler, what is folded at compile time, and how many threads are worth waking.
+
+use crate::expr::{Binary, Expr, Form, Term, Unary};
+use crate::op::{Control, View};
+use crate::{DType, Graph, Kernel, Node, Op};
+
+const DISPATCH: f64 = 300.0;
+/// Writing memory that may have to be faulted in first.
+const PER_BYTE: f64 = 0.15;
+
+impl Expr {
+    /// The cost of evaluating the expression at one position.
+    pub fn cost(&self) -> f64 {
+        self.terms.iter().map(|&term| self.term_cost(term)).sum()
+    }
+
+    fn term_cost(&self, Term { form, dtype }: Term) -> f64 {
+        use {Binary::*, Unary::*};
+        let vector = dtype.lane().width() as f64 / 40.0;
+        match form {
+            Form::Unary(_, a) | Form::Binary(Divide | Pow | Atan2, a, _)
+                if self.dtype(a).is_complex() => 100.0,
+            Form::Unary(Exp | Expm1 | Log | Tanh | Sigmoid | Sqrt | Rsqrt, _) => 8.0 * vector,
+            Form::Unary(Erf | Sin | Cos, _) if dtype == DType::F32 => 2.0,
+            Form::Unary(Negate | Abs | Sign | Floor | Ceil | Round | BitwiseNot, _) => vector,
+            Form::Unary(IsNan | IsInfinity | CheckDivisor, _) => vector,
+            Form::Unary(..) | Form::Binary(Pow | Atan2 | Remainder, ..) => 30.0,
+            Form::Binary(Quotient, ..) => 5.0,
+            Form::Cast(a) if dtype.is_integer() != self.dtype(a).is_integer() => 1.0,
+            _ => vector,
+        }
+    }
+}
+
+impl Graph {
+    /// The cost of one run; infinite if the graph loops.
+    pub fn cost(&self) -> f64 {
+        self.nodes.iter().map(|node| self.node_cost(node)).sum()
+    }
+
+    pub(crate) fn node_cost(&self, node: &Node) -> f64 {
+        let arg = |i: usize| &self.specs[node.args[i]];
+        let size = |shape: &[usize]| shape.iter().product::<usize>() as f64;
+        let written: f64 = node.outs.iter().map(|&out| self.specs[out].bytes() as f64).sum();
+        let work = match &node.op {
+            Op::Control(Control::Loop) => return f64::INFINITY,
+            Op::View(View::Reshape | View::Bitcast) => 0.0,
+            Op::Constant(_) | Op::View(_) | Op::Slice { .. } | Op::Control(_) => return 50.0,
+            Op::Update | Op::Concat { .. } | Op::Pad { .. } => DISPATCH * node.args.len() as f64,
+            Op::Kernel(kernel) => match kernel {
+                Kernel::Map { expr, shape } | Kernel::Reduce { expr, shape, .. } => {
+                    size(shape) * (expr.cost() + 0.2)
+                }
+                Kernel::Iota => 0.0,
+                Kernel::ArgExtreme { .. } => size(&arg(0).shape),
+                Kernel::Scan(_) => 3.0 * size(&arg(0).shape),
+                Kernel::Sort { .. } | Kernel::Fft { .. } => 50.0 * size(&arg(0).shape),
+                Kernel::Dot { batch, contracted } => {
+                    let columns = size(&arg(1).shape[batch + contracted..]);
+                    let width = self.specs[node.outs[0]].dtype.width() as f64;
+                    let (left, right) = (size(&arg(0).shape), size(&arg(1).shape));
+                    (left * columns * width / 600.0 + (left + right) / 16.0) * width
+                }
+                Kernel::Gather(indexing) | Kernel::Scatter { indexing, .. } => {
+                    size(&indexing.shape) * indexing.axes.len().max(1) as f64
+                }
+                Kernel::WindowScatter { window, .. } => 2.0 * size(&arg(2).shape) * size(window),
+                // Even small factorisations may use more stack than a scheduler has to spare.
+                Kernel::Factor(_) => return f64::INFINITY,
+            },
+        };
+        DISPATCH + work + written * PER_BYTE
+    }
+}

@@ -1,0 +1,70 @@
+//! A computation as a flat list of nodes in the order that they run.
+
+use smallvec::SmallVec;
+
+use crate::op::Control;
+use crate::{Op, Spec};
+
+/// An index into a graph's specs. Each value is defined once, by a parameter or a node.
+pub type Value = usize;
+pub type Values = SmallVec<[Value; 3]>;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub args: Values,
+    pub outs: Values,
+}
+
+/// Only the builder and the passes make graphs, so every node's specs suit its op.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub(crate) specs: Vec<Spec>,
+    pub(crate) params: Vec<Value>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) outputs: Values,
+}
+
+impl Node {
+    pub fn control(&self) -> Option<Control> {
+        match self.op {
+            Op::Control(control) => Some(control),
+            _ => None,
+        }
+    }
+}
+
+impl Graph {
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    pub(crate) fn new_value(&mut self, spec: Spec) -> Value {
+        self.specs.push(spec);
+        self.specs.len() - 1
+    }
+
+    /// For each marker that opens a construct, the index of the marker that ends it.
+    pub(crate) fn ends(&self) -> Vec<usize> {
+        let (mut ends, mut open) = (vec![0; self.nodes.len()], Vec::new());
+        for (i, node) in self.nodes.iter().enumerate() {
+            match node.control() {
+                Some(Control::If | Control::Loop | Control::Defer) => open.push(i),
+                Some(Control::EndIf | Control::EndLoop | Control::EndDefer) => {
+                    ends[open.pop().expect("a balanced graph")] = i;
+                }
+                _ => {}
+            }
+        }
+        ends
+    }
+
+    /// How many times each value is an argument or an output of the graph.
+    pub(crate) fn use_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.specs.len()];
+        for &value in self.nodes.iter().flat_map(|node| &node.args).chain(&self.outputs) {
+            counts[value] += 1;
+        }
+        counts
+    }
+}

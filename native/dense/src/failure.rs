@@ -1,0 +1,14 @@
+/// Why a routine gave no result. Its outputs then hold arbitrary values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("can't solve for singular matrix")]
+    Singular,
+    #[error("matrix must be positive definite")]
+    NotPositiveDefinite,
+    #[error("matrix must be symmetric, or Hermitian if complex")]
+    NotHermitian,
+    #[error("the decomposition did not converge")]
+    NoConvergence,
+    #[error("out of memory")]
+    OutOfMemory,
+}

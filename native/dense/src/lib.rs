@@ -1,0 +1,29 @@
+//! Matrix products, decompositions and FFTs.
+//!
+//! No entry point is generic, so faer and rustfft are instantiated here once, and not again each
+//! time a crate that uses them changes.
+
+mod basis;
+mod cholesky;
+mod dense;
+mod determinant;
+mod eigh;
+mod entries;
+mod failure;
+mod fourier;
+mod lu;
+mod matmul;
+mod plans;
+mod qr;
+mod scalar;
+mod scaling;
+mod scratch;
+mod singularity;
+mod solve;
+mod svd;
+mod triangular;
+
+pub use dense::Dense;
+pub use failure::Failure;
+pub use fourier::Fourier;
+pub use matmul::Strided;

@@ -1,0 +1,45 @@
+//! Matrix products over strided operands.
+
+use faer::{Accum, MatMut, MatRef, Par};
+
+use crate::scalar::Scalar;
+
+/// A matrix whose entry `(i, j)` lies `i * row_stride + j * col_stride` elements from `start`.
+#[derive(Clone, Copy, Debug)]
+pub struct Strided<T> {
+    pub start: *const T,
+    pub row_stride: isize,
+    pub col_stride: isize,
+}
+
+/// # Safety
+/// As for [`crate::Dense::matmul`].
+pub unsafe fn matmul<T: Scalar>(
+    out: *mut T,
+    out_row_stride: usize,
+    accumulate: bool,
+    a: Strided<T>,
+    b: Strided<T>,
+    [m, k, n]: [usize; 3],
+) {
+    // SAFETY: the caller vouches for every entry of the three matrices, and for `out` being
+    // disjoint from the other two.
+    let (out, a, b) = unsafe {
+        (
+            MatMut::from_raw_parts_mut(out, m, n, out_row_stride as isize, 1),
+            MatRef::from_raw_parts(a.start, m, k, a.row_stride, a.col_stride),
+            MatRef::from_raw_parts(b.start, k, n, b.row_stride, b.col_stride),
+        )
+    };
+    let mode = if accumulate { Accum::Add } else { Accum::Replace };
+    product(out, mode, a, b, T::one(), Par::Seq);
+}
+
+pub fn subtract_product<T: Scalar>(out: MatMut<T>, a: MatRef<T>, b: MatRef<T>, par: Par) {
+    product(out, Accum::Add, a, b, T::from_real(-1.0), par);
+}
+
+/// faer's kernels want a column-major destination, which the transposed product has.
+fn product<T: Scalar>(out: MatMut<T>, mode: Accum, a: MatRef<T>, b: MatRef<T>, by: T, par: Par) {
+    faer::linalg::matmul::matmul(out.transpose_mut(), mode, b.transpose(), a.transpose(), by, par);
+}

@@ -1,0 +1,57 @@
+//! Scaling by powers of two, which rounds nothing and keeps intermediate values in range.
+
+use crate::{Failure, scalar::Scalar, scratch};
+
+const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+const BIAS: i64 = 1023;
+/// The largest exponent whose power of two has a normal reciprocal.
+pub const EXPONENT_LIMIT: i64 = 1022;
+
+pub fn exponent(value: f64) -> i64 {
+    let biased = (value.abs().to_bits() >> FRACTION_BITS) as i64;
+    (biased - BIAS).clamp(-EXPONENT_LIMIT, EXPONENT_LIMIT)
+}
+
+pub fn power_of_two(exponent: i64) -> f64 {
+    f64::from_bits(((exponent + BIAS) as u64) << FRACTION_BITS)
+}
+
+/// The power of two that brings `magnitude` near 1.
+pub fn unit_scale(magnitude: f64) -> f64 {
+    power_of_two(-exponent(magnitude))
+}
+
+pub fn largest_part<T: Scalar>(values: &[T]) -> f64 {
+    values.iter().map(|value| value.largest_part()).fold(0.0, f64::max)
+}
+
+/// Like `unit_scale` of the largest entry, but never so small that another entry underflows.
+#[inline(always)]
+pub fn row_scale<T: Scalar>(row: &[T]) -> f64 {
+    // Magnitudes order as their bits do, and integer reductions vectorise.
+    let (mut largest, mut below_smallest) = (0, u64::MAX);
+    for value in row {
+        let bits = value.largest_part().to_bits();
+        largest = largest.max(bits);
+        below_smallest = below_smallest.min(bits.wrapping_sub(1));
+    }
+    let smallest = f64::from_bits(below_smallest.wrapping_add(1));
+    let headroom = (exponent(smallest) - exponent(T::SMALLEST_NORMAL)).max(0);
+    power_of_two(-exponent(f64::from_bits(largest)).min(headroom))
+}
+
+/// A column-major copy of `a` whose largest entry is near 1, and the factor that restores it.
+pub fn normalised_columns<T: Scalar, Wide: Scalar>(
+    a: &[T],
+    m: usize,
+    n: usize,
+) -> Result<(Vec<Wide>, f64), Failure> {
+    let scale = unit_scale(largest_part(a));
+    let mut columns = scratch::zeros::<Wide>(m * n)?;
+    for i in 0..m {
+        for j in 0..n {
+            columns[j * m + i] = a[i * n + j].cast::<Wide>().times(scale);
+        }
+    }
+    Ok((columns, scale.recip()))
+}

@@ -1,0 +1,76 @@
+//! The singular value decomposition.
+
+use faer::dyn_stack::MemStack;
+use faer::linalg::svd::{self, ComputeSvdVectors};
+use faer::{ColMut, MatMut, MatRef};
+
+use crate::basis::{self, Basis};
+use crate::{Failure, entries, scalar::Scalar, scaling, scratch};
+
+struct Decomposition<T> {
+    left: Basis<T>,
+    values: Vec<f64>,
+    right: Basis<T>,
+}
+
+pub fn svd<T: Scalar, Wide: Scalar>(
+    a: &[T],
+    [m, n]: [usize; 2],
+    full: bool,
+    [u, s, vt]: [&mut [T]; 3],
+    threads: usize,
+) -> Result<(), Failure> {
+    if !entries::all_finite(a) {
+        entries::fill_with_nan([u, s, vt]);
+        return Ok(());
+    }
+    let u_columns = if full { m } else { m.min(n) };
+    if a.iter().all(|value| value.is_zero()) {
+        let identity = |i, j| if i == j { 1.0 } else { 0.0 };
+        entries::store(u, u_columns, identity);
+        s.fill(T::zero());
+        entries::store(vt, n, identity);
+        return Ok(());
+    }
+    let (columns, scale) = scaling::normalised_columns::<T, Wide>(a, m, n)?;
+    let Decomposition { left, values, right } = decompose(&columns, m, n, full, threads)?;
+    entries::store(u, u_columns, |i, k| left.at(k, i));
+    entries::store(s, values.len(), |_, k| values[k] * scale);
+    entries::store(vt, n, |k, j| right.at(k, j).conjugated());
+    Ok(())
+}
+
+fn decompose<T: Scalar>(
+    columns: &[T],
+    m: usize,
+    n: usize,
+    full: bool,
+    threads: usize,
+) -> Result<Decomposition<T>, Failure> {
+    let size = m.min(n);
+    let par = scratch::parallelism(threads, m, n, size);
+    let (mode, left_count, right_count) =
+        if full { (ComputeSvdVectors::Full, m, n) } else { (ComputeSvdVectors::Thin, size, size) };
+    let request = svd::svd_scratch::<T>(m, n, mode, mode, par, Default::default());
+    let mut left = Basis { entries: scratch::zeros(m * left_count)?, length: m };
+    let mut right = Basis { entries: scratch::zeros(n * right_count)?, length: n };
+    let mut values = scratch::zeros::<T>(size)?;
+    svd::svd(
+        MatRef::from_column_major_slice(columns, m, n),
+        ColMut::from_slice_mut(&mut values).as_diagonal_mut(),
+        Some(MatMut::from_column_major_slice_mut(&mut left.entries, m, left_count)),
+        Some(MatMut::from_column_major_slice_mut(&mut right.entries, n, right_count)),
+        par,
+        MemStack::new(&mut scratch::for_faer(request)?),
+        Default::default(),
+    )
+    .map_err(|_| Failure::NoConvergence)?;
+
+    let values = entries::converted(&values)?;
+    let (short, long) = if m < n { (&mut left, &mut right) } else { (&mut right, &mut left) };
+    basis::make_canonical(&values, short, Some(long));
+    for unpaired in size..left_count.max(right_count) {
+        long.make_largest_positive(unpaired);
+    }
+    Ok(Decomposition { left, values, right })
+}

@@ -1,0 +1,129 @@
+//! Substitution on row-major right-hand sides.
+//!
+//! faer's own is scalar on that layout, and multiplies by reciprocals, which overflow for tiny
+//! pivots and make integer systems inexact.
+
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{MatMut, MatRef};
+
+use crate::{Failure, entries, matmul::subtract_product, scalar::Scalar, scratch};
+
+/// Up to this many rows, substitution beats splitting into products.
+const LEAF_ROWS: usize = 16;
+/// A thread's share of the columns is at least this wide, so that products stay efficient.
+const COLUMNS_PER_THREAD: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Triangle {
+    UnitLower,
+    Lower,
+    Upper,
+}
+
+pub fn triangular_solve<T: Scalar>(
+    a: &[T],
+    b: &[T],
+    n: usize,
+    columns: usize,
+    lower: bool,
+    x: &mut [T],
+    threads: usize,
+) -> Result<(), Failure> {
+    let triangle_row = |i: usize| &a[i * n..][if lower { 0..i + 1 } else { i..n }];
+    if !(0..n).all(|i| entries::all_finite(triangle_row(i))) {
+        entries::fill_with_nan([x]);
+        return Ok(());
+    }
+    if (0..n).any(|i| a[i * n + i].is_zero()) {
+        return Err(Failure::Singular);
+    }
+    x.copy_from_slice(b);
+    substitute(
+        MatRef::from_row_major_slice(a, n, n),
+        &[if lower { Triangle::Lower } else { Triangle::Upper }],
+        row_major_mut(x, n, columns),
+        threads,
+    );
+    Ok(())
+}
+
+pub fn row_major_mut<T>(values: &mut [T], rows: usize, columns: usize) -> MatMut<'_, T> {
+    MatMut::from_column_major_slice_mut(values, columns, rows).transpose_mut()
+}
+
+/// Solves in place against each of `triangles` of `a` in turn. The rows of `x` are contiguous.
+pub fn substitute<T: Scalar>(a: MatRef<T>, triangles: &[Triangle], x: MatMut<T>, threads: usize) {
+    let (n, columns) = x.shape();
+    let threads = scratch::parallelism(threads, n, n, columns).degree();
+    let threads = threads.min(columns / COLUMNS_PER_THREAD);
+    if threads > 1 {
+        let half = threads / 2;
+        let (left, right) = x.split_at_col_mut((columns * half / threads).next_multiple_of(16));
+        rayon::join(
+            || substitute(a, triangles, left, half),
+            || substitute(a, triangles, right, threads - half),
+        );
+    } else if columns > 0 {
+        let mut x = x;
+        for &triangle in triangles {
+            by_halves(a, triangle, x.rb_mut());
+        }
+    }
+}
+
+fn by_halves<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
+    let n = a.nrows();
+    if n <= LEAF_ROWS {
+        return pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || by_rows(a, triangle, x),
+        );
+    }
+    let half = (n / 2).next_multiple_of(LEAF_ROWS);
+    let (top_left, top_right, bottom_left, bottom_right) = a.split_at(half, half);
+    let (top, bottom) = x.split_at_row_mut(half);
+    let ((first, mut solved), coupling, (second, mut rest)) = match triangle {
+        Triangle::Upper => ((bottom_right, bottom), top_right, (top_left, top)),
+        _ => ((top_left, top), bottom_left, (bottom_right, bottom)),
+    };
+    by_halves(first, triangle, solved.rb_mut());
+    subtract_product(rest.rb_mut(), coupling, solved.rb(), faer::Par::Seq);
+    by_halves(second, triangle, rest);
+}
+
+#[inline(always)]
+fn by_rows<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
+    let n = a.nrows();
+    let mut rows: [&mut [T]; LEAF_ROWS] = Default::default();
+    for (slot, row) in rows.iter_mut().zip(x.row_iter_mut()) {
+        *slot = row.try_as_row_major_mut().expect("rows are contiguous").as_slice_mut();
+    }
+    for step in 0..n {
+        let (i, solved) = match triangle {
+            Triangle::Upper => (n - 1 - step, n - step..n),
+            _ => (step, 0..step),
+        };
+        let row = std::mem::take(&mut rows[i]);
+        for j in solved {
+            subtract_multiple(row, a[(i, j)], rows[j]);
+        }
+        if triangle != Triangle::UnitLower {
+            divide(row, a[(i, i)]);
+        }
+        rows[i] = row;
+    }
+}
+
+#[inline(always)]
+pub fn subtract_multiple<T: Scalar>(target: &mut [T], factor: T, source: &[T]) {
+    for (target, &source) in target.iter_mut().zip(source) {
+        *target -= factor * source;
+    }
+}
+
+#[inline(always)]
+pub fn divide<T: Scalar>(values: &mut [T], divisor: T) {
+    for value in values {
+        *value = value.over(divisor);
+    }
+}

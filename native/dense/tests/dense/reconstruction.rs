@@ -1,0 +1,102 @@
+//! Factors of seeded matrices have the right form and multiply back.
+
+use num_complex::{Complex32, Complex64};
+
+use crate::matrix::{Element, Matrix, Random};
+
+const SIZES: [usize; 10] = [0, 1, 2, 3, 5, 16, 17, 33, 70, 140];
+
+/// General, low-rank, sparse, constant and zero matrices.
+fn samples<T: Element>(random: &mut Random, m: usize, n: usize) -> [Matrix<T>; 5] {
+    [
+        random.matrix(m, n),
+        random.integers(m, n / 2, 2.0).dot(&random.integers(n / 2, n, 2.0)),
+        random.integers(m, n, 0.55),
+        Matrix::new(m, n, |_, _| 1.0),
+        Matrix::new(m, n, |_, _| 0.0),
+    ]
+}
+
+fn check_qr_and_svd<T: Element>(a: &Matrix<T>) {
+    for full in [false, true] {
+        let [q, r] = a.qr(if full { a.m } else { a.m.min(a.n) });
+        q.dot(&r).assert_near(a);
+        q.assert_orthonormal_columns();
+        r.assert_near(&r.masked(|i, j| i <= j));
+
+        let [u, s, vt] = a.svd(full);
+        u.dot(&s.diagonal(u.n, vt.m)).dot(&vt).assert_near(a);
+        u.assert_orthonormal_columns();
+        vt.adjoint().assert_orthonormal_columns();
+        assert!(s.data.iter().rev().map(|value| value.widen().re).is_sorted());
+    }
+}
+
+fn check_lu_and_eigh<T: Element>(a: &Matrix<T>) {
+    let [p, l, u] = a.lu();
+    p.dot(&l).dot(&u).assert_near(a);
+
+    let hermitian = Matrix::<T>::new(a.n, a.n, |i, j| a.at(i, j) + a.at(j, i).conj());
+    let [values, vectors] = hermitian.eigh().unwrap();
+    vectors.dot(&values.diagonal(a.n, a.n)).dot(&vectors.adjoint()).assert_near(&hermitian);
+    vectors.assert_orthonormal_columns();
+    let magnitudes = values.data.iter().map(|value| value.widen().norm());
+    assert!(magnitudes.is_sorted_by(|a, b| a * (1.0 + 1e-6) >= *b));
+}
+
+fn check_solvers<T: Element>(random: &mut Random, n: usize) {
+    let [unitary, _] = random.matrix::<T>(n, n).qr(n);
+    assert!((unitary.determinant().norm() - 1.0).abs() < T::TOLERANCE);
+    let gram = unitary.masked(|i, j| i <= j).adjoint().dot(&unitary.masked(|i, j| i <= j));
+    let definite = Matrix::<T>::new(n, n, |i, j| gram.at(i, j) + f64::from(i == j));
+    let l = definite.cholesky().unwrap();
+    l.dot(&l.adjoint()).assert_near(&definite);
+
+    for columns in [0, 1, 3, 100] {
+        let x = random.matrix(n, columns);
+        unitary.solve(&unitary.dot(&x)).unwrap().assert_near(&x);
+        for lower in [false, true] {
+            let b = definite.masked(|i, j| if lower { i >= j } else { i <= j }).dot(&x);
+            definite.triangular_solve(&b, lower).unwrap().assert_near(&x);
+        }
+    }
+}
+
+fn check_all<T: Element>() {
+    let random = &mut Random(1);
+    for n in SIZES {
+        check_solvers::<T>(random, n);
+        samples::<T>(random, n, n).iter().for_each(check_lu_and_eigh);
+        // Every singular value of a unitary matrix repeats.
+        check_qr_and_svd(&random.matrix::<T>(n, n).qr(n)[0]);
+        for m in [0, 1, 4, 40, n] {
+            samples::<T>(random, m, n).iter().for_each(check_qr_and_svd);
+        }
+    }
+}
+
+/// Callers' threads may have a stack this small.
+fn on_small_stacks(threads: usize, work: impl FnOnce() + Send) {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(200 << 10);
+    pool.build().unwrap().install(work);
+}
+
+#[test]
+fn single_precision() {
+    on_small_stacks(2, check_all::<f32>);
+}
+
+#[test]
+fn double_precision() {
+    on_small_stacks(1, check_all::<f64>);
+}
+
+#[test]
+fn single_precision_complex() {
+    on_small_stacks(1, check_all::<Complex32>);
+}
+
+#[test]
+fn double_precision_complex() {
+    on_small_stacks(3, check_all::<Complex64>);
+}
