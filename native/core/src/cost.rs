@@ -56,11 +56,12 @@ impl Graph {
                 Kernel::ArgExtreme { .. } => size(&arg(0).shape),
                 Kernel::Scan(_) => 3.0 * size(&arg(0).shape),
                 Kernel::Sort { .. } | Kernel::Fft { .. } => 50.0 * size(&arg(0).shape),
-                Kernel::Dot { batch, contracted } => {
+                Kernel::Dot { batch, contracted, epilogue } => {
                     let columns = size(&arg(1).shape[batch + contracted..]);
-                    let width = self.specs[node.outs[0]].dtype.width() as f64;
+                    let width = arg(0).dtype.lane().width() as f64;
+                    let after = size(&self.specs[node.outs[0]].shape) * epilogue.as_ref().map_or(0.0, Expr::cost);
                     let (left, right) = (size(&arg(0).shape), size(&arg(1).shape));
-                    (left * columns * width / 600.0 + (left + right) / 16.0) * width
+                    (left * columns * width / 600.0 + (left + right) / 16.0) * width + after
                 }
                 Kernel::Gather(indexing) | Kernel::Scatter { indexing, .. } => {
                     size(&indexing.shape) * indexing.axes.len().max(1) as f64

@@ -35,14 +35,15 @@ pub trait Device: Send + Sync {
     /// Copies `from`, broadcast to the shape of `to`, into the elements of `to`.
     ///
     /// # Safety
-    /// Both are on this device, of one element width and not empty. Nothing else reads or
-    /// writes the elements of `to`, and they are distinct.
+    /// Both are on this device (or `from` is a uniform host array), of one element width and not
+    /// empty. Nothing else reads or writes the elements of `to`, and they are distinct.
     unsafe fn copy(&self, cx: &Context, to: &Array, from: &Array) -> Result<()>;
 
     /// Runs a kernel.
     ///
     /// # Safety
-    /// The arrays are on this device and match the specs that the builder gave the kernel's node.
+    /// The arrays are on this device, apart from uniform host arguments (see
+    /// [`Array::uniform_bytes`]), and match the specs that the builder gave the kernel's node.
     /// The outputs are row-major, not all empty, and nothing else reads or writes them.
     unsafe fn launch(
         &self,

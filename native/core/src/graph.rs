@@ -60,8 +60,8 @@ impl Graph {
     }
 
     /// How many times each value is an argument or an output of the graph.
-    pub(crate) fn use_counts(&self) -> Vec<usize> {
-        let mut counts = vec![0; self.specs.len()];
+    pub(crate) fn use_counts(&self) -> SmallVec<[usize; 8]> {
+        let mut counts = SmallVec::from_elem(0, self.specs.len());
         for &value in self.nodes.iter().flat_map(|node| &node.args).chain(&self.outputs) {
             counts[value] += 1;
         }

@@ -42,6 +42,13 @@ pub struct Span {
 
 pub type Spans = SmallVec<[Span; 4]>;
 
+impl Span {
+    /// Every element of each of `rank` axes.
+    pub(crate) fn whole(rank: usize) -> Spans {
+        Spans::from_elem(Span { start: 0, step: 1 }, rank)
+    }
+}
+
 /// The work that devices implement. Arguments have any layout unless said otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
@@ -61,7 +68,10 @@ pub enum Kernel {
     Sort { descending: bool, positions: bool, keep: usize },
     /// `[batch.., m.., k..]` by `[batch.., k.., n..]`, with these numbers of batch and k axes.
     /// The result is f32 (for operands in f32, f16 or bf16), or f64, c64 or c128 like them.
-    Dot { batch: usize, contracted: usize },
+    ///
+    /// With an `epilogue`, which has one output and no row folds, that result is its input 0, the
+    /// third and later arguments are its other inputs, and its output is the kernel's.
+    Dot { batch: usize, contracted: usize, epilogue: Option<Expr> },
     /// Arguments: the source, then the indices.
     Gather(Indexing),
     /// Arguments: the target, the updates, then the indices. The device does not get the target:
@@ -153,7 +163,7 @@ impl Kernel {
     /// Whether some values of the arguments raise an error.
     pub fn can_fail(&self) -> bool {
         match self {
-            Self::Map { expr, .. } | Self::Reduce { expr, .. } => {
+            Self::Map { expr, .. } | Self::Reduce { expr, .. } | Self::Dot { epilogue: Some(expr), .. } => {
                 expr.terms.iter().any(|term| term.can_fail())
             }
             Self::Gather(_) | Self::Scatter { .. } | Self::Factor(_) => true,

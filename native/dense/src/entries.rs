@@ -18,7 +18,7 @@ pub fn fill_with_nan<T: Scalar, const N: usize>(outputs: [&mut [T]; N]) {
 
 pub fn check_hermitian<T: Scalar>(a: &[T], n: usize) -> Result<(), Failure> {
     let tolerance = ASYMMETRY_TOLERANCE * scaling::largest_part(a);
-    let mirrored = |i, j| (a[i * n + j] - a[j * n + i].conjugated()).largest_part() <= tolerance;
+    let mirrored = |i: usize, j: usize| (a[i * n + j] - a[j * n + i].conjugated()).largest_part() <= tolerance;
     let hermitian = (0..n).all(|i| (0..=i).all(|j| mirrored(i, j)));
     if hermitian { Ok(()) } else { Err(Failure::NotHermitian) }
 }

@@ -67,7 +67,7 @@ impl Builder {
             self.reshape(sums, &shape)?
         } else {
             let args = [self.factor_of(a, lane)?, self.factor_of(b, lane)?];
-            self.kernel(Kernel::Dot { batch, contracted }, &args, lane, &shape)?
+            self.kernel(Kernel::Dot { batch, contracted, epilogue: None }, &args, lane, &shape)?
         };
         self.cast(product, out)
     }

@@ -57,7 +57,7 @@ impl Builder {
 
     pub fn reverse(&mut self, x: Value, axes: &[isize]) -> Result<Value> {
         let shape = self.shape(x);
-        let mut spans = whole(shape.len());
+        let mut spans = Span::whole(shape.len());
         for axis in split_axes(axes, shape.len())?.0 {
             spans[axis] = Span { start: shape[axis].saturating_sub(1), step: -1 };
         }
@@ -85,7 +85,7 @@ impl Builder {
 
     /// `length` elements from `start` along one axis, both in range.
     pub(super) fn narrow(&mut self, x: Value, axis: usize, start: usize, length: usize) -> Value {
-        let (mut spans, mut shape) = (whole(self.rank(x)), self.shape(x));
+        let (mut spans, mut shape) = (Span::whole(self.rank(x)), self.shape(x));
         (spans[axis].start, shape[axis]) = (start, length);
         self.spanned(x, spans, shape)
     }
@@ -113,8 +113,4 @@ impl Builder {
         }
         Ok(self.view(x, View::Bitcast, Spec::new(dtype, &shape)?))
     }
-}
-
-pub(crate) fn whole(rank: usize) -> Spans {
-    smallvec![Span { start: 0, step: 1 }; rank]
 }

@@ -1,0 +1,160 @@
+//! One node's work, as views, copies and kernel launches on a device.
+
+use std::sync::Arc;
+
+use super::{Arrays, Counters};
+use crate::op::{Span, Spans, View};
+use crate::{Array, Context, Graph, Kernel, Node, Op, Result, Scalar, Shape, Spec};
+
+pub(super) struct Runner<'a> {
+    pub cx: &'a Context<'a>,
+    pub graph: &'a Graph,
+    pub counters: &'a mut Counters,
+}
+
+impl Runner<'_> {
+    /// Runs a node other than a control marker, and puts its results in their slots.
+    pub fn apply(&mut self, node: &Node, args: &mut [Array], slots: &mut [Option<Array>]) -> Result<()> {
+        let spec = &self.graph.specs[node.outs[0]];
+        let result = match &node.op {
+            Op::Constant(array) => array.clone(),
+            Op::View(view) => match args[0].viewed(view, spec) {
+                Some(array) => array,
+                None => self.copy(&args[0])?.viewed(view, spec).expect("a dense array has any view"),
+            },
+            Op::Slice { steps, spans } => {
+                let starts = self.starts(&args[1..])?;
+                region(&args[0], clamped_spans(args[0].shape(), &starts, spans, steps), &spec.shape)
+            }
+            Op::Update => {
+                self.make_writable(args, slots)?;
+                let (starts, block) = (self.starts(&args[2..])?, args[1].shape());
+                let spans = clamped_spans(&spec.shape, &starts, block, &Shape::from_elem(1, block.len()));
+                self.write(&region(&args[0], spans, block), &args[1])?;
+                args[0].clone()
+            }
+            Op::Concat { axis } => self.concat(args, *axis, spec)?,
+            Op::Pad { spans } => self.pad(&args[0], &args[1], spans, spec)?,
+            Op::Kernel(kernel) if node.op.overwrites_first_argument() => {
+                self.make_writable(args, slots)?;
+                let (target, rest) = args.split_at_mut(1);
+                self.launch(kernel, rest, target)?;
+                args[0].clone()
+            }
+            Op::Kernel(kernel) => {
+                let mut outs = Arrays::new();
+                for &out in &node.outs {
+                    outs.push(self.cx.allocate(&self.graph.specs[out])?);
+                }
+                self.launch(kernel, args, &outs)?;
+                node.outs.iter().zip(outs).for_each(|(&out, array)| slots[out] = Some(array));
+                return Ok(());
+            }
+            Op::Control(_) => unreachable!("markers are the machine's"),
+        };
+        slots[node.outs[0]] = Some(result);
+        Ok(())
+    }
+
+    fn launch(&mut self, kernel: &Kernel, args: &mut [Array], outs: &[Array]) -> Result<()> {
+        if outs.iter().all(|out| out.size() == 0) {
+            return Ok(());
+        }
+        for arg in args.iter_mut().filter(|arg| self.is_foreign(arg)) {
+            *arg = self.cx.adopt(arg.clone())?;
+        }
+        self.counters.kernels += 1;
+        // SAFETY: the builder checked the node; the outputs are new or were made writable.
+        unsafe { self.cx.device.launch(self.cx, kernel, args, outs) }
+    }
+
+    /// Whether the array must be brought to the device before a kernel can read it.
+    fn is_foreign(&self, array: &Array) -> bool {
+        array.device() != self.cx.device.id() && array.uniform_bytes().is_none()
+    }
+
+    fn copy(&mut self, array: &Array) -> Result<Array> {
+        let copy = self.cx.allocate(&array.spec())?;
+        self.write(&copy, array)?;
+        Ok(copy)
+    }
+
+    /// `to` must be part of an array that is new or was made writable.
+    fn write(&mut self, to: &Array, from: &Array) -> Result<()> {
+        let adopted = self.is_foreign(from).then(|| self.cx.adopt(from.clone())).transpose()?;
+        self.counters.bytes_copied += to.bytes();
+        // SAFETY: every caller passes a region of an array that nothing else can see.
+        unsafe { self.cx.write(to, adopted.as_ref().unwrap_or(from)) }
+    }
+
+    /// Leaves the first argument as the only array over its buffer, copying as little as it can.
+    fn make_writable(&mut self, args: &mut [Array], slots: &mut [Option<Array>]) -> Result<()> {
+        let (target, rest) = args.split_first_mut().expect("a target");
+        let local = target.device() == self.cx.device.id() && target.layout().is_row_major();
+        // Searching the slots must cost much less than the copy that it may spare.
+        if local && !target.is_writable() && target.bytes() > 16 * slots.len() {
+            let others = rest.iter_mut().chain(slots.iter_mut().flatten());
+            let views: Vec<_> = others.filter(|other| other.shares_buffer(target)).collect();
+            let all_found = views.len() + 1 == Arc::strong_count(target.buffer());
+            if all_found && views.iter().map(|view| view.bytes()).sum::<usize>() < target.bytes() {
+                for view in views {
+                    *view = self.copy(view)?;
+                }
+            }
+        }
+        if !(local && target.is_writable()) {
+            *target = self.copy(target)?;
+        }
+        Ok(())
+    }
+
+    fn starts(&self, starts: &[Array]) -> Result<smallvec::SmallVec<[Scalar; 4]>> {
+        let read = |start: &Array| match start.uniform_value() {
+            Some(value) => Ok(value),
+            None => Ok(self.cx.to_host(start.clone())?.uniform_value().expect("an integer scalar")),
+        };
+        starts.iter().map(read).collect()
+    }
+
+    fn concat(&mut self, parts: &[Array], axis: usize, spec: &Spec) -> Result<Array> {
+        let (result, mut spans) = (self.cx.allocate(spec)?, Span::whole(spec.shape.len()));
+        for part in parts {
+            self.write(&region(&result, spans.clone(), part.shape()), part)?;
+            spans[axis].start += part.shape()[axis];
+        }
+        Ok(result)
+    }
+
+    fn pad(&mut self, source: &Array, fill: &Array, landing: &Spans, spec: &Spec) -> Result<Array> {
+        let result = self.cx.allocate(spec)?;
+        if source.size() == 0 || landing.iter().any(|span| span.step != 1) {
+            self.write(&result, fill)?;
+        } else {
+            let (mut spans, mut shape) = (Span::whole(landing.len()), spec.shape.clone());
+            for (axis, (span, &size)) in landing.iter().zip(source.shape()).enumerate() {
+                for border in [0..span.start, span.start + size..spec.shape[axis]] {
+                    (spans[axis].start, shape[axis]) = (border.start, border.len());
+                    self.write(&region(&result, spans.clone(), &shape), fill)?;
+                }
+                (spans[axis].start, shape[axis]) = (span.start, size);
+            }
+        }
+        self.write(&region(&result, landing.clone(), source.shape()), source)?;
+        Ok(result)
+    }
+}
+
+fn region(array: &Array, spans: Spans, shape: &[usize]) -> Array {
+    let spec = Spec { dtype: array.dtype(), shape: Shape::from_slice(shape) };
+    array.viewed(&View::Slice(spans), &spec).expect("a slice is always a view")
+}
+
+/// Where a block of `lengths` lies in `shape` once its starts are clamped so that it fits.
+pub(crate) fn clamped_spans(shape: &[usize], starts: &[Scalar], lengths: &[usize], steps: &[usize]) -> Spans {
+    let span = |axis: usize| {
+        let Scalar::Integer(start) = starts[axis] else { unreachable!("starts are integers") };
+        let last = (shape[axis] - lengths[axis]) as i128;
+        Span { start: start.clamp(0, last) as usize, step: steps[axis] as isize }
+    };
+    (0..shape.len()).map(span).collect()
+}
