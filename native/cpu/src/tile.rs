@@ -1,0 +1,128 @@
+//! Small strided matrices, and copies between them.
+
+use crate::element::by_width;
+use crate::simd::{Level, vectorized};
+
+/// Where the elements of a tile are. Strides count elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Tile {
+    pub start: *mut u8,
+    pub row_stride: isize,
+    pub col_stride: isize,
+}
+
+/// Rows and columns.
+pub type Extent = [usize; 2];
+
+/// Rows shorter than this are not worth a vector loop each.
+const SHORT_ROW: usize = 8;
+
+impl Tile {
+    pub fn dense(start: *mut u8, cols: usize) -> Self {
+        Self { start, row_stride: cols as isize, col_stride: 1 }
+    }
+
+    fn transposed(self) -> Self {
+        Self { row_stride: self.col_stride, col_stride: self.row_stride, ..self }
+    }
+
+    #[inline(always)]
+    fn at<T>(self, row: usize, col: usize) -> *mut T {
+        self.start.cast::<T>().wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride)
+    }
+}
+
+/// Copies elements of `width` bytes.
+///
+/// # Safety
+/// Every element of `from` is readable. Those of `to` are writable, distinct, and not in `from`.
+pub unsafe fn copy(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
+    // SAFETY: passed on from the caller; swapping the two axes names the same elements.
+    unsafe {
+        by_width!(width, T => if cols < SHORT_ROW && rows > cols {
+            copy_as::<T>(to.transposed(), from.transposed(), [cols, rows])
+        } else {
+            copy_as::<T>(to, from, [rows, cols])
+        })
+    }
+}
+
+/// # Safety
+/// As for [`copy`].
+unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
+    vectorized(
+        #[inline(always)]
+        move |level| {
+            let flips = size_of::<T>() == 4 && to.col_stride == 1 && from.row_stride == 1 && from.col_stride.abs() > 1;
+            let [block_rows, block_cols] = if flips { [rows / 8 * 8, cols / 8 * 8] } else { [0, 0] };
+            // SAFETY: each loop stays inside the extent, for which the caller vouches.
+            unsafe {
+                for col in (0..block_cols).step_by(8) {
+                    for row in (0..block_rows).step_by(8) {
+                        let lines = std::array::from_fn(|i| from.at::<f32>(row, col + i).cast_const());
+                        transpose_8x8(level, to.at(row, col), to.row_stride, lines);
+                    }
+                }
+                for row in if block_cols == cols { block_rows } else { 0 }..rows {
+                    let col = if row < block_rows { block_cols } else { 0 };
+                    copy_line::<T>(to.at(row, col), to.col_stride, from.at(row, col), from.col_stride, cols - col);
+                }
+            }
+        },
+    );
+}
+
+/// # Safety
+/// As for [`copy`], for one row.
+#[inline(always)]
+unsafe fn copy_line<T: Copy>(to: *mut T, to_step: isize, from: *const T, from_step: isize, length: usize) {
+    // SAFETY: every access is to one of the `length` elements on either side.
+    unsafe {
+        // A constant step lets the loop vectorise with shuffles.
+        let gather = |step: isize| {
+            let to = std::slice::from_raw_parts_mut(to, length);
+            to.iter_mut().enumerate().for_each(|(i, slot)| *slot = *from.offset(i as isize * step));
+        };
+        match (to_step, from_step) {
+            (1, 1) => to.copy_from_nonoverlapping(from, length),
+            (1, 0) => std::slice::from_raw_parts_mut(to, length).fill(*from),
+            (1, -1) => gather(-1),
+            (1, 2) => gather(2),
+            _ => (0..length as isize).for_each(|i| *to.offset(i * to_step) = *from.offset(i * from_step)),
+        }
+    }
+}
+
+/// Writes element `j` of `lines[i]` to `to[j * stride + i]`. The bits are only moved.
+///
+/// # Safety
+/// Those 64 elements are valid on either side, and the code is compiled for `level`.
+#[inline(always)]
+pub unsafe fn transpose_8x8(level: Level, to: *mut f32, stride: isize, lines: [*const f32; 8]) {
+    #[cfg(target_arch = "x86_64")]
+    if level >= Level::Avx2 {
+        use std::arch::x86_64::*;
+        for half in [0, 4] {
+            // SAFETY: the level has AVX, and each line has eight elements.
+            unsafe {
+                let a = _mm256_loadu2_m128(lines[4].add(half), lines[0].add(half));
+                let b = _mm256_loadu2_m128(lines[5].add(half), lines[1].add(half));
+                let c = _mm256_loadu2_m128(lines[6].add(half), lines[2].add(half));
+                let d = _mm256_loadu2_m128(lines[7].add(half), lines[3].add(half));
+                let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+                let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+                let to = to.offset(half as isize * stride);
+                _mm256_storeu_ps(to, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
+                _mm256_storeu_ps(to.offset(stride), _mm256_shuffle_ps::<0xEE>(ab_low, cd_low));
+                _mm256_storeu_ps(to.offset(2 * stride), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
+                _mm256_storeu_ps(to.offset(3 * stride), _mm256_shuffle_ps::<0xEE>(ab_high, cd_high));
+            }
+        }
+        return;
+    }
+    let _ = level;
+    for (i, line) in lines.into_iter().enumerate() {
+        // SAFETY: the caller vouches for these elements.
+        (0..8).for_each(|j| unsafe { *to.offset(j as isize * stride).add(i) = *line.add(j) });
+    }
+}

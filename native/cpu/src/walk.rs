@@ -1,0 +1,50 @@
+//! Steps through an iteration space in row-major order, keeping each operand's offset.
+
+use smallvec::{SmallVec, smallvec};
+use tenrec_core::layout::Dim;
+
+pub struct Walk<'a> {
+    dims: &'a [Dim],
+    /// The position along each dim.
+    pub index: SmallVec<[usize; 6]>,
+    /// For each operand, in elements.
+    pub offsets: SmallVec<[isize; 8]>,
+}
+
+impl<'a> Walk<'a> {
+    /// Starts at the `position`-th point of `dims`, none of which may be empty.
+    pub fn new(dims: &'a [Dim], operands: usize, mut position: usize) -> Self {
+        let mut walk = Self { dims, index: smallvec![0; dims.len()], offsets: smallvec![0; operands] };
+        for (axis, dim) in dims.iter().enumerate().rev() {
+            if position == 0 {
+                break;
+            }
+            (walk.index[axis], position) = (position % dim.size, position / dim.size);
+            walk.shift(dim, walk.index[axis] as isize);
+        }
+        walk
+    }
+
+    /// Moves to the next point; from the last, to the first.
+    #[inline]
+    pub fn advance(&mut self) {
+        for (axis, dim) in self.dims.iter().enumerate().rev() {
+            self.index[axis] += 1;
+            if self.index[axis] < dim.size {
+                return self.shift(dim, 1);
+            }
+            self.index[axis] = 0;
+            self.shift(dim, 1 - dim.size as isize);
+        }
+    }
+
+    #[inline]
+    fn shift(&mut self, dim: &Dim, steps: isize) {
+        self.offsets.iter_mut().zip(&dim.strides).for_each(|(offset, stride)| *offset += stride * steps);
+    }
+}
+
+/// The number of points in `dims`.
+pub fn points(dims: &[Dim]) -> usize {
+    dims.iter().map(|dim| dim.size).product()
+}

@@ -1,0 +1,83 @@
+//! Shares a kernel's work among threads, and stops it when its caller has died.
+
+mod job;
+mod pool;
+
+use std::ops::Range;
+
+pub use pool::{MAX_THREADS, Pool};
+use tenrec_core::{Context, Result};
+
+/// Nanoseconds of work from which a helper pays: one that is still awake, and one to be woken.
+const WORTH_SHARING: f64 = 5_000.0;
+const WORTH_WAKING: f64 = 30_000.0;
+/// Ranges are cut to about this long, which bounds both idling at the end and the time to cancel.
+const RANGE_NANOS: f64 = 100_000.0;
+
+/// The threads that one kernel may use.
+pub struct Workers<'a> {
+    pool: &'a Pool,
+    pub cx: &'a Context<'a>,
+}
+
+impl<'a> Workers<'a> {
+    pub fn new(pool: &'a Pool, cx: &'a Context<'a>) -> Self {
+        Self { pool, cx }
+    }
+
+    /// How many threads work of about `nanos` on one core should be cut up for.
+    pub fn threads_for(&self, nanos: f64) -> usize {
+        let worthwhile = nanos >= WORTH_WAKING || nanos >= WORTH_SHARING && self.pool.is_awake();
+        if !(worthwhile && self.cx.may_block) {
+            return 1;
+        }
+        self.pool.threads().min(1 + (nanos / WORTH_SHARING) as usize)
+    }
+
+    /// Runs `task` for each index below `count`; all of them take about `nanos` on one core.
+    ///
+    /// Cancellation is noticed between tasks. Of several errors, that of the lowest index is returned.
+    pub fn each(&self, count: usize, nanos: f64, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+        if count == 1 {
+            return task(0);
+        }
+        self.pool.run(self.cx, count, self.threads_for(nanos).min(count), &task)
+    }
+
+    /// Like [`Workers::each`], for items that are too cheap to hand out singly. Where the ranges
+    /// are cut depends on the number of threads, so results must not.
+    pub fn ranges(&self, count: usize, nanos: f64, task: impl Fn(Range<usize>) -> Result<()> + Sync) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        let threads = self.threads_for(nanos);
+        let pieces = ((nanos / RANGE_NANOS) as usize).max(1).next_multiple_of(threads);
+        let length = count.div_ceil(pieces);
+        self.each(count.div_ceil(length), nanos, |i| task(i * length..count.min((i + 1) * length)))
+    }
+
+    /// Runs code that shares its own work through rayon, and tells it how many threads it has.
+    pub fn install<R: Send>(&self, nanos: f64, work: impl FnOnce(usize) -> R + Send) -> Result<R> {
+        match self.threads_for(nanos) {
+            1 => Ok(work(1)),
+            threads => self.pool.install(|| work(threads)),
+        }
+    }
+}
+
+/// A pointer that tasks share, each of them writing to other elements.
+pub struct Shared<T>(*mut T);
+
+impl<T> Shared<T> {
+    pub fn new(pointer: *mut T) -> Self {
+        Self(pointer)
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> *mut T {
+        self.0
+    }
+}
+
+// SAFETY: it only carries an address; whoever reads or writes through it answers for races.
+unsafe impl<T> Sync for Shared<T> {}

@@ -1,0 +1,130 @@
+//! A rayon pool whose threads help the calling thread, which does not wait for them to wake.
+
+use std::hint::spin_loop;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use once_cell::sync::OnceCell;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tenrec_core::{Context, Error, ErrorKind, Result, ensure};
+
+use super::job::{Job, Task};
+
+pub const MAX_THREADS: usize = 1024;
+/// A helper looks for more work this long before it sleeps. A program's kernels follow each
+/// other more closely than that, and waking a thread takes longer than many of them run.
+const LINGER: Duration = Duration::from_micros(200);
+
+pub struct Pool {
+    threads: usize,
+    /// Started on first use.
+    rayon: OnceCell<ThreadPool>,
+    board: Arc<Board>,
+}
+
+#[derive(Default)]
+struct Board {
+    notices: Mutex<Vec<Notice>>,
+    /// The free seats of all notices, readable without the lock.
+    vacancies: AtomicUsize,
+    /// Helpers that are working, lingering or about to wake.
+    awake: AtomicUsize,
+}
+
+/// A job that wants helpers. Seat 0 is its caller's.
+struct Notice {
+    job: usize,
+    free_seats: usize,
+}
+
+impl Pool {
+    pub fn new(threads: usize) -> Result<Self> {
+        ensure!((1..=MAX_THREADS).contains(&threads), "threads must be from 1 to {MAX_THREADS}, got {threads}");
+        Ok(Self { threads, rayon: OnceCell::new(), board: Arc::default() })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub(super) fn is_awake(&self) -> bool {
+        self.board.awake.load(Relaxed) > 0
+    }
+
+    fn rayon(&self) -> Result<&ThreadPool> {
+        let builder = || ThreadPoolBuilder::new().num_threads(self.threads).thread_name(|i| format!("tenrec-{i}"));
+        let pool = self.rayon.get_or_try_init(|| builder().build());
+        pool.map_err(|cause| Error::new(ErrorKind::Device, format!("cannot start worker threads: {cause}")))
+    }
+
+    pub(super) fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> Result<R> {
+        Ok(self.rayon()?.install(work))
+    }
+
+    pub(super) fn run(&self, cx: &Context, count: usize, threads: usize, task: Task) -> Result<()> {
+        if threads <= 1 {
+            return (0..count).try_for_each(|i| cx.check_wanted().and_then(|()| task(i)));
+        }
+        let (rayon, board) = (self.rayon()?, &self.board);
+        let job = Job::new(task, count, threads);
+        let address = &raw const job as usize;
+        board.post(address, threads - 1);
+        while board.awake.fetch_update(Relaxed, Relaxed, |awake| (awake + 1 < threads).then_some(awake + 1)).is_ok() {
+            let board = board.clone();
+            rayon.spawn(move || board.help());
+        }
+        job.work(0, || cx.check_wanted());
+        board.withdraw(address);
+        let since = Instant::now();
+        while job.helpers.load(Acquire) > 0 {
+            if since.elapsed() < LINGER { spin_loop() } else { std::thread::yield_now() }
+        }
+        job.outcome()
+    }
+}
+
+impl Board {
+    fn notices(&self) -> MutexGuard<'_, Vec<Notice>> {
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn post(&self, job: usize, free_seats: usize) {
+        let mut notices = self.notices();
+        notices.push(Notice { job, free_seats });
+        self.vacancies.fetch_add(free_seats, Relaxed);
+    }
+
+    fn withdraw(&self, job: usize) {
+        for notice in self.notices().extract_if(.., |notice| notice.job == job) {
+            self.vacancies.fetch_sub(notice.free_seats, Relaxed);
+        }
+    }
+
+    fn help(&self) {
+        let mut idle_since = Instant::now();
+        while idle_since.elapsed() < LINGER {
+            if self.vacancies.load(Relaxed) > 0 && self.take_a_seat().is_some() {
+                idle_since = Instant::now();
+            }
+            spin_loop();
+        }
+        self.awake.fetch_sub(1, Relaxed);
+    }
+
+    fn take_a_seat(&self) -> Option<()> {
+        let mut notices = self.notices.try_lock().ok()?;
+        let notice = notices.iter_mut().find(|notice| notice.free_seats > 0)?;
+        // SAFETY: a job outlives its notice, and after that waits for `helpers` to fall to zero.
+        let job = unsafe { &*(notice.job as *const Job) };
+        job.helpers.fetch_add(1, Relaxed);
+        let seat = job.seats() - notice.free_seats;
+        notice.free_seats -= 1;
+        self.vacancies.fetch_sub(1, Relaxed);
+        drop(notices);
+        job.work(seat, || Ok(()));
+        job.helpers.fetch_sub(1, Release);
+        Some(())
+    }
+}
