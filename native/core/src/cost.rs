@@ -5,7 +5,7 @@ use crate::expr::{Binary, Expr, Form, Term, Unary};
 use crate::op::{Control, View};
 use crate::{DType, Graph, Kernel, Node, Op};
 
-const DISPATCH: f64 = 300.0;
+pub(crate) const DISPATCH: f64 = 300.0;
 /// Writing memory that may have to be faulted in first.
 const PER_BYTE: f64 = 0.15;
 
@@ -47,7 +47,7 @@ impl Graph {
             Op::Control(Control::Loop) => return f64::INFINITY,
             Op::View(View::Reshape | View::Bitcast) => 0.0,
             Op::Constant(_) | Op::View(_) | Op::Slice { .. } | Op::Control(_) => return 50.0,
-            Op::Update | Op::Concat { .. } | Op::Pad { .. } => DISPATCH * node.args.len() as f64,
+            Op::Update | Op::Copy | Op::Concat { .. } | Op::Pad { .. } => DISPATCH * node.args.len() as f64,
             Op::Kernel(kernel) => match kernel {
                 Kernel::Map { expr, shape } | Kernel::Reduce { expr, shape, .. } => {
                     size(shape) * (expr.cost() + 0.2)

@@ -59,6 +59,32 @@ impl Graph {
         ends
     }
 
+    /// For an `If`, its `Else`. For a later marker of a construct, its first. For a `Force`, the
+    /// `Defer`.
+    pub(crate) fn partners(&self) -> Vec<usize> {
+        let (mut partners, mut open) = (vec![0; self.nodes.len()], Vec::new());
+        let mut deferred = rustc_hash::FxHashMap::default();
+        for (i, node) in self.nodes.iter().enumerate() {
+            let innermost = open.last().copied().unwrap_or_default();
+            match node.control() {
+                Some(Control::If | Control::Loop) => open.push(i),
+                Some(Control::Defer) => {
+                    deferred.insert(node.outs[0], i);
+                    open.push(i);
+                }
+                Some(Control::Else) => (partners[innermost], partners[i]) = (i, innermost),
+                Some(Control::Test) => partners[i] = innermost,
+                Some(Control::EndIf | Control::EndLoop | Control::EndDefer) => {
+                    partners[i] = innermost;
+                    open.pop();
+                }
+                Some(Control::Force) => partners[i] = deferred[&node.args[0]],
+                Some(Control::Callback(_)) | None => {}
+            }
+        }
+        partners
+    }
+
     /// How many times each value is an argument or an output of the graph.
     pub(crate) fn use_counts(&self) -> SmallVec<[usize; 8]> {
         let mut counts = SmallVec::from_elem(0, self.specs.len());

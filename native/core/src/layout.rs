@@ -44,7 +44,7 @@ impl Layout {
         self.shape.iter().product()
     }
 
-    fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
+    pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
 
@@ -81,6 +81,9 @@ impl Layout {
         }
         let mut offset = self.offset;
         let strides = match view {
+            View::Strided { offset, strides } => {
+                return self.through(&Self { offset: *offset, shape: shape.into(), strides: strides.clone() });
+            }
             View::Reshape | View::Bitcast => self.reshaped_strides(shape)?,
             View::Transpose(axes) => axes.iter().map(|&axis| self.strides[axis]).collect(),
             View::Broadcast => (0..shape.len()).map(|i| self.stride_in(shape.len(), i)).collect(),

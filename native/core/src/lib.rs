@@ -7,6 +7,7 @@
 mod array;
 pub mod build;
 pub mod bytes;
+mod compose;
 mod cost;
 mod device;
 mod dtype;

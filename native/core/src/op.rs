@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::expr::{Expr, Fold};
+use crate::layout::Strides;
 use crate::{Array, Axes, Error, Shape, invalid};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +14,8 @@ pub enum Op {
     Slice { steps: Axes, spans: Shape },
     /// Arguments: the target, the update, then starts as for `Slice`. In place if possible.
     Update,
+    /// A row-major copy.
+    Copy,
     Concat { axis: usize },
     /// Arguments: the source, which lands on `spans`, and a scalar for everywhere else.
     Pad { spans: Spans },
@@ -32,6 +35,9 @@ pub enum View {
     Bitcast,
     /// Doubles the rank: first the position of a window, then the position in it.
     Windows { steps: Axes, dilations: Axes },
+    /// Any chain of the others, as a layout over the row-major positions of the source's elements.
+    /// Copies only if no strides can express it.
+    Strided { offset: usize, strides: Strides },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -132,12 +132,12 @@ impl Expr {
         (self.select(negative, negated, bits, DType::U64), negative)
     }
 
-    pub(super) fn is_small_power(exponent: Scalar) -> bool {
+    pub(crate) fn is_small_power(exponent: Scalar) -> bool {
         [2.0, 3.0, 4.0].contains(&exponent.real())
     }
 
     /// `a` to a small whole power, by multiplying.
-    pub(super) fn small_power(&mut self, a: TermId, exponent: Scalar, out: DType) -> TermId {
+    pub(crate) fn small_power(&mut self, a: TermId, exponent: Scalar, out: DType) -> TermId {
         let a = self.widen(a, out);
         let square = self.apply(Binary::Multiply, a, a);
         match exponent.real() as u8 {

@@ -163,7 +163,7 @@ fn join(parts: &[&[usize]]) -> Shape {
     parts.iter().flat_map(|part| part.iter().copied()).collect()
 }
 
-fn inverse(permutation: &[usize]) -> crate::Axes {
+pub(crate) fn inverse(permutation: &[usize]) -> crate::Axes {
     let mut inverse: crate::Axes = smallvec![0; permutation.len()];
     for (i, &axis) in permutation.iter().enumerate() {
         inverse[axis] = i;

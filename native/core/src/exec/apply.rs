@@ -14,13 +14,20 @@ pub(super) struct Runner<'a> {
 
 impl Runner<'_> {
     /// Runs a node other than a control marker, and puts its results in their slots.
-    pub fn apply(&mut self, node: &Node, args: &mut [Array], slots: &mut [Option<Array>]) -> Result<()> {
+    pub fn apply(
+        &mut self,
+        node: &Node,
+        args: &mut [Array],
+        slots: &mut [Option<Array>],
+    ) -> Result<()> {
         let spec = &self.graph.specs[node.outs[0]];
         let result = match &node.op {
             Op::Constant(array) => array.clone(),
             Op::View(view) => match args[0].viewed(view, spec) {
                 Some(array) => array,
-                None => self.copy(&args[0])?.viewed(view, spec).expect("a dense array has any view"),
+                None => {
+                    self.copy(&args[0])?.viewed(view, spec).expect("a dense array has any view")
+                }
             },
             Op::Slice { steps, spans } => {
                 let starts = self.starts(&args[1..])?;
@@ -29,10 +36,12 @@ impl Runner<'_> {
             Op::Update => {
                 self.make_writable(args, slots)?;
                 let (starts, block) = (self.starts(&args[2..])?, args[1].shape());
-                let spans = clamped_spans(&spec.shape, &starts, block, &Shape::from_elem(1, block.len()));
+                let spans =
+                    clamped_spans(&spec.shape, &starts, block, &Shape::from_elem(1, block.len()));
                 self.write(&region(&args[0], spans, block), &args[1])?;
                 args[0].clone()
             }
+            Op::Copy => self.copy(&args[0])?,
             Op::Concat { axis } => self.concat(args, *axis, spec)?,
             Op::Pad { spans } => self.pad(&args[0], &args[1], spans, spec)?,
             Op::Kernel(kernel) if node.op.overwrites_first_argument() => {
@@ -150,7 +159,12 @@ fn region(array: &Array, spans: Spans, shape: &[usize]) -> Array {
 }
 
 /// Where a block of `lengths` lies in `shape` once its starts are clamped so that it fits.
-pub(crate) fn clamped_spans(shape: &[usize], starts: &[Scalar], lengths: &[usize], steps: &[usize]) -> Spans {
+pub(crate) fn clamped_spans(
+    shape: &[usize],
+    starts: &[Scalar],
+    lengths: &[usize],
+    steps: &[usize],
+) -> Spans {
     let span = |axis: usize| {
         let Scalar::Integer(start) = starts[axis] else { unreachable!("starts are integers") };
         let last = (shape[axis] - lengths[axis]) as i128;

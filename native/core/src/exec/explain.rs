@@ -17,7 +17,8 @@ impl Program {
         let mut text = format!("arguments {}\n", self.typed(&graph.params));
         for node in &graph.nodes {
             depth -= usize::from(node.control().is_some_and(Control::closes_scope));
-            let results = if node.outs.is_empty() { String::new() } else { self.typed(&node.outs) + " = " };
+            let results =
+                if node.outs.is_empty() { String::new() } else { self.typed(&node.outs) + " = " };
             let indent = "  ".repeat(depth.min(MAX_INDENT));
             _ = writeln!(text, "{indent}{results}{}({})", describe(node), names(&node.args));
             depth += usize::from(node.control().is_some_and(Control::opens_scope));
@@ -28,7 +29,8 @@ impl Program {
     }
 
     fn typed(&self, values: &[Value]) -> String {
-        let typed: Vec<_> = values.iter().map(|&v| format!("%{v}: {}", self.graph.specs[v])).collect();
+        let typed: Vec<_> =
+            values.iter().map(|&v| format!("%{v}: {}", self.graph.specs[v])).collect();
         typed.join(", ")
     }
 
@@ -36,7 +38,8 @@ impl Program {
     fn peak_bytes(&self) -> usize {
         let graph = &self.graph;
         // The value whose buffer each live value reads, and how many read each such buffer.
-        let (mut owners, mut readers) = (vec![None::<Value>; graph.specs.len()], vec![0; graph.specs.len()]);
+        let (mut owners, mut readers) =
+            (vec![None::<Value>; graph.specs.len()], vec![0; graph.specs.len()]);
         let (mut held, mut peak) = (0usize, 0);
         for (node, lifetimes) in graph.nodes.iter().zip(&self.lifetimes) {
             for (i, &out) in node.outs.iter().enumerate() {
@@ -89,7 +92,11 @@ fn describe(node: &Node) -> String {
 
 /// The lower-case name of an enum's variant.
 fn variant(value: &impl std::fmt::Debug) -> String {
-    format!("{value:?}").chars().take_while(char::is_ascii_alphabetic).collect::<String>().to_lowercase()
+    format!("{value:?}")
+        .chars()
+        .take_while(char::is_ascii_alphabetic)
+        .collect::<String>()
+        .to_lowercase()
 }
 
 /// The ops that were fused into an expression, in order.

@@ -42,7 +42,14 @@ struct Life {
 /// `partners` pairs each `If` with its `Else`, and each `Test` with its `Loop`.
 pub(super) fn analyse(graph: &Graph, ends: &[usize], partners: &[usize]) -> Vec<Lifetimes> {
     let never = graph.nodes.len();
-    let new_life = |_| Life { born: None, uses: SmallVec::new(), seen: 0, scope_end: never, dies: 0, pinned: false };
+    let new_life = |_| Life {
+        born: None,
+        uses: SmallVec::new(),
+        seen: 0,
+        scope_end: never,
+        dies: 0,
+        pinned: false,
+    };
     let mut lives: Vec<Life> = graph.specs.iter().map(new_life).collect();
     // A failed test hands the state on, so it reads all of it.
     let reads = |i: usize| {
@@ -88,7 +95,10 @@ pub(super) fn analyse(graph: &Graph, ends: &[usize], partners: &[usize]) -> Vec<
 
     for (value, life) in lives.iter().enumerate() {
         // Leaving a loop at its test skips the body, and the drops in it.
-        let in_loop = graph.nodes.get(life.scope_end).is_some_and(|end| end.control() == Some(Control::EndLoop));
+        let in_loop = graph
+            .nodes
+            .get(life.scope_end)
+            .is_some_and(|end| end.control() == Some(Control::EndLoop));
         let at_exit = (in_loop && life.dies != life.scope_end).then_some(life.scope_end);
         for node in at_exit.into_iter().chain([life.dies]).filter(|&node| node < never) {
             lifetimes[node].drops.push(value);
@@ -96,7 +106,11 @@ pub(super) fn analyse(graph: &Graph, ends: &[usize], partners: &[usize]) -> Vec<
     }
     for (node, lifetimes) in graph.nodes.iter().zip(&mut lifetimes) {
         lifetimes.moves.truncate(node.args.len());
-        lifetimes.moves.iter_mut().zip(&node.args).for_each(|(moves, &arg)| *moves &= !lives[arg].pinned);
+        lifetimes
+            .moves
+            .iter_mut()
+            .zip(&node.args)
+            .for_each(|(moves, &arg)| *moves &= !lives[arg].pinned);
     }
     lifetimes
 }
@@ -107,7 +121,8 @@ impl Life {
         self.seen += 1;
         let entered = open.get(open.partition_point(|open| Some(open.start) <= self.born));
         let crosses = |start: Option<usize>| start > self.born;
-        let (in_loop, in_deferred) = open.last().map_or((None, None), |open| (open.in_loop, open.in_deferred));
+        let (in_loop, in_deferred) =
+            open.last().map_or((None, None), |open| (open.in_loop, open.in_deferred));
         self.pinned |= crosses(in_deferred);
         let until = if self.pinned { self.scope_end } else { entered.map_or(i, |open| open.end) };
         self.dies = self.dies.max(until);

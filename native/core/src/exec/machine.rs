@@ -16,7 +16,10 @@ const SLICE: Duration = Duration::from_millis(20);
 pub enum Step {
     Done(Arrays),
     /// The caller must answer with [`Machine::resume`].
-    Callback { id: usize, args: Arrays },
+    Callback {
+        id: usize,
+        args: Arrays,
+    },
     /// The time slice is over; run again.
     Yield,
 }
@@ -44,7 +47,14 @@ impl Machine {
         check_specs("argument", program.parameters(), &args)?;
         let slots = vec![None; program.graph.specs.len()];
         let (forcing, counters) = (Vec::new(), Counters::default());
-        let mut machine = Self { program: program.clone(), slots, next: 0, forcing, state: State::Ready, counters };
+        let mut machine = Self {
+            program: program.clone(),
+            slots,
+            next: 0,
+            forcing,
+            state: State::Ready,
+            counters,
+        };
         machine.assign(&program.graph.params, args);
         Ok(machine)
     }
@@ -58,7 +68,11 @@ impl Machine {
         ensure!(self.state == State::InCallback, "the program is not waiting for a callback");
         let program = self.program.clone();
         let outs = &program.graph.nodes[self.next].outs;
-        check_specs("callback result", outs.iter().map(|&out| &program.graph.specs[out]), &results)?;
+        check_specs(
+            "callback result",
+            outs.iter().map(|&out| &program.graph.specs[out]),
+            &results,
+        )?;
         self.assign(outs, results);
         self.finish(self.next);
         self.state = State::Ready;
@@ -88,7 +102,11 @@ impl Machine {
                 }
             } else {
                 args.extend(self.arguments(&program));
-                Runner { cx, graph, counters: &mut self.counters }.apply(node, &mut args, &mut self.slots)?;
+                Runner { cx, graph, counters: &mut self.counters }.apply(
+                    node,
+                    &mut args,
+                    &mut self.slots,
+                )?;
                 args.clear();
                 self.finish(self.next);
             }
@@ -97,11 +115,17 @@ impl Machine {
                 return Ok(Step::Yield);
             }
         }
-        let outputs = graph.outputs.iter().map(|&output| self.slots[output].clone().expect("an output"));
+        let outputs =
+            graph.outputs.iter().map(|&output| self.slots[output].clone().expect("an output"));
         Ok(Step::Done(outputs.collect()))
     }
 
-    fn control(&mut self, cx: &Context, program: &Program, marker: Control) -> Result<Option<Step>> {
+    fn control(
+        &mut self,
+        cx: &Context,
+        program: &Program,
+        marker: Control,
+    ) -> Result<Option<Step>> {
         let (nodes, here) = (&program.graph.nodes, self.next);
         let (node, partner) = (&nodes[here], program.partners[here]);
         if marker == Control::Force && self.slots[node.args[0]].is_none() {
@@ -176,7 +200,11 @@ fn is_true(cx: &Context, condition: &Array) -> Result<bool> {
     Ok(cx.to_host(condition.clone())?.uniform_bytes().expect("a scalar") != [0])
 }
 
-fn check_specs<'a>(what: &str, specs: impl ExactSizeIterator<Item = &'a Spec>, arrays: &[Array]) -> Result<()> {
+fn check_specs<'a>(
+    what: &str,
+    specs: impl ExactSizeIterator<Item = &'a Spec>,
+    arrays: &[Array],
+) -> Result<()> {
     ensure!(specs.len() == arrays.len(), "expected {} {what}s, got {}", specs.len(), arrays.len());
     for (i, (spec, array)) in specs.zip(arrays).enumerate() {
         let fits = spec.dtype == array.dtype() && spec.shape[..] == *array.shape();

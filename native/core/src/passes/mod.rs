@@ -1,8 +1,35 @@
 //! Rewrites of a graph that keep its results and make it quicker.
+//!
+//! Each pass takes time in proportion to the graph, and none recurses over it. Those between
+//! `simplify` and `lower` work on a [`plan::Plan`], in which views and constants are not nodes.
+
+mod carried;
+mod dead;
+mod epilogue;
+mod evaluate;
+mod fuse;
+mod hoist;
+mod in_place;
+mod lower;
+mod plan;
+mod schedule;
+mod simplify;
+mod slices;
+mod terms;
+mod unroll;
 
 use crate::{Context, Graph, Result};
 
 /// Runs every pass. `host` is a CPU context, on which constants are folded.
-pub fn optimize(graph: Graph, _host: &Context) -> Result<Graph> {
-    Ok(graph)
+pub fn optimize(mut graph: Graph, host: &Context) -> Result<Graph> {
+    carried::run(&mut graph);
+    unroll::run(&mut graph, host);
+    let mut plan = simplify::run(graph, host)?;
+    for pass in
+        [dead::run, slices::run, hoist::run, fuse::run, epilogue::run, schedule::run, in_place::run]
+    {
+        host.check_wanted()?;
+        pass(&mut plan);
+    }
+    Ok(lower::run(plan))
 }
