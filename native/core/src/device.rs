@@ -39,6 +39,15 @@ pub trait Device: Send + Sync {
     /// empty. Nothing else reads or writes the elements of `to`, and they are distinct.
     unsafe fn copy(&self, cx: &Context, to: &Array, from: &Array) -> Result<()>;
 
+    /// As [`Device::copy`], with one side first moved by starts that are in the device's memory.
+    /// The host's starts are always known, so the CPU needs none of this.
+    ///
+    /// # Safety
+    /// As for [`Device::copy`], wherever the starts move that side.
+    unsafe fn copy_shifted(&self, _: &Context, _to: &Array, _from: &Array, _: &Shift) -> Result<()> {
+        unreachable!("no start is in this device's memory")
+    }
+
     /// Runs a kernel.
     ///
     /// # Safety
@@ -52,6 +61,21 @@ pub trait Device: Send + Sync {
         args: &[Array],
         outs: &[Array],
     ) -> Result<()>;
+}
+
+/// Starts that only a device knows. Reading them would make the host wait for it.
+pub struct Shift {
+    pub starts: Vec<Start>,
+    /// Whether they move the target of a copy, or its source.
+    pub moves_target: bool,
+}
+
+/// Moves an array by `stride` elements, `value` times.
+pub struct Start {
+    /// An integer scalar, to be clamped to `0..=last`.
+    pub value: Array,
+    pub last: usize,
+    pub stride: isize,
 }
 
 /// The circumstances of one call into the engine.

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Arrays, Counters};
 use crate::op::{Span, Spans, View};
-use crate::{Array, Context, Graph, Kernel, Node, Op, Result, Scalar, Shape, Spec};
+use crate::{Array, Context, Graph, Kernel, Node, Op, Result, Scalar, Shape, Shift, Spec, Start};
 
 pub(super) struct Runner<'a> {
     pub cx: &'a Context<'a>,
@@ -29,16 +31,10 @@ impl Runner<'_> {
                     self.copy(&args[0])?.viewed(view, spec).expect("a dense array has any view")
                 }
             },
-            Op::Slice { steps, spans } => {
-                let starts = self.starts(&args[1..])?;
-                region(&args[0], clamped_spans(args[0].shape(), &starts, spans, steps), &spec.shape)
-            }
+            Op::Slice { steps, spans } => self.slice(&args[0], &args[1..], spans, steps, spec)?,
             Op::Update => {
                 self.make_writable(args, slots)?;
-                let (starts, block) = (self.starts(&args[2..])?, args[1].shape());
-                let spans =
-                    clamped_spans(&spec.shape, &starts, block, &Shape::from_elem(1, block.len()));
-                self.write(&region(&args[0], spans, block), &args[1])?;
+                self.update(&args[0], &args[1], &args[2..])?;
                 args[0].clone()
             }
             Op::Copy => self.copy(&args[0])?,
@@ -117,12 +113,65 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn starts(&self, starts: &[Array]) -> Result<smallvec::SmallVec<[Scalar; 4]>> {
-        let read = |start: &Array| match start.uniform_value() {
-            Some(value) => Ok(value),
-            None => Ok(self.cx.to_host(start.clone())?.uniform_value().expect("an integer scalar")),
-        };
-        starts.iter().map(read).collect()
+    fn slice(
+        &mut self,
+        source: &Array,
+        starts: &[Array],
+        spans: &[usize],
+        steps: &[usize],
+        spec: &Spec,
+    ) -> Result<Array> {
+        let unknown = starts.iter().any(|start| start.uniform_bytes().is_none());
+        let source = if unknown { &self.cx.adopt(source.clone())? } else { source };
+        let (known, starts) = self.split_starts(source, starts, spans)?;
+        let first =
+            region(source, clamped_spans(source.shape(), &known, spans, steps), &spec.shape);
+        if starts.is_empty() {
+            return Ok(first);
+        }
+        let result = self.cx.allocate(spec)?;
+        self.write_shifted(&result, &first, &Shift { starts, moves_target: false })?;
+        Ok(result)
+    }
+
+    /// `target` must have been made writable.
+    fn update(&mut self, target: &Array, update: &Array, starts: &[Array]) -> Result<()> {
+        let block = update.shape();
+        let (known, starts) = self.split_starts(target, starts, block)?;
+        let spans = clamped_spans(target.shape(), &known, block, &Shape::from_elem(1, block.len()));
+        let first = region(target, spans, block);
+        if starts.is_empty() {
+            return self.write(&first, update);
+        }
+        self.write_shifted(&first, update, &Shift { starts, moves_target: true })
+    }
+
+    /// The starts of a `block` in `array`: those that the host knows, with zero for the others,
+    /// and those in the device's memory that can move it.
+    fn split_starts(
+        &self,
+        array: &Array,
+        starts: &[Array],
+        block: &[usize],
+    ) -> Result<(SmallVec<[Scalar; 4]>, Vec<Start>)> {
+        let (mut known, mut unknown) = (SmallVec::new(), Vec::new());
+        for (axis, start) in starts.iter().enumerate() {
+            let (last, stride) = (array.shape()[axis] - block[axis], array.layout().strides[axis]);
+            let value = start.uniform_value();
+            if value.is_none() && last > 0 && !block.contains(&0) {
+                unknown.push(Start { value: self.cx.adopt(start.clone())?, last, stride });
+            }
+            known.push(value.unwrap_or(Scalar::Integer(0)));
+        }
+        Ok((known, unknown))
+    }
+
+    /// As for [`Self::write`].
+    fn write_shifted(&mut self, to: &Array, from: &Array, shift: &Shift) -> Result<()> {
+        let from = if self.is_foreign(from) { &self.cx.adopt(from.clone())? } else { from };
+        self.counters.bytes_copied += to.bytes();
+        // SAFETY: clamped starts keep the block inside its array, and nothing else sees the target.
+        unsafe { self.cx.device.copy_shifted(self.cx, to, from, shift) }
     }
 
     fn concat(&mut self, parts: &[Array], axis: usize, spec: &Spec) -> Result<Array> {

@@ -100,6 +100,9 @@ impl Machine {
                 if let Some(pause) = self.control(cx, &program, marker)? {
                     return Ok(pause);
                 }
+            } else if let Op::Constant(array) = &node.op {
+                self.slots[node.outs[0]] = Some(program.constant(cx, self.next, array)?);
+                self.finish(self.next);
             } else {
                 args.extend(self.arguments(&program));
                 Runner { cx, graph, counters: &mut self.counters }.apply(

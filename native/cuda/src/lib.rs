@@ -1,0 +1,25 @@
+//! Tenrec's CUDA device. It loads the driver, NVRTC and cuBLAS at run time, so building it needs
+//! no toolkit.
+//!
+//! A [`Gpu`] has [`Stream`]s, and each visit to a stream is a [`Call`], which is the engine's
+//! [`Device`](tenrec_core::Device).
+
+mod blas;
+mod call;
+mod compiler;
+mod disk_cache;
+mod driver;
+mod faults;
+mod gpu;
+mod launch;
+mod libraries;
+mod memory;
+mod operand;
+mod ops;
+mod source;
+mod space;
+mod stream;
+
+pub use call::{Call, Options, Report};
+pub use gpu::{Description, Gpu, describe};
+pub use stream::Stream;

@@ -1,0 +1,104 @@
+//! Finds the three libraries and checks their versions. cudarc panics on one that is missing, so
+//! nothing else may call them until [`load`] has succeeded.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use cudarc::cublas::sys::{self as cublas, libraryPropertyType};
+use cudarc::driver::sys as driver;
+use cudarc::nvrtc::sys as nvrtc;
+use tenrec_core::Result;
+
+use crate::driver::{cu, failure, with_large_stack};
+
+const OLDEST_MAJOR: i32 = 12;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Version {
+    major: i32,
+    minor: i32,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// Starts the driver, once, and gives the version of NVRTC.
+pub fn load() -> Result<Version> {
+    static OUTCOME: OnceLock<Result<Version>> = OnceLock::new();
+    let explain = |error| failure(format!("CUDA is not available: {error}"));
+    OUTCOME.get_or_init(|| with_large_stack(probe).map_err(explain)).clone()
+}
+
+fn probe() -> Result<Version> {
+    let (mut encoded, mut compiler, mut blas) = (0, Version::default(), Version::default());
+    // SAFETY: each library is found before it is called, and gets pointers to live integers.
+    unsafe {
+        require(driver::is_culib_present(), "the NVIDIA driver (libcuda.so.1)", "install it")?;
+        cu!(cuDriverGetVersion(&mut encoded))?;
+        cu!(cuInit(0))?;
+        let remedy = "install it and add its directory to LD_LIBRARY_PATH";
+        require(nvrtc::is_culib_present(), "NVRTC (libnvrtc.so.12 or .13)", remedy)?;
+        require(cublas::is_culib_present(), "cuBLAS (libcublas.so.12 or .13)", remedy)?;
+        nvrtc::nvrtcVersion(&mut compiler.major, &mut compiler.minor);
+        cublas::cublasGetProperty(libraryPropertyType::MAJOR_VERSION, &mut blas.major);
+        cublas::cublasGetProperty(libraryPropertyType::MINOR_VERSION, &mut blas.minor);
+    }
+    let driver = Version { major: encoded / 1000, minor: encoded % 1000 / 10 };
+    check_versions(driver, compiler, blas).map(|()| compiler)
+}
+
+fn require(present: bool, library: &str, remedy: &str) -> Result<()> {
+    if present { Ok(()) } else { Err(failure(format!("{library} was not found; {remedy}"))) }
+}
+
+fn check_versions(driver: Version, compiler: Version, blas: Version) -> Result<()> {
+    for (name, version) in [("the NVIDIA driver", driver), ("NVRTC", compiler), ("cuBLAS", blas)] {
+        if version.major < OLDEST_MAJOR {
+            return Err(failure(format!(
+                "{name} is for CUDA {version}, and 12.0 or later is needed"
+            )));
+        }
+        if version.major > driver.major {
+            return Err(failure(format!(
+                "{name} is for CUDA {version}, but the NVIDIA driver is only for {driver}; update the \
+                 driver, or leave only CUDA {}'s libraries on the library path",
+                driver.major
+            )));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(versions: [(i32, i32); 3]) -> Option<String> {
+        let [driver, compiler, blas] = versions.map(|(major, minor)| Version { major, minor });
+        check_versions(driver, compiler, blas).err().map(|error| error.message)
+    }
+
+    #[test]
+    fn names_the_library_whose_version_does_not_fit() {
+        assert_eq!(refusal([(12, 0), (12, 9), (12, 4)]), None);
+        assert_eq!(refusal([(13, 0), (12, 9), (13, 1)]), None);
+        assert!(
+            refusal([(11, 8), (11, 8), (11, 8)])
+                .unwrap()
+                .starts_with("the NVIDIA driver is for CUDA 11.8")
+        );
+        assert!(
+            refusal([(12, 4), (13, 0), (12, 4)])
+                .unwrap()
+                .starts_with("NVRTC is for CUDA 13.0, but")
+        );
+        assert!(
+            refusal([(12, 4), (12, 4), (11, 11)])
+                .unwrap()
+                .starts_with("cuBLAS is for CUDA 11.11, and")
+        );
+    }
+}

@@ -1,0 +1,214 @@
+//! Gathers and scatters. `indexing.cu` describes their steps.
+
+use tenrec_core::layout::{Dim, Dims};
+use tenrec_core::op::Indexing;
+use tenrec_core::{Array, DType, Result, Shape};
+
+use super::Operands;
+use crate::faults::Explanation;
+use crate::launch::{Launch, Params};
+use crate::memory::WIDEST_ACCESS;
+use crate::operand::{Operand, bits_of_width, merge_some};
+use crate::source::{Setting, Source, Template};
+use crate::{Call, space};
+
+/// The places of the strides in each axis.
+const LISTED: usize = 0;
+const INDEXED: usize = 1;
+const CLAIMS: usize = 2;
+const ORDER: usize = 3;
+const FIRST_LIST: usize = 4;
+
+const ITEMS: usize = 4;
+
+struct Job<'a> {
+    call: &'a Call<'a>,
+    indexing: &'a Indexing,
+    /// The result of a gather, or the updates of a scatter.
+    listed: Operand,
+    indexed: Operand,
+    lists: Operands,
+    /// One for each axis of the indexing's shape.
+    dims: Dims,
+    /// The axis that each list addresses.
+    addressed: Dims,
+    claims: Option<(Operand, Operand)>,
+}
+
+pub fn gather(call: &Call, indexing: &Indexing, args: &[Array], out: &Array) -> Result<()> {
+    let mut job = Job::checked(call, indexing, out.into(), call.resident(&args[0])?, &args[1..])?;
+    let (dims, dtype) = job.widened();
+    job.call.queue(job.launch("GATHER", &dims, dtype))
+}
+
+pub fn scatter(
+    call: &Call,
+    indexing: &Indexing,
+    add: bool,
+    args: &[Array],
+    out: &Array,
+) -> Result<()> {
+    let mut job = Job::checked(call, indexing, call.resident(&args[0])?, out.into(), &args[1..])?;
+    if add {
+        let dtype =
+            if out.dtype().is_integer() { bits_of_width(out.dtype().width()) } else { out.dtype() };
+        return call.queue(job.launch("ADD", &job.merged(|_| true), dtype));
+    }
+    job.prepare_claims()?;
+    if job.claims.is_some() {
+        call.queue(job.launch("CLAIM", &job.merged(|dim| dim.strides[ORDER] != 0), DType::U8))?;
+    }
+    let (dims, dtype) = job.widened();
+    let steps = if job.claims.is_some() { &["PUT", "PUT_AGAIN"][..] } else { &["PUT_ALONE"] };
+    steps.iter().try_for_each(|step| call.queue(job.launch(step, &dims, dtype)))
+}
+
+impl<'a> Job<'a> {
+    /// Queues the check of the indices first, so that the call need not wait for the work itself.
+    fn checked(
+        call: &'a Call<'a>,
+        indexing: &'a Indexing,
+        listed: Operand,
+        indexed: Operand,
+        lists: &[Array],
+    ) -> Result<Self> {
+        let lists = lists.iter().map(|list| call.resident(list)).collect::<Result<Operands>>()?;
+        let (shape, strides) = (&indexing.shape, &indexed.layout.strides);
+        let dim = |axis: usize| {
+            let along = |operand: &Operand| operand.layout.stride_in(shape.len(), axis);
+            let walked = indexing.walks[axis].map_or(0, |walked| strides[walked]);
+            Dim {
+                size: shape[axis],
+                strides: [along(&listed), walked, 0, 0]
+                    .into_iter()
+                    .chain(lists.iter().map(along))
+                    .collect(),
+            }
+        };
+        let addressed = indexing.axes.iter().map(|&axis| {
+            let mut dim =
+                Dim { size: indexed.shape()[axis], ..Dim::unit(FIRST_LIST + lists.len()) };
+            dim.strides[INDEXED] = strides[axis];
+            dim
+        });
+        let (dims, addressed) = ((0..shape.len()).map(dim).collect(), addressed.collect());
+        let job = Self { call, indexing, listed, indexed, lists, dims, addressed, claims: None };
+
+        let varying = job.dims.iter().filter(|dim| indices_vary(dim)).cloned().map(|mut dim| {
+            dim.strides[..FIRST_LIST].fill(0);
+            dim
+        });
+        let dims = merge_some(varying, FIRST_LIST + job.lists.len());
+        call.queue_watched(job.launch("CHECK", &dims, DType::U8), Some(job.explanation()))?;
+        Ok(job)
+    }
+
+    fn explanation(&self) -> Explanation {
+        let (indexing, shape) = (self.indexing.clone(), Shape::from_slice(self.indexed.shape()));
+        let unsigned = self.lists[0].dtype == DType::U64;
+        Box::new(move |list, bits| {
+            indexing.out_of_range(
+                list,
+                if unsigned { bits.into() } else { (bits as i64).into() },
+                &shape,
+            )
+        })
+    }
+
+    fn merged(&self, keep: impl Fn(&Dim) -> bool) -> Dims {
+        merge_some(self.dims.iter().filter(|dim| keep(dim)).cloned(), FIRST_LIST + self.lists.len())
+    }
+
+    /// Numbers the puts that could meet, and makes room for a claim wherever they could. Along an
+    /// axis that only walks the target, all puts win or lose together.
+    fn prepare_claims(&mut self) -> Result<()> {
+        let (mut puts, mut claims) = (1, 1);
+        for (dim, walk) in self.dims.iter_mut().zip(&self.indexing.walks).rev() {
+            if walk.is_none() || indices_vary(dim) {
+                (dim.strides[ORDER], puts) = (puts as isize, puts * dim.size);
+            }
+            if walk.is_some() && indices_vary(dim) {
+                (dim.strides[CLAIMS], claims) = (claims as isize, claims * dim.size);
+            }
+        }
+        // Puts at different places of a walked axis never meet.
+        if puts == claims {
+            return Ok(());
+        }
+        let spacing = claims;
+        for dim in self.addressed.iter_mut().rev() {
+            (dim.strides[CLAIMS], claims) = (claims as isize, claims * dim.size);
+        }
+        // Keep the target's own order of axes when the addressed one is innermost.
+        if self.indexing.axes.last() == Some(&(self.indexed.shape().len() - 1)) {
+            let addressed = claims / spacing;
+            self.addressed.iter_mut().for_each(|dim| dim.strides[CLAIMS] /= spacing as isize);
+            self.dims.iter_mut().for_each(|dim| dim.strides[CLAIMS] *= addressed as isize);
+        }
+        let claim = if self.is_wide() { DType::U64 } else { DType::U32 };
+        self.claims =
+            Some((self.call.scratch(claim, &[claims])?, self.call.scratch(DType::U32, &[])?));
+        Ok(())
+    }
+
+    /// The space and type that move the same bytes in elements as wide as alignment allows.
+    fn widened(&mut self) -> (Dims, DType) {
+        let (mut dims, width) = (self.merged(|_| true), self.indexed.dtype.width());
+        let (inner, outer) = dims.split_last_mut().expect("an axis");
+        let contiguous =
+            inner.strides[..2] == [1, 1] && inner.strides[2..].iter().all(|&stride| stride == 0);
+        let strides = outer.iter().chain(&self.addressed).flat_map(|dim| &dim.strides[..2]);
+        let lengths =
+            [self.listed.address() as usize, self.indexed.address() as usize, inner.size * width];
+        let bits = strides
+            .map(|stride| stride.unsigned_abs() * width)
+            .chain(lengths)
+            .fold(WIDEST_ACCESS, |a, b| a | b);
+        let factor = if contiguous { (1 << bits.trailing_zeros()) / width } else { 1 };
+        inner.size /= factor;
+        for dim in outer.iter_mut().chain(&mut self.addressed) {
+            dim.strides[LISTED] /= factor as isize;
+            dim.strides[INDEXED] /= factor as isize;
+        }
+        (dims, bits_of_width(width * factor))
+    }
+
+    /// The same for every step that uses claims, because it sets their type.
+    fn is_wide(&self) -> bool {
+        match &self.claims {
+            Some((claims, _)) => claims.dtype == DType::U64,
+            None => space::is_wide(&[&self.dims, &self.addressed]),
+        }
+    }
+
+    fn launch(&self, step: &'static str, dims: &[Dim], dtype: DType) -> Launch {
+        let mut params = Params::with_fault_slot();
+        let (claims, contested) = self
+            .claims
+            .as_ref()
+            .map_or((0, 0), |(claims, flag)| (claims.address(), flag.address()));
+        params
+            .word(self.listed.address())
+            .word(self.indexed.address())
+            .word(claims)
+            .word(contested);
+        params.word(self.indexing.from_end.into());
+        for (list, axis) in self.lists.iter().zip(&self.addressed) {
+            params.word(list.address()).count(axis.size).strides(&axis.strides[INDEXED..=CLAIMS]);
+        }
+        params.space(dims);
+        let source = Source::new(Template::Indexing)
+            .with("STEP", Setting::Name(step))
+            .with("TYPE", Setting::Type(dtype))
+            .with("POSITION", Setting::Type(self.lists[0].dtype))
+            .number("LISTS", self.lists.len())
+            .number("WIDE", self.is_wide())
+            .number("RANK", dims.len())
+            .number("ITEMS", ITEMS);
+        Launch::per_thread(source, space::size(dims).div_ceil(ITEMS), params)
+    }
+}
+
+fn indices_vary(dim: &Dim) -> bool {
+    dim.strides[FIRST_LIST..].iter().any(|&stride| stride != 0)
+}

@@ -1,0 +1,37 @@
+//! Expressions that fold along rows, such as softmax.
+
+use tenrec_core::Result;
+use tenrec_core::expr::Expr;
+
+use super::grouping::Grouping;
+use crate::Call;
+use crate::launch::Launch;
+use crate::operand::{Operand, dims_of};
+use crate::source::{Source, Template};
+use crate::space::{self, Team};
+
+const THREADS: usize = Template::Rows.threads();
+/// A row of at most a warp's worth of groups gives each thread one.
+const SHORT_ROW: usize = 32;
+
+/// The operands are the inputs, then the outputs.
+pub fn run(call: &Call, expr: &Expr, shape: &[usize], operands: &[Operand]) -> Result<()> {
+    let last = shape.len() - 1;
+    let (rows, row) = (dims_of(shape, 0..last, operands), dims_of(shape, [last], operands));
+    let grouping =
+        Grouping { expr, operands, inputs: operands.len() - expr.outputs.len(), axis: &row[0] };
+    let expression = grouping.widest(&[&rows]);
+    let groups = space::in_groups(&row[0], expression.group);
+    let items = super::grouping::items(&expression, if groups.size <= SHORT_ROW { 1 } else { 4 });
+    let team = Team::along(groups.size.div_ceil(items), THREADS);
+
+    let mut params = grouping.params();
+    params.count(shape[last]).team(team).strides(&groups.strides).space(&rows);
+    let source = Source::of(Template::Rows, expression)
+        .number("WIDE", space::is_wide(&[&rows, &row]))
+        .number("RANK", rows.len())
+        .number("ITEMS", items)
+        .number("RESIDENT", groups.size <= items * team.size);
+    let grid = [team.blocks(space::size(&rows), THREADS), 1];
+    call.queue_watched(Launch { source, grid, params }, grouping.explanation())
+}

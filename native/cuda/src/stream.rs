@@ -1,0 +1,107 @@
+//! Streams: ordered queues of work on a GPU.
+
+use std::ptr;
+use std::sync::Mutex;
+
+use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags};
+use tenrec_core::{DeviceId, Result};
+
+use crate::Gpu;
+use crate::blas::Blas;
+use crate::driver::{Handle, cu};
+use crate::gpu::lock;
+
+/// The right to queue work. Arrays may be used on any stream of their GPU.
+pub struct Stream {
+    pub(crate) gpu: &'static Gpu,
+    pub(crate) queue: &'static Queue,
+}
+
+/// The driver's side of a stream. Destroying one could wait for the GPU, which a destructor must
+/// not, so they are kept for reuse.
+pub struct Queue {
+    stream: Handle<CUstream>,
+    tail: Event,
+    pub blas: Mutex<Option<Blas>>,
+}
+
+/// A point in a stream.
+pub struct Event(Handle<CUevent>);
+
+impl Stream {
+    pub fn new(gpu: &'static Gpu) -> Result<Self> {
+        gpu.bind()?;
+        let idle = lock(&gpu.idle_queues).pop();
+        Ok(Self { gpu, queue: idle.map_or_else(Queue::create, Ok)? })
+    }
+
+    pub fn device(&self) -> DeviceId {
+        self.gpu.id
+    }
+
+    /// Waits for all the work queued so far.
+    pub fn synchronize(&self) -> Result<()> {
+        self.gpu.bind()?;
+        self.queue.synchronize()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        lock(&self.gpu.idle_queues).push(self.queue);
+    }
+}
+
+impl Queue {
+    fn create() -> Result<&'static Self> {
+        let (mut stream, tail) = (ptr::null_mut(), Event::new()?);
+        // SAFETY: the pointer is to a live handle.
+        unsafe { cu!(cuStreamCreate(&mut stream, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)) }?;
+        Ok(Box::leak(Box::new(Self { stream: Handle(stream), tail, blas: Mutex::default() })))
+    }
+
+    pub fn raw(&self) -> CUstream {
+        self.stream.0
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: streams are never destroyed.
+        unsafe { cu!(cuStreamSynchronize(self.raw())) }
+    }
+
+    /// Makes later work here wait for all that `other` holds now.
+    pub fn follow(&self, other: &Queue) -> Result<()> {
+        if self == other {
+            return Ok(());
+        }
+        // If another thread records the event again meanwhile, this only waits for more.
+        other.tail.record(other)?;
+        // SAFETY: streams and events are never destroyed.
+        unsafe { cu!(cuStreamWaitEvent(self.raw(), other.tail.0.0, 0)) }
+    }
+}
+
+impl PartialEq for Queue {
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self, other)
+    }
+}
+
+impl Event {
+    pub fn new() -> Result<Self> {
+        let mut event = ptr::null_mut();
+        // SAFETY: the pointer is to a live handle.
+        unsafe { cu!(cuEventCreate(&mut event, CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }?;
+        Ok(Self(Handle(event)))
+    }
+
+    pub fn record(&self, queue: &Queue) -> Result<()> {
+        // SAFETY: streams and events are never destroyed.
+        unsafe { cu!(cuEventRecord(self.0.0, queue.raw())) }
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: events are never destroyed.
+        unsafe { cu!(cuEventSynchronize(self.0.0)) }
+    }
+}
