@@ -8,7 +8,7 @@ defmodule Tenrec.Test.ModelCase do
 
   use ExUnit.CaseTemplate
 
-  alias Tenrec.Test.Packages
+  alias Tenrec.Test.{Case, Packages}
 
   # The packages join the code path only when the tests start, if at all.
   @optional [Axon, Axon.Loop, Axon.ModelState, Polaris.Optimizers] ++
@@ -44,11 +44,11 @@ defmodule Tenrec.Test.ModelCase do
   end
 
   setup %{mode: mode} do
-    options = [compiler: Map.fetch!(@compilers, mode)]
+    options = [compiler: Map.fetch!(@compilers, mode), device: Case.device()]
     Nx.Defn.default_options(options)
 
     # Global, because a streaming serving runs in a process of its own.
-    previous = Nx.global_default_backend(Tenrec.Backend)
+    previous = Nx.global_default_backend(Case.backend())
     on_exit(fn -> Nx.global_default_backend(previous) end)
 
     [defn_options: options]
@@ -63,7 +63,7 @@ defmodule Tenrec.Test.ModelCase do
   def pretrained(name) do
     expected = fixture(name)
     repo = {:hf, expected["repo"]}
-    {:ok, info} = Bumblebee.load_model(repo, type: :f32, backend: Tenrec.Backend)
+    {:ok, info} = Bumblebee.load_model(repo, type: :f32, backend: Case.backend())
     %{expected: expected, repo: repo, info: info}
   end
 

@@ -1,0 +1,4 @@
+[
+  inputs: ["{mix,.formatter}.exs", "{lib,test,bench,bin,examples}/**/*.{ex,exs}"],
+  locals_without_parens: [deftransform: 2]
+]

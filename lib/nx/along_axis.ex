@@ -1,0 +1,59 @@
+defmodule Tenrec.AlongAxis do
+  @moduledoc false
+
+  # `Tenrec.put_along_axis/4` and `Tenrec.scatter_add_axis/4` as an Nx block. Its default body
+  # serves other backends and `grad`.
+
+  @enforce_keys [:op, :axis]
+  defstruct @enforce_keys
+
+  @type op :: :put_along_axis | :scatter_add_axis
+
+  @spec scatter(op(), Nx.Tensor.t(), Nx.t(), Nx.t(), keyword()) :: Nx.Tensor.t()
+  def scatter(op, tensor, indices, values, options) do
+    options = Keyword.validate!(options, axis: 0)
+    type = Nx.Type.merge(Nx.type(tensor), values_type(tensor, values))
+    values = if is_number(values), do: Nx.tensor(values, type: type), else: values
+    [tensor, indices, values] = Nx.broadcast_vectors([tensor, indices, values], align_ranks: true)
+
+    unless Nx.Type.integer?(indices.type) do
+      raise ArgumentError, "#{op}: indices must be integers, got type #{inspect(indices.type)}"
+    end
+
+    vectorized_axes = tensor.vectorized_axes
+    axis = Nx.axis_index(tensor, options[:axis])
+    check_shapes!(op, tensor.shape, indices.shape, axis)
+    values = Nx.broadcast(values, indices.shape)
+    args = Enum.map([tensor, indices, values], &Nx.devectorize(&1, keep_names: false))
+
+    %__MODULE__{op: op, axis: axis + length(vectorized_axes)}
+    |> Nx.block(args, %{hd(args) | type: type}, &by_coordinates/4)
+    |> Nx.vectorize(vectorized_axes)
+  end
+
+  defp values_type(tensor, n) when is_number(n), do: Nx.Type.merge_number(Nx.type(tensor), n)
+  defp values_type(_tensor, values), do: Nx.type(values)
+
+  defp check_shapes!(op, shape, listed, axis) do
+    if tuple_size(shape) != tuple_size(listed) or
+         Tuple.delete_at(shape, axis) != Tuple.delete_at(listed, axis) do
+      raise ArgumentError,
+            "#{op}: indices of shape #{inspect(listed)} do not match shape #{inspect(shape)} " <>
+              "beside axis #{axis}"
+    end
+  end
+
+  defp by_coordinates(%{op: op, axis: axis}, tensor, indices, values) do
+    coordinates =
+      tensor
+      |> Nx.axes()
+      |> Enum.map(&if(&1 == axis, do: indices, else: Nx.iota(indices.shape, axis: &1)))
+      |> Enum.map(&Nx.flatten/1)
+      |> Nx.stack(axis: 1)
+
+    case op do
+      :put_along_axis -> Nx.indexed_put(tensor, coordinates, Nx.flatten(values))
+      :scatter_add_axis -> Nx.indexed_add(tensor, coordinates, Nx.flatten(values))
+    end
+  end
+end

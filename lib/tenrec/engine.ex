@@ -1,0 +1,131 @@
+defmodule Tenrec.Engine do
+  @moduledoc false
+
+  # Calls the native engine: on the right scheduler, with failures raised and memory accounted for.
+
+  alias Tenrec.{Collector, Device, Native, Telemetry}
+
+  @type handle :: reference()
+  @type type :: {atom(), pos_integer()}
+
+  @typedoc "An op of `native/nif/src/table.rs`, its attributes and its operands."
+  @type call(leaf) :: {atom(), list(), [call(leaf) | leaf]}
+  @type call :: call(handle() | non_neg_integer())
+
+  @exceptions %{
+    argument: ArgumentError,
+    arithmetic: ArithmeticError,
+    out_of_memory: Tenrec.OutOfMemoryError,
+    device: Tenrec.DeviceError,
+    cancelled: RuntimeError
+  }
+
+  @doc "Runs a call on `device`, or else where its operands are."
+  @spec run(call(), Device.t() | nil) :: [handle()]
+  def run(call, device \\ nil) do
+    stream = Device.stream()
+
+    attempt = fn ->
+      with :heavy <- Native.run(call, device, stream), do: Native.run_dirty(call, device, stream)
+    end
+
+    attempt |> with_room() |> received!(elem(call, 0))
+  end
+
+  @doc "The first `limit` elements in row-major order, reading little more than those."
+  @spec to_bitstring(handle(), non_neg_integer() | :infinity) :: bitstring()
+  def to_bitstring(handle, limit \\ :infinity) do
+    {{_, bits}, shape, device} = ok!(Native.describe(handle), :to_binary)
+    count = min(Tuple.product(shape), limit)
+    handle = if count < Tuple.product(shape), do: leading(handle, shape, count), else: handle
+    {stream, size} = {Device.stream(), count * bits}
+
+    attempt = fn ->
+      with :heavy <- Native.to_binary(handle, stream), do: Native.to_binary_dirty(handle, stream)
+    end
+
+    <<elements::bitstring-size(^size), _::bitstring>> =
+      attempt |> with_room() |> received!(:to_binary)
+
+    if device != :cpu, do: Telemetry.transfer(device, :cpu, byte_size(elements))
+    elements
+  end
+
+  defp leading(handle, shape, count) do
+    {stops, _} =
+      Enum.map_reduce(Tuple.to_list(shape), Tuple.product(shape), fn size, outer ->
+        inner = div(outer, size)
+        {min(size, div(count + inner - 1, inner)), inner}
+      end)
+
+    every = &List.duplicate(&1, tuple_size(shape))
+    hd(run({:slice, [every.(0), stops, every.(1)], [handle]}))
+  end
+
+  @doc "A handle of its own, on `device`, for the same elements."
+  @spec copy(handle(), Device.t()) :: handle()
+  def copy(handle, device) do
+    case ok!(Native.info(handle), :copy) do
+      %{device: ^device} ->
+        hd(run({:tuple, [], [handle]}))
+
+      %{device: from, bytes: bytes} ->
+        [copy] = fn -> Native.transfer(handle, device) end |> with_room() |> received!(:copy)
+        Telemetry.transfer(from, device, bytes)
+        copy
+    end
+  end
+
+  @doc "A call that copies a bitstring into an array."
+  @spec from_bitstring(bitstring(), type(), tuple()) :: call()
+  def from_bitstring(binary, type, shape) when is_binary(binary),
+    do: {:from_binary, [binary, type, shape], []}
+
+  def from_bitstring(bits, {_, width} = type, shape) when is_bitstring(bits) do
+    expected = Tuple.product(shape) * width
+
+    if bit_size(bits) != expected do
+      raise ArgumentError,
+            "from_binary: shape #{inspect(shape)} takes #{expected} bits, got #{bit_size(bits)}"
+    end
+
+    from_bitstring(<<bits::bitstring, 0::size(8 - rem(expected, 8))>>, type, shape)
+  end
+
+  @doc "A call for an array with one value everywhere."
+  @spec full(term(), type(), tuple()) :: call()
+  def full(%{re: re, im: im}, type, shape), do: {:full, [{re, im}, type, shape], []}
+
+  def full(n, {kind, _} = type, shape) when is_integer(n) and abs(n) > 0xFFFF_FFFF_FFFF_FFFF,
+    do: full(if(kind in [:s, :u], do: rem(n, 2 ** 64), else: n / 1), type, shape)
+
+  def full(value, type, shape), do: {:full, [value, type, shape], []}
+
+  @doc "Tries once more, after collecting garbage, if `attempt` runs out of memory."
+  @spec with_room((-> result)) :: result when result: term()
+  def with_room(attempt) do
+    with {:error, :out_of_memory, _, _} <- attempt.() do
+      Collector.collect(:out_of_memory)
+      attempt.()
+    end
+  end
+
+  @doc "Unwraps an answer that came with native memory."
+  @spec received!(term(), atom()) :: term()
+  def received!({bytes, value}, _op) do
+    Collector.charge(bytes)
+    value
+  end
+
+  def received!(error, op), do: ok!(error, op)
+
+  @doc "Raises if the answer is a failure, naming `op` unless the engine names one."
+  @spec ok!(term(), atom()) :: term()
+  def ok!({:error, :panic, _, message}, op),
+    do: raise("#{op}: Tenrec's engine panicked, which is a bug in Tenrec: #{message}")
+
+  def ok!({:error, kind, culprit, message}, op),
+    do: raise(Map.fetch!(@exceptions, kind), message: "#{culprit || op}: #{message}")
+
+  def ok!(answer, _op), do: answer
+end

@@ -1,0 +1,45 @@
+defmodule Tenrec.Native do
+  @moduledoc false
+
+  # The functions of `native/nif`. They answer failures with `{:error, kind, op, message}`, and
+  # those with a `_dirty` twin answer `:heavy` when the work is too long for a normal scheduler.
+
+  @on_load :load
+  @compile {:autoload, false}
+
+  @functions [
+    abandon: 1,
+    compile: 2,
+    deallocate: 1,
+    describe: 1,
+    devices: 0,
+    explain: 1,
+    from_pointer: 4,
+    info: 1,
+    memory_stats: 0,
+    new_stream: 2,
+    open_device: 1,
+    reset_peak: 0,
+    resume: 2,
+    run: 3,
+    run_dirty: 3,
+    set_limit: 2,
+    start: 5,
+    start_dirty: 5,
+    tidy: 1,
+    to_binary: 2,
+    to_binary_dirty: 2,
+    to_pointer: 1,
+    transfer: 2
+  ]
+
+  defp load do
+    :tenrec |> Application.app_dir("priv/tenrec") |> to_charlist() |> :erlang.load_nif(0)
+  end
+
+  for {name, arity} <- @functions do
+    @spec unquote(name)(unquote_splicing(List.duplicate(quote(do: term()), arity))) :: term()
+    def unquote(name)(unquote_splicing(List.duplicate(Macro.var(:_, nil), arity))),
+      do: :erlang.nif_error(:not_loaded)
+  end
+end

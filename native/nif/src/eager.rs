@@ -1,0 +1,58 @@
+//! Runs one call at once.
+
+use rustler::{Env, Term};
+use tenrec_core::exec::{Arrays, run_once};
+use tenrec_core::{DeviceId, Node, Op, Result};
+
+use crate::caller::{Caller, dirty, inline};
+use crate::devices::{self, Stream};
+use crate::handle::{export, is_settled, settle};
+use crate::terms::read;
+use crate::wire::Reader;
+
+/// The arrays that an operand stands for, on `device` or else on that of its handles.
+pub fn evaluate<'a>(
+    caller: &Caller<'a>,
+    operand: Term<'a>,
+    device: Option<DeviceId>,
+    stream: Option<&Stream>,
+) -> Result<(Arrays, DeviceId)> {
+    let mut reader = Reader::new(caller);
+    let outputs = reader.values(operand)?;
+    let device = device.unwrap_or(reader.device);
+    let graph = reader.builder.finish(&outputs)?;
+    caller.spend(graph.cost())?;
+    let is_ready =
+        |node: &Node| matches!(&node.op, Op::Constant(array) if is_settled(array, device));
+    if device != DeviceId::Cpu && !graph.nodes().iter().all(is_ready) {
+        caller.block()?;
+    }
+    caller.on(devices::queue(device, stream)?, |cx| {
+        let mut arrays = run_once(cx, &graph)?;
+        for array in arrays.iter_mut().filter(|array| !is_settled(array, device)) {
+            caller.block()?;
+            *array = settle(cx, array.clone())?;
+        }
+        Ok((arrays, device))
+    })
+}
+
+fn run_call<'a>(
+    caller: &Caller<'a>,
+    call: Term<'a>,
+    device: Term<'a>,
+    stream: Term<'a>,
+) -> Result<Term<'a>> {
+    let (arrays, device) = evaluate(caller, call, read(device)?, read(stream)?)?;
+    Ok(export(caller.env, arrays, device))
+}
+
+#[rustler::nif]
+fn run<'a>(env: Env<'a>, call: Term<'a>, device: Term<'a>, stream: Term<'a>) -> Term<'a> {
+    inline(env, |caller| run_call(caller, call, device, stream))
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn run_dirty<'a>(env: Env<'a>, call: Term<'a>, device: Term<'a>, stream: Term<'a>) -> Term<'a> {
+    dirty(env, |caller| run_call(caller, call, device, stream))
+}

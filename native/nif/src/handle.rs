@@ -1,0 +1,163 @@
+//! Arrays as BEAM resources.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+use rustler::{Encoder, Env, Resource, ResourceArc, Term};
+use tenrec_core::{Array, Context, DeviceId, Error, Result, invalid};
+
+use crate::caller::{dirty, inline};
+use crate::terms::{
+    FromTerm, atoms, device_term, dtype_term, expected, map_term, read, tuple_term,
+};
+use crate::{devices, janitor};
+
+/// One claim on an array. Deallocating gives up the claim; other handles and running ops keep theirs.
+pub struct Handle {
+    pub slot: Arc<Slot>,
+    /// Where the array belongs. One with a single value stays on the host whatever this says,
+    /// since kernels take those from there.
+    pub device: DeviceId,
+}
+
+#[rustler::resource_impl]
+impl Resource for Handle {}
+
+pub struct Slot(Mutex<Held>);
+
+pub struct Held {
+    pub array: Option<Array>,
+    /// Its address is known outside, so it must not move.
+    pub pinned: bool,
+}
+
+impl Slot {
+    pub fn lock(&self) -> MutexGuard<'_, Held> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Handle {
+    fn new(array: Array, device: DeviceId) -> ResourceArc<Self> {
+        let wasteful = janitor::is_wasteful(&array);
+        let slot = Arc::new(Slot(Mutex::new(Held { array: Some(array), pinned: false })));
+        if wasteful {
+            janitor::watch(&slot);
+        }
+        ResourceArc::new(Self { slot, device })
+    }
+
+    pub fn array(&self) -> Result<Array> {
+        self.slot.lock().array.clone().ok_or_else(deallocated)
+    }
+
+    /// Returns whether there was anything to give up.
+    pub fn release(&self) -> bool {
+        let array = self.slot.lock().array.take();
+        array.is_some()
+    }
+}
+
+pub fn deallocated() -> Error {
+    invalid!("the array has been deallocated, transferred or donated")
+}
+
+impl<'a> FromTerm<'a> for &'a Handle {
+    fn from_term(term: Term<'a>) -> Result<Self> {
+        term.try_get_resource().ok_or_else(|| {
+            if !term.is_ref() {
+                return expected("an array", term);
+            }
+            invalid!(
+                "the array's memory is on another node, or was freed while only a serialized \
+                 reference to it was left. Before sending or storing a tensor, use \
+                 Nx.backend_copy(tensor, Nx.BinaryBackend) or Nx.serialize/2"
+            )
+        })
+    }
+}
+
+/// Whether the array can stand for one of `device` as it is.
+pub fn is_settled(array: &Array, device: DeviceId) -> bool {
+    array.device() == device || array.uniform_bytes().is_some()
+}
+
+pub fn settle(cx: &Context, array: Array) -> Result<Array> {
+    if is_settled(&array, cx.device.id()) { Ok(array) } else { cx.adopt(array) }
+}
+
+/// `{bytes, handles}`, where `bytes` is the memory that only these handles keep alive.
+pub fn export<'a>(env: Env<'a>, arrays: tenrec_core::exec::Arrays, device: DeviceId) -> Term<'a> {
+    let bytes = owned_bytes(&arrays);
+    let handles = arrays.into_iter().rev().map(|array| Handle::new(array, device));
+    (bytes, handles.fold(Term::list_new_empty(env), Term::list_prepend)).encode(env)
+}
+
+pub fn owned_bytes(arrays: &[Array]) -> usize {
+    let owned = |array: &Array, claims| {
+        if Arc::strong_count(array.buffer()) == claims { array.buffer().bytes() } else { 0 }
+    };
+    if let [array] = arrays {
+        return owned(array, 1);
+    }
+    let mut claims = FxHashMap::default();
+    let count = |array: &Array| {
+        let seen = claims.entry(Arc::as_ptr(array.buffer())).and_modify(|n| *n += 1).or_insert(1);
+        owned(array, *seen)
+    };
+    arrays.iter().map(count).sum()
+}
+
+#[rustler::nif]
+fn deallocate<'a>(env: Env<'a>, handle: Term<'a>) -> Term<'a> {
+    inline(env, |_| {
+        let released = read::<&Handle>(handle)?.release();
+        Ok(if released { atoms::ok() } else { atoms::already_deallocated() }.encode(env))
+    })
+}
+
+/// `{type, shape, device}`.
+#[rustler::nif]
+fn describe<'a>(env: Env<'a>, handle: Term<'a>) -> Term<'a> {
+    inline(env, |_| {
+        let handle: &Handle = read(handle)?;
+        let (array, device) = (handle.array()?, device_term(env, handle.device));
+        Ok((dtype_term(env, array.dtype()), tuple_term(env, array.shape()), device).encode(env))
+    })
+}
+
+#[rustler::nif]
+fn info<'a>(env: Env<'a>, handle: Term<'a>) -> Term<'a> {
+    inline(env, |_| {
+        let handle: &Handle = read(handle)?;
+        let array = handle.array()?;
+        let (layout, whole) = (array.layout(), array.bytes() == array.buffer().bytes());
+        let fields = [
+            ("type", dtype_term(env, array.dtype())),
+            ("shape", tuple_term(env, array.shape())),
+            ("strides", tuple_term(env, &layout.strides)),
+            ("offset", layout.offset.encode(env)),
+            ("device", device_term(env, handle.device)),
+            ("bytes", array.bytes().encode(env)),
+            ("buffer_bytes", array.buffer().bytes().encode(env)),
+            ("view?", (!(whole && layout.is_row_major())).encode(env)),
+            ("empty?", (array.size() == 0).encode(env)),
+            ("row_contiguous?", layout.is_row_major().encode(env)),
+            ("column_contiguous?", layout.is_column_major().encode(env)),
+            ("broadcast?", layout.is_broadcast().encode(env)),
+            ("needs_copy?", (!layout.is_row_major()).encode(env)),
+        ];
+        Ok(map_term(env, &fields))
+    })
+}
+
+/// A new handle on any device, by way of the host.
+#[rustler::nif(schedule = "DirtyIo")]
+fn transfer<'a>(env: Env<'a>, handle: Term<'a>, device: Term<'a>) -> Term<'a> {
+    dirty(env, |caller| {
+        let (array, device) = (read::<&Handle>(handle)?.array()?, read(device)?);
+        let array = caller.on(devices::get(array.device())?, |cx| cx.to_host(array))?;
+        let array = caller.on(devices::get(device)?, |cx| settle(cx, array))?;
+        Ok(export(env, smallvec::smallvec![array], device))
+    })
+}

@@ -1,0 +1,160 @@
+//! Compiles graphs, and runs programs in steps so that Elixir can answer their callbacks.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustler::{Encoder, Env, Resource, ResourceArc, Term};
+use tenrec_core::exec::{Counters, Machine, Program, Step};
+use tenrec_core::{DeviceId, Node, Op, Result, invalid, passes};
+
+use crate::caller::{Caller, dirty, inline};
+use crate::devices::{self, Stream};
+use crate::eager::evaluate;
+use crate::handle::{Handle, export, is_settled, settle};
+use crate::janitor;
+use crate::terms::{FromTerm, atoms, expected, read};
+use crate::wire::Reader;
+
+struct Compiled(Arc<Program>);
+
+#[rustler::resource_impl]
+impl Resource for Compiled {}
+
+impl Drop for Compiled {
+    fn drop(&mut self) {
+        janitor::dispose(Box::new(self.0.clone()));
+    }
+}
+
+impl<'a> FromTerm<'a> for &'a Compiled {
+    fn from_term(term: Term<'a>) -> Result<Self> {
+        term.try_get_resource().ok_or_else(|| expected("a function compiled on this node", term))
+    }
+}
+
+struct Run {
+    machine: Machine,
+    device: DeviceId,
+    stream: Option<Stream>,
+}
+
+/// A run between two steps. Taking the run out keeps two callers from stepping it at once.
+struct Paused(Mutex<Option<Run>>);
+
+#[rustler::resource_impl]
+impl Resource for Paused {}
+
+fn take_run(term: Term) -> Result<Run> {
+    let paused: &Paused = term.try_get_resource().ok_or_else(|| expected("a paused run", term))?;
+    let run = paused.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    run.ok_or_else(|| invalid!("the run has already gone on"))
+}
+
+/// `{bytes, program}` for a list of calls and an operand that names the results.
+#[rustler::nif(schedule = "DirtyCpu")]
+fn compile<'a>(env: Env<'a>, calls: Term<'a>, results: Term<'a>) -> Term<'a> {
+    dirty(env, |caller| {
+        let mut reader = Reader::new(caller);
+        reader.statements(calls)?;
+        let results = reader.values(results)?;
+        let graph = reader.builder.finish(&results)?;
+        let graph = caller.on(devices::get(DeviceId::Cpu)?, |cx| passes::optimize(graph, cx))?;
+        let bytes: usize = graph.nodes().iter().map(footprint).sum();
+        Ok((bytes, ResourceArc::new(Compiled(Arc::new(Program::new(graph))))).encode(env))
+    })
+}
+
+fn footprint(node: &Node) -> usize {
+    size_of::<Node>() + if let Op::Constant(array) = &node.op { array.buffer().bytes() } else { 0 }
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn explain<'a>(env: Env<'a>, program: Term<'a>) -> Term<'a> {
+    dirty(env, |_| Ok(read::<&Compiled>(program)?.0.explain().encode(env)))
+}
+
+fn begin<'a>(
+    caller: &Caller<'a>,
+    [program, args, donated, device, stream]: [Term<'a>; 5],
+) -> Result<Term<'a>> {
+    let Compiled(program) = read::<&Compiled>(program)?;
+    let (donated, stream): (Vec<&Handle>, Option<&Stream>) = (read(donated)?, read(stream)?);
+    caller.spend(program.cost())?;
+    let (args, device) = evaluate(caller, args, read(device)?, stream)?;
+    if device != DeviceId::Cpu {
+        caller.block()?;
+    }
+    let machine = Machine::start(program.clone(), args.into_vec())?;
+    for handle in donated {
+        handle.release();
+    }
+    step(caller, Run { machine, device, stream: stream.cloned() })
+}
+
+/// `{:done, results, {kernels, bytes_copied}}`, `{:callback, run, id, arguments}` or `{:paused, run}`.
+fn step<'a>(caller: &Caller<'a>, mut run: Run) -> Result<Term<'a>> {
+    let (env, device) = (caller.env, run.device);
+    let step = caller.on(devices::queue(device, run.stream.as_ref())?, |cx| {
+        let mut step = run.machine.run(cx)?;
+        if let Step::Done(arrays) | Step::Callback { args: arrays, .. } = &mut step {
+            for array in arrays.iter_mut().filter(|array| !is_settled(array, device)) {
+                *array = settle(cx, array.clone())?;
+            }
+        }
+        Result::Ok(step)
+    })?;
+    let pause = |run| ResourceArc::new(Paused(Mutex::new(Some(run))));
+    Ok(match step {
+        Step::Done(arrays) => {
+            let Counters { kernels, bytes_copied, .. } = run.machine.counters();
+            (atoms::done(), export(env, arrays, device), (kernels, bytes_copied)).encode(env)
+        }
+        Step::Callback { id, args } => {
+            (atoms::callback(), pause(run), id, export(env, args, device)).encode(env)
+        }
+        Step::Yield => (atoms::paused(), pause(run)).encode(env),
+    })
+}
+
+/// `inputs` is an operand. The `donated` handles among them give up their arrays.
+#[rustler::nif]
+fn start<'a>(
+    env: Env<'a>,
+    program: Term<'a>,
+    inputs: Term<'a>,
+    donated: Term<'a>,
+    device: Term<'a>,
+    stream: Term<'a>,
+) -> Term<'a> {
+    inline(env, |caller| begin(caller, [program, inputs, donated, device, stream]))
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn start_dirty<'a>(
+    env: Env<'a>,
+    program: Term<'a>,
+    inputs: Term<'a>,
+    donated: Term<'a>,
+    device: Term<'a>,
+    stream: Term<'a>,
+) -> Term<'a> {
+    dirty(env, |caller| begin(caller, [program, inputs, donated, device, stream]))
+}
+
+/// `answer` is an operand after a callback, and nil after a pause.
+#[rustler::nif(schedule = "DirtyCpu")]
+fn resume<'a>(env: Env<'a>, run: Term<'a>, answer: Term<'a>) -> Term<'a> {
+    dirty(env, |caller| {
+        let mut run = take_run(run)?;
+        if atoms::nil() != answer {
+            let (results, _) = evaluate(caller, answer, Some(run.device), run.stream.as_ref())?;
+            run.machine.resume(results.into_vec())?;
+        }
+        step(caller, run)
+    })
+}
+
+/// Frees a paused run's memory without waiting for the garbage collector.
+#[rustler::nif(schedule = "DirtyCpu")]
+fn abandon<'a>(env: Env<'a>, run: Term<'a>) -> Term<'a> {
+    dirty(env, |_| take_run(run).map(|_| atoms::ok().encode(env)))
+}
