@@ -148,6 +148,12 @@ impl Array {
         self.with_layout(self.dtype, self.layout.without_broadcast())
     }
 
+    /// A row-major array with one axis.
+    pub fn flattened(&self) -> Self {
+        assert!(self.layout.is_row_major());
+        self.with_layout(self.dtype, Layout { offset: self.layout.offset, ..Layout::dense(&[self.size()]) })
+    }
+
     /// Stretches axes of one element, and adds leading axes, to reach `shape`.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
         crate::build::check_broadcast(self.shape(), shape)?;

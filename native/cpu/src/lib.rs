@@ -4,6 +4,7 @@ mod copy;
 mod dot;
 mod element;
 mod eval;
+mod grid;
 mod map;
 mod math;
 mod reduce;
@@ -65,8 +66,8 @@ impl Device for Cpu {
         unsafe {
             match kernel {
                 Kernel::Map { expr, shape } => map::run(workers, expr, shape, args, outs),
-                Kernel::Reduce { expr, shape, fold, axes } => {
-                    reduce::run(workers, expr, shape, *fold, axes, args, &outs[0])
+                Kernel::Reduce { expr, shape, fold, .. } => {
+                    reduce::run(workers, expr, shape, *fold, args, &outs[0])
                 }
                 Kernel::Dot { batch, contracted, epilogue } => {
                     dot::run(workers, *batch, *contracted, epilogue.as_ref(), args, &outs[0])

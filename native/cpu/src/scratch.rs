@@ -24,7 +24,10 @@ pub struct Scratch {
 impl Scratch {
     pub fn new(bytes: usize) -> Result<Self> {
         if bytes == 0 || bytes > KEPT_BYTES {
-            return Ok(Self { lines: Vec::new(), large: (bytes > 0).then(|| Buffer::host(bytes)).transpose()? });
+            return Ok(Self {
+                lines: Vec::new(),
+                large: (bytes > 0).then(|| Buffer::host(bytes)).transpose()?,
+            });
         }
         let mut lines = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
         if lines.len() * size_of::<Line>() < bytes {

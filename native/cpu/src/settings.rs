@@ -14,7 +14,9 @@ pub fn default_threads() -> Result<usize> {
         return Ok(std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
     };
     let threads = text.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
-    threads.ok_or_else(|| invalid!("TENREC_NUM_THREADS must be an integer from 1 to {MAX_THREADS}, got {text:?}"))
+    threads.ok_or_else(|| {
+        invalid!("TENREC_NUM_THREADS must be an integer from 1 to {MAX_THREADS}, got {text:?}")
+    })
 }
 
 /// The best level that the processor has, at most `TENREC_SIMD`.
@@ -22,9 +24,15 @@ pub fn simd_level() -> Result<Level> {
     let Some(text) = setting("TENREC_SIMD") else { return Ok(Level::best()) };
     let cap = Level::ALL.into_iter().find(|level| level.name() == text);
     let cap = cap.ok_or_else(|| {
-        invalid!("TENREC_SIMD must be one of {}, got {text:?}", Level::ALL.map(Level::name).join(", "))
+        invalid!(
+            "TENREC_SIMD must be one of {}, got {text:?}",
+            Level::ALL.map(Level::name).join(", ")
+        )
     })?;
-    Ok(Level::ALL.into_iter().rfind(|&level| level <= cap && level.is_available()).unwrap_or(Level::Portable))
+    Ok(Level::ALL
+        .into_iter()
+        .rfind(|&level| level <= cap && level.is_available())
+        .unwrap_or(Level::Portable))
 }
 
 fn setting(name: &str) -> Option<String> {

@@ -28,7 +28,9 @@ impl Tile {
 
     #[inline(always)]
     fn at<T>(self, row: usize, col: usize) -> *mut T {
-        self.start.cast::<T>().wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride)
+        self.start
+            .cast::<T>()
+            .wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride)
     }
 }
 
@@ -53,19 +55,30 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
     vectorized(
         #[inline(always)]
         move |level| {
-            let flips = size_of::<T>() == 4 && to.col_stride == 1 && from.row_stride == 1 && from.col_stride.abs() > 1;
-            let [block_rows, block_cols] = if flips { [rows / 8 * 8, cols / 8 * 8] } else { [0, 0] };
+            let flips = size_of::<T>() == 4
+                && to.col_stride == 1
+                && from.row_stride == 1
+                && from.col_stride.abs() > 1;
+            let [block_rows, block_cols] =
+                if flips { [rows / 8 * 8, cols / 8 * 8] } else { [0, 0] };
             // SAFETY: each loop stays inside the extent, for which the caller vouches.
             unsafe {
                 for col in (0..block_cols).step_by(8) {
                     for row in (0..block_rows).step_by(8) {
-                        let lines = std::array::from_fn(|i| from.at::<f32>(row, col + i).cast_const());
+                        let lines =
+                            std::array::from_fn(|i| from.at::<f32>(row, col + i).cast_const());
                         transpose_8x8(level, to.at(row, col), to.row_stride, lines);
                     }
                 }
                 for row in if block_cols == cols { block_rows } else { 0 }..rows {
                     let col = if row < block_rows { block_cols } else { 0 };
-                    copy_line::<T>(to.at(row, col), to.col_stride, from.at(row, col), from.col_stride, cols - col);
+                    copy_line::<T>(
+                        to.at(row, col),
+                        to.col_stride,
+                        from.at(row, col),
+                        from.col_stride,
+                        cols - col,
+                    );
                 }
             }
         },
@@ -75,7 +88,13 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
 /// # Safety
 /// As for [`copy`], for one row.
 #[inline(always)]
-unsafe fn copy_line<T: Copy>(to: *mut T, to_step: isize, from: *const T, from_step: isize, length: usize) {
+unsafe fn copy_line<T: Copy>(
+    to: *mut T,
+    to_step: isize,
+    from: *const T,
+    from_step: isize,
+    length: usize,
+) {
     // SAFETY: every access is to one of the `length` elements on either side.
     unsafe {
         // A constant step lets the loop vectorise with shuffles.
@@ -88,7 +107,8 @@ unsafe fn copy_line<T: Copy>(to: *mut T, to_step: isize, from: *const T, from_st
             (1, 0) => std::slice::from_raw_parts_mut(to, length).fill(*from),
             (1, -1) => gather(-1),
             (1, 2) => gather(2),
-            _ => (0..length as isize).for_each(|i| *to.offset(i * to_step) = *from.offset(i * from_step)),
+            _ => (0..length as isize)
+                .for_each(|i| *to.offset(i * to_step) = *from.offset(i * from_step)),
         }
     }
 }
@@ -114,8 +134,14 @@ pub unsafe fn transpose_8x8(level: Level, to: *mut f32, stride: isize, lines: [*
                 let to = to.offset(half as isize * stride);
                 _mm256_storeu_ps(to, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
                 _mm256_storeu_ps(to.offset(stride), _mm256_shuffle_ps::<0xEE>(ab_low, cd_low));
-                _mm256_storeu_ps(to.offset(2 * stride), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
-                _mm256_storeu_ps(to.offset(3 * stride), _mm256_shuffle_ps::<0xEE>(ab_high, cd_high));
+                _mm256_storeu_ps(
+                    to.offset(2 * stride),
+                    _mm256_shuffle_ps::<0x44>(ab_high, cd_high),
+                );
+                _mm256_storeu_ps(
+                    to.offset(3 * stride),
+                    _mm256_shuffle_ps::<0xEE>(ab_high, cd_high),
+                );
             }
         }
         return;

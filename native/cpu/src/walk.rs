@@ -14,7 +14,8 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// Starts at the `position`-th point of `dims`, none of which may be empty.
     pub fn new(dims: &'a [Dim], operands: usize, mut position: usize) -> Self {
-        let mut walk = Self { dims, index: smallvec![0; dims.len()], offsets: smallvec![0; operands] };
+        let mut walk =
+            Self { dims, index: smallvec![0; dims.len()], offsets: smallvec![0; operands] };
         for (axis, dim) in dims.iter().enumerate().rev() {
             if position == 0 {
                 break;
@@ -40,7 +41,10 @@ impl<'a> Walk<'a> {
 
     #[inline]
     fn shift(&mut self, dim: &Dim, steps: isize) {
-        self.offsets.iter_mut().zip(&dim.strides).for_each(|(offset, stride)| *offset += stride * steps);
+        self.offsets
+            .iter_mut()
+            .zip(&dim.strides)
+            .for_each(|(offset, stride)| *offset += stride * steps);
     }
 }
 

@@ -36,7 +36,8 @@ enum Failure {
 
 impl<'a> Job<'a> {
     pub fn new(task: Task<'a>, count: usize, threads: usize) -> Self {
-        let share = |i| Share { next: (count * i / threads).into(), end: count * (i + 1) / threads };
+        let share =
+            |i: usize| Share { next: (count * i / threads).into(), end: count * (i + 1) / threads };
         let shares = (0..threads).map(share).collect();
         Self { task, shares, limit: count.into(), failure: Mutex::new(None), helpers: 0.into() }
     }
@@ -53,7 +54,11 @@ impl<'a> Job<'a> {
                 if index >= share.end.min(self.limit.load(Relaxed)) {
                     break;
                 }
-                let attempt = || proceed().map_err(|error| (0, error)).and_then(|()| (self.task)(index).map_err(|error| (index, error)));
+                let attempt = || {
+                    proceed()
+                        .map_err(|error| (0, error))
+                        .and_then(|()| (self.task)(index).map_err(|error| (index, error)))
+                };
                 match catch_unwind(AssertUnwindSafe(attempt)) {
                     Ok(Ok(())) => {}
                     Ok(Err((index, error))) => self.fail(index, Failure::Error(error)),

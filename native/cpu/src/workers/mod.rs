@@ -37,7 +37,12 @@ impl<'a> Workers<'a> {
     /// Runs `task` for each index below `count`; all of them take about `nanos` on one core.
     ///
     /// Cancellation is noticed between tasks. Of several errors, that of the lowest index is returned.
-    pub fn each(&self, count: usize, nanos: f64, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    pub fn each(
+        &self,
+        count: usize,
+        nanos: f64,
+        task: impl Fn(usize) -> Result<()> + Sync,
+    ) -> Result<()> {
         if count == 1 {
             return task(0);
         }
@@ -46,7 +51,12 @@ impl<'a> Workers<'a> {
 
     /// Like [`Workers::each`], for items that are too cheap to hand out singly. Where the ranges
     /// are cut depends on the number of threads, so results must not.
-    pub fn ranges(&self, count: usize, nanos: f64, task: impl Fn(Range<usize>) -> Result<()> + Sync) -> Result<()> {
+    pub fn ranges(
+        &self,
+        count: usize,
+        nanos: f64,
+        task: impl Fn(Range<usize>) -> Result<()> + Sync,
+    ) -> Result<()> {
         if count == 0 {
             return Ok(());
         }

@@ -41,7 +41,10 @@ struct Notice {
 
 impl Pool {
     pub fn new(threads: usize) -> Result<Self> {
-        ensure!((1..=MAX_THREADS).contains(&threads), "threads must be from 1 to {MAX_THREADS}, got {threads}");
+        ensure!(
+            (1..=MAX_THREADS).contains(&threads),
+            "threads must be from 1 to {MAX_THREADS}, got {threads}"
+        );
         Ok(Self { threads, rayon: OnceCell::new(), board: Arc::default() })
     }
 
@@ -54,9 +57,15 @@ impl Pool {
     }
 
     fn rayon(&self) -> Result<&ThreadPool> {
-        let builder = || ThreadPoolBuilder::new().num_threads(self.threads).thread_name(|i| format!("tenrec-{i}"));
+        let builder = || {
+            ThreadPoolBuilder::new()
+                .num_threads(self.threads)
+                .thread_name(|i| format!("tenrec-{i}"))
+        };
         let pool = self.rayon.get_or_try_init(|| builder().build());
-        pool.map_err(|cause| Error::new(ErrorKind::Device, format!("cannot start worker threads: {cause}")))
+        pool.map_err(|cause| {
+            Error::new(ErrorKind::Device, format!("cannot start worker threads: {cause}"))
+        })
     }
 
     pub(super) fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> Result<R> {
@@ -71,7 +80,11 @@ impl Pool {
         let job = Job::new(task, count, threads);
         let address = &raw const job as usize;
         board.post(address, threads - 1);
-        while board.awake.fetch_update(Relaxed, Relaxed, |awake| (awake + 1 < threads).then_some(awake + 1)).is_ok() {
+        while board
+            .awake
+            .fetch_update(Relaxed, Relaxed, |awake| (awake + 1 < threads).then_some(awake + 1))
+            .is_ok()
+        {
             let board = board.clone();
             rayon.spawn(move || board.help());
         }

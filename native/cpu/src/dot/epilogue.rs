@@ -1,0 +1,95 @@
+//! Elementwise work on a product's results, done while each strip of them is still in the cache.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use tenrec_core::expr::Expr;
+use tenrec_core::layout::{Dim, Dims, merge};
+use tenrec_core::{Array, Result};
+
+use super::panel::Sums;
+use super::product::Product;
+use crate::eval::{Access, Evaluator, Plan};
+use crate::grid::Tiles;
+use crate::tile::{Extent, Tile};
+use crate::walk::Walk;
+
+pub struct Epilogue<'a> {
+    plan: Plan,
+    /// The other inputs, then the output.
+    arrays: SmallVec<[&'a Array; 6]>,
+    batch: Dims,
+    rows: Dim,
+    cols: Dim,
+}
+
+/// An epilogue at work on one matrix.
+pub struct Finisher<'a> {
+    arrays: &'a [&'a Array],
+    evaluator: Evaluator<'a>,
+    origins: Tiles,
+    tiles: Tiles,
+}
+
+impl<'a> Epilogue<'a> {
+    /// `None` unless every input is a plain matrix over the product's rows and columns.
+    pub fn new(
+        expr: &Expr,
+        product: &Product,
+        inputs: &'a [Array],
+        out: &'a Array,
+    ) -> Option<Self> {
+        let arrays: SmallVec<[&Array; 6]> = inputs.iter().chain([out]).collect();
+        let layouts = || arrays.iter().map(|array| array.layout());
+        let dims =
+            |axes: Range<usize>| merge(axes.map(|axis| Dim::of(out.shape(), axis, layouts())));
+        let single = |mut dims: Dims| {
+            (dims.len() < 2).then(|| dims.pop().unwrap_or_else(|| Dim::unit(arrays.len())))
+        };
+        let batch = dims(0..product.row_axes.start);
+        let rows = single(dims(product.row_axes.clone()))?;
+        let cols = single(dims(product.row_axes.end..out.shape().len()))?;
+        let access = |(i, array): (usize, &&Array)| Access {
+            row_stride: rows.strides[i],
+            col_stride: cols.strides[i],
+            fixed: i < inputs.len() && array.uniform_bytes().is_some(),
+        };
+        let sums = Access { row_stride: product.n as isize, col_stride: 1, fixed: false };
+        let accesses: SmallVec<[Access; 8]> =
+            [sums].into_iter().chain(arrays.iter().enumerate().map(access)).collect();
+        Some(Self { plan: Plan::storing(expr, &accesses, arrays.len()), arrays, batch, rows, cols })
+    }
+
+    /// # Safety
+    /// `matrix` is one of the product's.
+    pub unsafe fn start(&self, matrix: usize, largest: Extent) -> Result<Finisher<'_>> {
+        let offsets = Walk::new(&self.batch, self.arrays.len(), matrix).offsets;
+        let origin = |(i, array): (usize, &&Array)| Tile {
+            start: array.address().wrapping_offset(offsets[i] * array.dtype().width() as isize),
+            row_stride: self.rows.strides[i],
+            col_stride: self.cols.strides[i],
+        };
+        let origins: Tiles = self.arrays.iter().enumerate().map(origin).collect();
+        let mut tiles = origins.clone();
+        tiles.insert(0, Tile::dense(std::ptr::null_mut(), 0));
+        // SAFETY: only the fixed inputs are read yet, and each of those is one element.
+        let evaluator = unsafe { Evaluator::new(&self.plan, &tiles, largest) }?;
+        Ok(Finisher { arrays: &self.arrays, evaluator, origins, tiles })
+    }
+}
+
+impl Finisher<'_> {
+    /// # Safety
+    /// `sums` holds the results from `[row, col]` on, whose part of the output nothing else uses.
+    pub unsafe fn run(&mut self, sums: Sums, [row, col]: [usize; 2], extent: Extent) -> Result<()> {
+        self.tiles[0] = Tile::dense(sums.start.cast(), sums.stride);
+        for ((tile, origin), array) in
+            self.tiles[1..].iter_mut().zip(&self.origins).zip(self.arrays)
+        {
+            let offset = row as isize * origin.row_stride + col as isize * origin.col_stride;
+            tile.start = origin.start.wrapping_offset(offset * array.dtype().width() as isize);
+        }
+        // SAFETY: passed on from the caller.
+        unsafe { self.evaluator.run(&self.tiles, extent) }
+    }
+}

@@ -1,0 +1,205 @@
+//! Primitives of two or three arguments, and the checks that some of them need first.
+
+use num_complex::Complex;
+use num_traits::{AsPrimitive, PrimInt};
+use tenrec_core::expr::Binary::{self, *};
+use tenrec_core::expr::Compare;
+use tenrec_core::{DType, Kind};
+
+use super::loops::{Call, Primitive, Search, primitive};
+use crate::element::{Lane, Real, by_lane, by_real_lane, by_type};
+use crate::math::{self, Float, narrowed, widened};
+use crate::simd::vectorized;
+
+pub fn primitive(op: Binary, lane: DType) -> Primitive {
+    use DType::*;
+    match (op, lane) {
+        (Add | Subtract | Multiply, _) => by_lane!(lane, T => arithmetic::<T>(op)),
+        (Min | Max, _) => by_real_lane!(lane, T => extreme::<T>(op)),
+        (_, F32) => float::<f32>(op),
+        (_, F64) => float::<f64>(op),
+        (_, C64) => complex::<f32>(op),
+        (_, C128) => complex::<f64>(op),
+        (RightShift | Quotient | Remainder, S32) => integer::<i32>(op),
+        (RightShift | Quotient | Remainder, S64) => integer::<i64>(op),
+        (RightShift | Quotient | Remainder, U32) => integer::<u32>(op),
+        (RightShift | Quotient | Remainder, _) => integer::<u64>(op),
+        (_, S32 | U32) => signless::<u32>(op),
+        _ => signless::<u64>(op),
+    }
+}
+
+fn arithmetic<T: Lane>(op: Binary) -> Primitive {
+    match op {
+        Add => primitive!(true, |_, a: T, b| a.plus(b)),
+        Subtract => primitive!(true, |_, a: T, b| a.minus(b)),
+        _ => primitive!(true, |_, a: T, b| a.times(b)),
+    }
+}
+
+fn extreme<T: Real>(op: Binary) -> Primitive {
+    match op {
+        Min => primitive!(true, |_, a: T, b| a.smaller(b)),
+        _ => primitive!(true, |_, a: T, b| a.larger(b)),
+    }
+}
+
+fn float<T: Float>(op: Binary) -> Primitive {
+    match op {
+        Divide => primitive!(true, |_, a: T, b| a / b),
+        Remainder => primitive!(false, |_, a: T, b| a % b),
+        Pow => primitive!(false, |_, a: T, b| a.powf(b)),
+        Atan2 => primitive!(false, |_, a: T, b| T::of(f64::atan2(a.into(), b.into()))),
+        _ => unreachable!("the builder refuses {op:?} of floats"),
+    }
+}
+
+fn complex<T: Float>(op: Binary) -> Primitive {
+    macro_rules! in_c128 {
+        ($function:path) => {
+            primitive!(false, |_, a: Complex<T>, b| narrowed::<T>($function(
+                widened(a),
+                widened(b)
+            )))
+        };
+    }
+    match op {
+        Divide => in_c128!(math::divide),
+        Pow => in_c128!(math::complex_pow),
+        Atan2 => in_c128!(math::complex_atan2),
+        _ => unreachable!("the builder refuses {op:?} of complex numbers"),
+    }
+}
+
+trait Integer: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64> {
+    const BITS: usize = 8 * size_of::<Self>();
+
+    #[inline(always)]
+    fn count(self) -> usize {
+        self.as_()
+    }
+
+    /// Dividing the smallest integer by this would trap.
+    #[inline(always)]
+    fn is_minus_one(self) -> bool {
+        self < Self::ZERO && self == !Self::ZERO
+    }
+
+    #[inline(always)]
+    fn shifts_all_out(self) -> bool {
+        self >> Self::BITS.ilog2() as usize != Self::ZERO
+    }
+}
+
+impl<T: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64>> Integer for T {}
+
+fn integer<T: Integer>(op: Binary) -> Primitive {
+    match op {
+        Quotient => {
+            primitive!(false, |_, a: T, b| if b.is_minus_one() { T::ZERO.minus(a) } else { a / b })
+        }
+        Remainder => primitive!(false, |_, a: T, b| if b.is_minus_one() { T::ZERO } else { a % b }),
+        _ => primitive!(true, |_, a: T, b| {
+            if b.shifts_all_out() { a >> (T::BITS - 1) >> 1 } else { a >> (b.count() % T::BITS) }
+        }),
+    }
+}
+
+/// The ops that do the same to the bits of signed and unsigned numbers.
+fn signless<T: Integer>(op: Binary) -> Primitive {
+    match op {
+        BitwiseAnd => primitive!(true, |_, a: T, b| a & b),
+        BitwiseOr => primitive!(true, |_, a: T, b| a | b),
+        BitwiseXor => primitive!(true, |_, a: T, b| a ^ b),
+        LeftShift => primitive!(true, |_, a: T, b| {
+            if b.shifts_all_out() { T::ZERO } else { a << (b.count() % T::BITS) }
+        }),
+        Pow => primitive!(false, |_, a: T, b| power(a, b)),
+        _ => unreachable!("the builder refuses {op:?} of integers"),
+    }
+}
+
+fn power<T: Integer>(mut base: T, mut exponent: T) -> T {
+    let mut result = T::ONE;
+    while exponent != T::ZERO {
+        if exponent & T::ONE == T::ONE {
+            result = result.times(base);
+        }
+        (base, exponent) = (base.times(base), exponent >> 1);
+    }
+    result
+}
+
+/// Results are s32.
+pub fn comparison(op: Compare, lane: DType) -> Primitive {
+    fn equality<T: Lane>(op: Compare) -> Primitive {
+        match op {
+            Compare::Equal => primitive!(size_of::<T>() < 16, |_, a: T, b| i32::from(a == b)),
+            _ => primitive!(size_of::<T>() < 16, |_, a: T, b| i32::from(a != b)),
+        }
+    }
+    fn order<T: Real>(op: Compare) -> Primitive {
+        match op {
+            Compare::Less => primitive!(true, |_, a: T, b| i32::from(a < b)),
+            Compare::LessEqual => primitive!(true, |_, a: T, b| i32::from(a <= b)),
+            Compare::Greater => primitive!(true, |_, a: T, b| i32::from(a > b)),
+            _ => primitive!(true, |_, a: T, b| i32::from(a >= b)),
+        }
+    }
+    match op {
+        Compare::Equal | Compare::NotEqual => by_lane!(lane, T => equality::<T>(op)),
+        _ => by_real_lane!(lane, T => order::<T>(op)),
+    }
+}
+
+pub fn select(width: usize) -> Primitive {
+    /// # Safety
+    /// As for a [`Primitive`].
+    unsafe fn select<T: Copy>(call: &Call) {
+        vectorized(
+            #[inline(always)]
+            |_| {
+                for row in 0..call.extent[0] {
+                    // SAFETY: passed on from the caller.
+                    let (out, mask, a, b) = unsafe {
+                        (
+                            call.out_row::<T>(row),
+                            call.row::<i32>(1, row),
+                            call.row(2, row),
+                            call.row(3, row),
+                        )
+                    };
+                    for (((out, &mask), &a), &b) in out.iter_mut().zip(mask).zip(a).zip(b) {
+                        *out = std::hint::select_unpredictable(mask != 0, a, b);
+                    }
+                }
+            },
+        );
+    }
+    by_type!(width, T => select::<T>, { 4 => u32, 8 => u64, 16 => [u64; 2] })
+}
+
+/// What finds the right operands that `op` refuses, if there are any.
+pub fn guard(op: Binary, lane: DType) -> Option<Search> {
+    match op {
+        Quotient | Remainder if lane.is_integer() => Some(find_zero(lane)),
+        Pow | LeftShift | RightShift if lane.kind() == Kind::Signed => {
+            Some(if lane == DType::S32 { find::<i32, true> } else { find::<i64, true> })
+        }
+        _ => None,
+    }
+}
+
+pub fn find_zero(lane: DType) -> Search {
+    if lane.width() == 4 { find::<i32, false> } else { find::<i64, false> }
+}
+
+/// # Safety
+/// As for a [`Search`].
+unsafe fn find<T: Integer, const NEGATIVE: bool>(call: &Call) -> Option<i64> {
+    let is_bad = |&x: &T| if NEGATIVE { x < T::ZERO } else { x == T::ZERO };
+    // SAFETY: passed on from the caller.
+    let mut rows = (0..call.extent[0]).map(|row| unsafe { call.row::<T>(1, row) });
+    let row = rows.find(|row| row.iter().fold(false, |any, x| any | is_bad(x)))?;
+    row.iter().copied().find(is_bad).map(AsPrimitive::as_)
+}

@@ -1,0 +1,201 @@
+//! Conversions: from a lane to any type as it is stored, and from a stored type to its lane.
+
+use num_complex::{Complex, Complex32, Complex64};
+use tenrec_core::DType::{self, *};
+use tenrec_core::narrow::*;
+
+use super::loops::{Call, Primitive, primitive};
+use crate::element::by_lane;
+use crate::math::Float;
+
+pub fn keeps_bits(lane: DType, to: DType) -> bool {
+    lane == to || lane.is_integer() && to.is_integer() && lane.width() == to.width()
+}
+
+pub fn convert(lane: DType, to: DType) -> Primitive {
+    #[cfg(target_arch = "x86_64")]
+    if (lane, to) == (F32, F16) && crate::simd::level() >= crate::Level::Avx2 {
+        return f16c::narrow;
+    }
+    by_lane!(lane, T => convert_from::<T>(to))
+}
+
+fn convert_from<T: Source>(to: DType) -> Primitive {
+    match to {
+        U2 => primitive!(false, |_, x: T| x.integer::<2, false>() as u8),
+        U4 => primitive!(false, |_, x: T| x.integer::<4, false>() as u8),
+        S2 => primitive!(false, |_, x: T| x.integer::<2, true>() as i8),
+        S4 => primitive!(false, |_, x: T| x.integer::<4, true>() as i8),
+        U8 => primitive!(T::COMMON, |_, x: T| x.integer::<8, false>() as u8),
+        S8 => primitive!(T::COMMON, |_, x: T| x.integer::<8, true>() as i8),
+        U16 => primitive!(false, |_, x: T| x.integer::<16, false>() as u16),
+        S16 => primitive!(false, |_, x: T| x.integer::<16, true>() as i16),
+        U32 => primitive!(false, |_, x: T| x.integer::<32, false>() as u32),
+        S32 => primitive!(T::COMMON, |_, x: T| x.integer::<32, true>() as i32),
+        U64 => primitive!(false, |_, x: T| x.integer::<64, false>() as u64),
+        S64 => primitive!(T::COMMON, |_, x: T| x.integer::<64, true>()),
+        F8E5M2 => primitive!(false, |_, x: T| to_e5m2(x.odd_single())),
+        F8E4M3 => primitive!(false, |_, x: T| to_e4m3(x.odd_single())),
+        F16 => primitive!(false, |_, x: T| to_f16(x.odd_single())),
+        BF16 => primitive!(T::COMMON, |_, x: T| to_bf16(x.odd_single())),
+        F32 => primitive!(T::COMMON, |_, x: T| x.single()),
+        F64 => primitive!(T::COMMON, |_, x: T| x.double()),
+        C64 => primitive!(false, |_, x: T| Complex32::new(x.single(), x.imaginary() as f32)),
+        C128 => primitive!(false, |_, x: T| Complex64::new(x.double(), x.imaginary())),
+    }
+}
+
+pub fn widen(from: DType) -> Primitive {
+    match from {
+        U2 | U4 | U8 => primitive!(true, |_, x: u8| i32::from(x)),
+        S2 | S4 | S8 => primitive!(true, |_, x: i8| i32::from(x)),
+        U16 => primitive!(true, |_, x: u16| i32::from(x)),
+        S16 => primitive!(true, |_, x: i16| i32::from(x)),
+        F8E5M2 => primitive!(true, |_, x: u8| from_e5m2(x)),
+        F8E4M3 => primitive!(true, |_, x: u8| from_e4m3(x)),
+        BF16 => primitive!(true, |_, x: u16| from_bf16(x)),
+        #[cfg(target_arch = "x86_64")]
+        F16 if crate::simd::level() >= crate::Level::Avx2 => f16c::widen,
+        F16 => primitive!(false, |_, x: u16| from_f16(x)),
+        _ => unreachable!("{from} is its own lane"),
+    }
+}
+
+trait Source: Copy {
+    const COMMON: bool;
+    /// Right in its low `BITS` bits, and in a whole byte.
+    fn integer<const BITS: u32, const SIGNED: bool>(self) -> i64;
+    fn single(self) -> f32;
+    fn double(self) -> f64;
+    /// Rounded so that narrowing it further rounds only once in all.
+    fn odd_single(self) -> f32;
+    fn imaginary(self) -> f64 {
+        0.0
+    }
+}
+
+macro_rules! sources {
+    ($($type:ty, $common:expr, $integer:ident, |$x:ident| $odd:expr;)+) => {$(
+        impl Source for $type {
+            const COMMON: bool = $common;
+            #[inline(always)]
+            fn integer<const BITS: u32, const SIGNED: bool>(self) -> i64 { $integer::<_, BITS, SIGNED>(self) }
+            #[inline(always)]
+            fn single(self) -> f32 { self as f32 }
+            #[inline(always)]
+            fn double(self) -> f64 { self as f64 }
+            #[inline(always)]
+            fn odd_single(self) -> f32 { let $x = self; $odd }
+        }
+    )+};
+}
+
+sources! {
+    i32, true, wrapped, |x| f64_to_odd_f32(x.into());
+    u32, true, wrapped, |x| f64_to_odd_f32(x.into());
+    i64, true, wrapped, |x| f64_to_odd_f32(u64_to_odd_f64(x.unsigned_abs()).copysign(x as f64));
+    u64, false, wrapped, |x| f64_to_odd_f32(u64_to_odd_f64(x));
+    f32, true, saturated, |x| x;
+    f64, true, saturated, |x| f64_to_odd_f32(x);
+}
+
+impl<T: Source> Source for Complex<T> {
+    const COMMON: bool = false;
+
+    fn integer<const BITS: u32, const SIGNED: bool>(self) -> i64 {
+        self.re.integer::<BITS, SIGNED>()
+    }
+
+    fn single(self) -> f32 {
+        self.re.single()
+    }
+
+    fn double(self) -> f64 {
+        self.re.double()
+    }
+
+    fn odd_single(self) -> f32 {
+        self.re.odd_single()
+    }
+
+    fn imaginary(self) -> f64 {
+        self.im.double()
+    }
+}
+
+#[inline(always)]
+fn wrapped<T: num_traits::AsPrimitive<i64>, const BITS: u32, const SIGNED: bool>(x: T) -> i64 {
+    match (BITS < 8, SIGNED) {
+        (false, _) => x.as_(),
+        (true, true) => x.as_() << (64 - BITS) >> (64 - BITS),
+        (true, false) => x.as_() & (-1i64 as u64 >> (64 - BITS)) as i64,
+    }
+}
+
+/// What `as` does, spelled so that it vectorises for the types that fit an s32.
+#[inline(always)]
+fn saturated<T: Float, const BITS: u32, const SIGNED: bool>(x: T) -> i64 {
+    let wide: f64 = x.into();
+    match (BITS, SIGNED) {
+        (64, true) => return wide as i64,
+        (64, false) => return wide as u64 as i64,
+        (32, false) => return (wide as u32).into(),
+        _ => {}
+    }
+    let beyond = 1i128 << (BITS - u32::from(SIGNED));
+    let lowest = T::of(if SIGNED { -beyond as f64 } else { 0.0 });
+    let too_large = x >= T::of(beyond as f64);
+    let inside = if x < lowest { lowest } else { x };
+    let inside = if too_large | x.is_nan() { T::ZERO } else { inside };
+    // SAFETY: the value is finite and within the range of an s32.
+    let whole = unsafe { inside.truncate() };
+    (if too_large { (beyond - 1) as i32 } else { whole }).into()
+}
+
+/// The compiler does not find these instructions by itself.
+#[cfg(target_arch = "x86_64")]
+mod f16c {
+    use std::arch::x86_64::*;
+
+    use super::{Call, from_f16, to_f16};
+
+    /// # Safety
+    /// As for a primitive, on a processor with F16C.
+    #[target_feature(enable = "avx2,f16c")]
+    pub unsafe fn narrow(call: &Call) {
+        for row in 0..call.extent[0] {
+            // SAFETY: passed on from the caller; each access is to one chunk.
+            unsafe {
+                let (out, out_tail) = call.out_row::<u16>(row).as_chunks_mut::<8>();
+                let (wide, wide_tail) = call.row::<f32>(1, row).as_chunks::<8>();
+                for (out, wide) in out.iter_mut().zip(wide) {
+                    let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(
+                        wide.as_ptr(),
+                    ));
+                    _mm_storeu_si128(out.as_mut_ptr().cast(), halves);
+                }
+                out_tail.iter_mut().zip(wide_tail).for_each(|(out, &x)| *out = to_f16(x));
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for a primitive, on a processor with F16C.
+    #[target_feature(enable = "avx2,f16c")]
+    pub unsafe fn widen(call: &Call) {
+        for row in 0..call.extent[0] {
+            // SAFETY: passed on from the caller; each access is to one chunk.
+            unsafe {
+                let (out, out_tail) = call.out_row::<f32>(row).as_chunks_mut::<8>();
+                let (halves, half_tail) = call.row::<u16>(1, row).as_chunks::<8>();
+                for (out, halves) in out.iter_mut().zip(halves) {
+                    _mm256_storeu_ps(
+                        out.as_mut_ptr(),
+                        _mm256_cvtph_ps(_mm_loadu_si128(halves.as_ptr().cast())),
+                    );
+                }
+                out_tail.iter_mut().zip(half_tail).for_each(|(out, &x)| *out = from_f16(x));
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Primitives that fold.
+
+use tenrec_core::DType;
+use tenrec_core::expr::Fold;
+
+use super::loops::{Call, Primitive};
+use crate::element::{Lane, Real, by_lane, by_real_lane};
+use crate::simd::vectorized;
+
+/// A long row is folded in blocks of this many, which keeps sums accurate.
+const BLOCK: usize = 4096;
+
+macro_rules! by_fold {
+    ($fold:expr, $lane:expr, $loop:ident) => {
+        match $fold {
+            // SAFETY: each closure is only ever called as a `Primitive`.
+            Fold::Sum => by_lane!($lane, T => |call| unsafe { $loop(call, T::plus) }),
+            // SAFETY: as above.
+            Fold::Product => by_lane!($lane, T => |call| unsafe { $loop(call, T::times) }),
+            // SAFETY: as above.
+            Fold::Min => by_real_lane!($lane, T => |call| unsafe { $loop(call, T::smaller) }),
+            // SAFETY: as above.
+            Fold::Max => by_real_lane!($lane, T => |call| unsafe { $loop(call, T::larger) }),
+        }
+    };
+}
+
+/// Folds each row of the argument to the one element in that row of the output.
+pub fn across(fold: Fold, lane: DType) -> Primitive {
+    by_fold!(fold, lane, fold_rows)
+}
+
+/// Folds each element of the argument into the output, whose rows may all be the same one.
+pub fn into(fold: Fold, lane: DType) -> Primitive {
+    by_fold!(fold, lane, accumulate)
+}
+
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn fold_rows<T: Copy>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
+    vectorized(
+        #[inline(always)]
+        |_| {
+            for row in 0..call.extent[0] {
+                let mut total = None;
+                // SAFETY: passed on from the caller.
+                for block in unsafe { call.row(1, row) }.chunks(BLOCK) {
+                    let part = fold_block(block, step);
+                    total = Some(total.map_or(part, |total| step(total, part)));
+                }
+                // SAFETY: as above.
+                unsafe { *call.start(0, row) = total.expect("rows are not empty") };
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn fold_block<T: Copy>(values: &[T], step: impl Fn(T, T) -> T + Copy) -> T {
+    let (eights, tail) = values.as_chunks::<8>();
+    let Some((&first, mut rest)) = eights.split_first() else {
+        return tail[1..].iter().fold(tail[0], |total, &x| step(total, x));
+    };
+    let mut eight = first;
+    if let ([first, others @ ..], _) = values.as_chunks::<32>() {
+        let mut wide = *first;
+        others.iter().for_each(
+            #[inline(always)]
+            |other| wide = joined(&wide, other, step),
+        );
+        let half: [T; 16] = joined(&wide[..16], &wide[16..], step);
+        (eight, rest) = (joined(&half[..8], &half[8..], step), &eights[eights.len() / 4 * 4..]);
+    }
+    rest.iter().for_each(
+        #[inline(always)]
+        |other| eight = joined(&eight, other, step),
+    );
+    // Seeing the last steps would make the compiler keep the running values in pairs, not vectors.
+    let eight = std::hint::black_box(eight);
+    let four: [T; 4] = joined(&eight[..4], &eight[4..], step);
+    let total = step(step(four[0], four[2]), step(four[1], four[3]));
+    tail.iter().fold(total, |total, &x| step(total, x))
+}
+
+#[inline(always)]
+fn joined<T: Copy, const N: usize>(a: &[T], b: &[T], step: impl Fn(T, T) -> T) -> [T; N] {
+    let mut result = [a[0]; N];
+    for (i, slot) in result.iter_mut().enumerate() {
+        *slot = step(a[i], b[i]);
+    }
+    result
+}
+
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn accumulate<T: Copy>(call: &Call, step: impl Fn(T, T) -> T) {
+    vectorized(
+        #[inline(always)]
+        |_| {
+            for row in 0..call.extent[0] {
+                // SAFETY: passed on from the caller.
+                let (totals, values) = unsafe { (call.out_row::<T>(row), call.row(1, row)) };
+                for (total, &x) in totals.iter_mut().zip(values) {
+                    *total = step(*total, x);
+                }
+            }
+        },
+    );
+}

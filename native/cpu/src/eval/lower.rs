@@ -1,0 +1,211 @@
+//! Turns an expression's terms into steps.
+
+use smallvec::SmallVec;
+use tenrec_core::DType;
+use tenrec_core::expr::{Binary, Compare, Expr, Form, TermId, Unary};
+
+use super::loops::Primitive;
+use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
+use super::{binary, cast, fold, unary};
+
+/// The forms that a term is at hand in; each is made when it is first needed.
+#[derive(Clone, Copy, Default)]
+struct Forms {
+    in_lane: Option<u16>,
+    stored: Option<u16>,
+}
+
+pub struct Lowering<'a> {
+    plan: &'a mut Plan,
+    expr: &'a Expr,
+    arrays: &'a [Access],
+    forms: SmallVec<[Forms; 16]>,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(plan: &'a mut Plan, expr: &'a Expr, arrays: &'a [Access]) -> Self {
+        // A term takes at most eight steps and values, which are numbered in 16 bits.
+        assert!(expr.terms.len() + expr.outputs.len() < 8000);
+        plan.width = expr.terms.iter().map(|term| term.dtype.lane().width()).max().unwrap_or(4);
+        let forms = SmallVec::from_elem(Forms::default(), expr.terms.len());
+        let mut lowering = Self { plan, expr, arrays, forms };
+        (0..expr.terms.len()).for_each(|term| lowering.lower(term));
+        lowering
+    }
+
+    fn lower(&mut self, term: TermId) {
+        let dtype = self.expr.dtype(term);
+        let lane_of = |term| self.expr.dtype(term).lane();
+        let value = match self.expr.terms[term].form {
+            Form::Input(_) => return,
+            Form::Literal(n) => self.literal(n, dtype.lane()),
+            Form::Cast(a) if cast::keeps_bits(lane_of(a), dtype) => self.in_lane(a),
+            Form::Cast(a) => {
+                let convert = cast::convert(lane_of(a), dtype);
+                self.forms[term].stored = Some(self.apply(convert, a));
+                return;
+            }
+            Form::Unary(Unary::CheckDivisor, a) => {
+                let lane = lane_of(a);
+                let a = self.in_lane(a);
+                self.emit(Action::Guard(binary::find_zero(lane), None), self.reach(a), a, [a; 3]);
+                a
+            }
+            Form::Unary(op, a) => self.apply(unary::primitive(op, lane_of(a)), a),
+            Form::Binary(op, a, b) => self.binary(op, lane_of(a), a, b),
+            Form::Compare(op, a, b) => self.compare(op, lane_of(a), a, b),
+            Form::Select(condition, a, b) => {
+                let args = [condition, a, b].map(|term| self.in_lane(term));
+                let reach = self.reach(args[0]) | self.reach(args[1]) | self.reach(args[2]);
+                let width = dtype.lane().width();
+                let args = [(args[0], 4), (args[1], width), (args[2], width)];
+                let args = args.map(|(value, width)| self.spread(value, reach, width));
+                self.compute(Action::Run(binary::select(width)), reach, args)
+            }
+            Form::Row(op, a) => {
+                let lane = lane_of(a);
+                let a = self.whole(a);
+                let out = self.value(Place::Open, self.reach(a).without(Reach::COLS));
+                self.emit(Action::Fold(fold::across(op, lane)), self.reach(a), out, [a; 3]);
+                out
+            }
+        };
+        self.forms[term].in_lane = Some(value);
+    }
+
+    fn literal(&mut self, n: i64, lane: DType) -> u16 {
+        let bits = match lane.component() {
+            DType::F32 => (n as f32).to_bits().into(),
+            DType::F64 => (n as f64).to_bits(),
+            _ => n as u64,
+        };
+        let out = self.value(Place::Open, Reach::NONE);
+        self.emit(Action::Literal(bits), Reach::NONE, out, [out; 3]);
+        out
+    }
+
+    fn apply(&mut self, primitive: Primitive, a: TermId) -> u16 {
+        let a = self.in_lane(a);
+        self.compute(Action::Run(primitive), self.reach(a), [a; 3])
+    }
+
+    fn binary(&mut self, op: Binary, lane: DType, a: TermId, b: TermId) -> u16 {
+        use Binary::*;
+        let (a, b) = (self.in_lane(a), self.in_lane(b));
+        if let Some(find) = binary::guard(op, lane) {
+            self.emit(Action::Guard(find, Some(op)), self.reach(b), b, [b; 3]);
+        }
+        let commutes = matches!(op, Add | Multiply | BitwiseAnd | BitwiseOr | BitwiseXor);
+        let (a, b) = if commutes && self.is_better_on_the_right(a, b) { (b, a) } else { (a, b) };
+        self.pair(binary::primitive(op, lane), lane, a, b)
+    }
+
+    fn compare(&mut self, op: Compare, lane: DType, a: TermId, b: TermId) -> u16 {
+        use Compare::*;
+        let (a, b) = (self.in_lane(a), self.in_lane(b));
+        if !self.is_better_on_the_right(a, b) {
+            return self.pair(binary::comparison(op, lane), lane, a, b);
+        }
+        let mirrored = match op {
+            Less => Greater,
+            LessEqual => GreaterEqual,
+            Greater => Less,
+            GreaterEqual => LessEqual,
+            Equal | NotEqual => op,
+        };
+        self.pair(binary::comparison(mirrored, lane), lane, b, a)
+    }
+
+    /// Only a loop's right operand may be a single number.
+    fn is_better_on_the_right(&self, a: u16, b: u16) -> bool {
+        !self.reach(a).has((self.reach(a) | self.reach(b)).inner())
+    }
+
+    fn pair(&mut self, primitive: Primitive, lane: DType, a: u16, b: u16) -> u16 {
+        let reach = self.reach(a) | self.reach(b);
+        let a = self.spread(a, reach, lane.width());
+        self.compute(Action::Run(primitive), reach, [a, b, b])
+    }
+
+    /// The value, repeated if need be so that the loops of a step with `reach` can run along it.
+    fn spread(&mut self, value: u16, reach: Reach, width: usize) -> u16 {
+        if self.reach(value).has(reach.inner()) {
+            return value;
+        }
+        let reach = self.reach(value) | reach.without(Reach::TILES);
+        self.compute(Action::Copy(width as u8), reach, [value; 3])
+    }
+
+    /// The term in its lane, with every column present.
+    pub fn whole(&mut self, term: TermId) -> u16 {
+        let value = self.in_lane(term);
+        self.spread(value, Reach::COLS, self.expr.dtype(term).lane().width())
+    }
+
+    fn in_lane(&mut self, term: TermId) -> u16 {
+        if let Some(value) = self.forms[term].in_lane {
+            return value;
+        }
+        let (dtype, mut value) = (self.expr.dtype(term), self.stored(term));
+        if dtype != dtype.lane() {
+            value = self.compute(Action::Run(cast::widen(dtype)), self.reach(value), [value; 3]);
+        }
+        *self.forms[term].in_lane.insert(value)
+    }
+
+    fn stored(&mut self, term: TermId) -> u16 {
+        let dtype = self.expr.dtype(term);
+        let value = match (self.forms[term], self.expr.terms[term].form) {
+            (Forms { stored: Some(value), .. }, _) => value,
+            (_, Form::Input(array)) => self.load(array, dtype.width()),
+            _ if dtype == dtype.lane() => self.in_lane(term),
+            _ => self.apply(cast::convert(dtype.lane(), dtype), term),
+        };
+        *self.forms[term].stored.insert(value)
+    }
+
+    fn load(&mut self, array: usize, width: usize) -> u16 {
+        let access = self.arrays[array];
+        let value = self.value(Place::Array(array as u16), access.reach());
+        // A short row that all tiles share is repeated once, so that loops run on across rows.
+        let repeated = access.fixed && access.col_stride != 0;
+        if access.is_dense() && !repeated {
+            return value;
+        }
+        let reach = if repeated { access.reach() | Reach::ROWS } else { access.reach() };
+        self.compute(Action::Copy(width as u8), reach, [value; 3])
+    }
+
+    pub fn store(&mut self, term: TermId, array: usize) {
+        let (value, access) = (self.stored(term), self.arrays[array]);
+        let (place, own) = (Place::Array(array as u16), &mut self.plan.values[usize::from(value)]);
+        if own.place == Place::Open && own.reach == access.reach() && access.is_dense() {
+            own.place = place;
+        } else {
+            let (out, width) = (self.value(place, access.reach()), self.expr.dtype(term).width());
+            self.emit(Action::Copy(width as u8), access.reach() | Reach::TILES, out, [value; 3]);
+        }
+    }
+
+    fn reach(&self, value: u16) -> Reach {
+        self.plan.values[usize::from(value)].reach
+    }
+
+    fn value(&mut self, place: Place, reach: Reach) -> u16 {
+        self.plan.values.push(Value { place, reach, last_step: 0 });
+        self.plan.values.len() as u16 - 1
+    }
+
+    fn compute(&mut self, action: Action, reach: Reach, args: [u16; 3]) -> u16 {
+        let out = self.value(Place::Open, reach);
+        self.emit(action, reach, out, args);
+        out
+    }
+
+    fn emit(&mut self, action: Action, reach: Reach, out: u16, args: [u16; 3]) {
+        for value in args.into_iter().chain([out]) {
+            self.plan.values[usize::from(value)].last_step = self.plan.steps.len() as u16;
+        }
+        self.plan.steps.push(Step { action, reach, out, args });
+    }
+}

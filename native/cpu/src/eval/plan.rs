@@ -1,0 +1,185 @@
+//! The steps that evaluate one tile, and where their values are kept.
+
+use std::ops::BitOr;
+
+use smallvec::SmallVec;
+use tenrec_core::expr::{Binary, Expr};
+
+use super::loops::{Primitive, Search};
+use super::lower::Lowering;
+use crate::grid::Space;
+
+/// All registers together should leave a third of the first-level cache to the arrays.
+const REGISTER_BUDGET: usize = 20 << 10;
+/// Rows up to this long are evaluated as one long row where that is possible.
+const SHORT_ROW: usize = 64;
+
+/// How an array is laid out in each tile.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub row_stride: isize,
+    pub col_stride: isize,
+    /// Whether every tile sees the same elements.
+    pub fixed: bool,
+}
+
+impl Access {
+    pub fn all(space: &Space) -> SmallVec<[Self; 6]> {
+        let access = |i: usize| {
+            let (row_stride, col_stride) = (space.rows.strides[i], space.cols.strides[i]);
+            let fixed = row_stride == 0
+                && (col_stride == 0 || space.cols.size <= SHORT_ROW && space.rows.size > 1)
+                && space.outer.iter().all(|dim| dim.strides[i] == 0);
+            Self { row_stride, col_stride, fixed }
+        };
+        (0..space.cols.strides.len()).map(access).collect()
+    }
+
+    pub(super) fn reach(self) -> Reach {
+        let varies = [self.row_stride != 0, self.col_stride != 0, !self.fixed].map(u8::from);
+        Reach(varies[0] | varies[1] << 1 | varies[2] << 2)
+    }
+
+    /// Whether a loop can run along the array itself.
+    pub(super) fn is_dense(self) -> bool {
+        self.col_stride == 1 || self.col_stride == 0 && matches!(self.row_stride, 0 | 1)
+    }
+}
+
+/// What a value varies with. It is computed, and stored, only along that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Reach(u8);
+
+impl Reach {
+    pub const NONE: Self = Self(0);
+    pub const ROWS: Self = Self(1);
+    pub const COLS: Self = Self(2);
+    pub const TILES: Self = Self(4);
+
+    pub fn has(self, part: Self) -> bool {
+        self.0 & part.0 == part.0
+    }
+
+    pub fn without(self, part: Self) -> Self {
+        Self(self.0 & !part.0)
+    }
+
+    /// The side that a step's loops run along.
+    pub fn inner(self) -> Self {
+        if self.has(Self::COLS) { Self::COLS } else { Self(self.0 & Self::ROWS.0) }
+    }
+}
+
+impl BitOr for Reach {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    Open,
+    Array(u16),
+    Register(u16),
+    /// Holds one element.
+    Cell(u16),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Value {
+    pub place: Place,
+    pub reach: Reach,
+    /// The last step that reads it, or that writes it if none does.
+    pub last_step: u16,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Run(Primitive),
+    /// Folds each row.
+    Fold(Primitive),
+    Copy(u8),
+    Literal(u64),
+    /// Raises the op's fault, or else that of a division, for what the search finds.
+    Guard(Search, Option<Binary>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub action: Action,
+    pub reach: Reach,
+    pub out: u16,
+    /// Spare entries repeat another.
+    pub args: [u16; 3],
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub(super) values: SmallVec<[Value; 16]>,
+    pub(super) steps: SmallVec<[Step; 8]>,
+    /// This many steps run before the first tile, and the others for each.
+    pub(super) once: usize,
+    pub(super) result: u16,
+    pub(super) registers: usize,
+    pub(super) cells: usize,
+    /// Of the widest element in a register.
+    pub(super) width: usize,
+}
+
+impl Plan {
+    /// Writes the outputs of `expr` to the arrays that follow its `inputs`.
+    pub fn storing(expr: &Expr, arrays: &[Access], inputs: usize) -> Self {
+        let mut plan = Self::default();
+        let mut lowering = Lowering::new(&mut plan, expr, arrays);
+        expr.outputs.iter().zip(inputs..).for_each(|(&term, array)| lowering.store(term, array));
+        plan.place_values();
+        plan
+    }
+
+    /// Leaves the one output of `expr`, in its lane, for [`super::Evaluator::result`].
+    pub fn keeping(expr: &Expr, arrays: &[Access]) -> Self {
+        let mut plan = Self::default();
+        plan.result = Lowering::new(&mut plan, expr, arrays).whole(expr.outputs[0]);
+        plan.values[usize::from(plan.result)].last_step = u16::MAX;
+        plan.place_values();
+        plan
+    }
+
+    /// How large tiles should be.
+    pub fn tile_elements(&self) -> usize {
+        match self.registers * self.width {
+            0 => 16384,
+            bytes => (1 << (REGISTER_BUDGET / bytes).max(1).ilog2()).clamp(256, 2048),
+        }
+    }
+
+    fn place_values(&mut self) {
+        let mut free = SmallVec::<[u16; 16]>::new();
+        for (index, step) in self.steps.iter().enumerate() {
+            let out = &mut self.values[usize::from(step.out)];
+            if out.place == Place::Open && out.reach.inner() == Reach::NONE {
+                out.place = Place::Cell(self.cells as u16);
+                self.cells += 1;
+            } else if out.place == Place::Open {
+                // What is computed once must outlive every tile, so it shares no register.
+                let reused = if out.reach.has(Reach::TILES) { free.pop() } else { None };
+                out.place = Place::Register(reused.unwrap_or(self.registers as u16));
+                self.registers += usize::from(reused.is_none());
+            }
+            for id in step.args.into_iter().chain([step.out]) {
+                let value = &mut self.values[usize::from(id)];
+                let ends = usize::from(value.last_step) == index && value.reach.has(Reach::TILES);
+                if let (true, Place::Register(register)) = (ends, value.place) {
+                    value.last_step = u16::MAX;
+                    free.push(register);
+                }
+            }
+        }
+        self.once = self.steps.iter().filter(|step| !step.reach.has(Reach::TILES)).count();
+        if self.once > 0 {
+            self.steps.sort_by_key(|step| step.reach.has(Reach::TILES));
+        }
+    }
+}

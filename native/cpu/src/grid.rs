@@ -1,0 +1,135 @@
+//! Cuts an iteration space into tiles.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use tenrec_core::layout::{Dim, Dims, merge};
+use tenrec_core::{Array, Result};
+
+use crate::tile::{Extent, Tile};
+use crate::walk::{Walk, points};
+
+pub type Tiles = SmallVec<[Tile; 6]>;
+
+/// Tiles smaller than this cost more to set up than to compute.
+const TINY_TILE: usize = 128;
+/// A transposed operand is read in runs of at least this many elements.
+const TRANSPOSED_RUN: usize = 64;
+
+/// An iteration space with two of its dims chosen as the rows and columns of its tiles.
+pub struct Space {
+    pub outer: Dims,
+    pub rows: Dim,
+    pub cols: Dim,
+    transposed: bool,
+}
+
+pub struct Grid {
+    /// The outer dims, and one each for the blocks of rows and of columns.
+    pub dims: Dims,
+    /// Where those two are in `dims`.
+    blocks: [usize; 2],
+    pub rows: Dim,
+    pub cols: Dim,
+    pub tile: Extent,
+}
+
+impl Space {
+    /// The columns run along the last of `axes`, and with `whole_rows` along no other.
+    pub fn new(shape: &[usize], arrays: &[&Array], whole_rows: bool) -> Self {
+        let dim = |axis| Dim::of(shape, axis, arrays.iter().map(|array| array.layout()));
+        let merged = shape.len().saturating_sub(usize::from(whole_rows));
+        let mut outer = merge((0..merged).map(dim));
+        let cols = if merged < shape.len() { Some(dim(merged)) } else { outer.pop() };
+        Self::along(outer, cols.unwrap_or_else(|| Dim::unit(arrays.len())))
+    }
+
+    /// Takes the rows from `outer`, whose last dim is the nearest in memory.
+    pub fn along(mut outer: Dims, cols: Dim) -> Self {
+        let crosses = |dim: &Dim| {
+            let mut strides = dim.strides.iter().zip(&cols.strides);
+            dim.size >= 8 && strides.any(|(&down, &across)| down == 1 && across.abs() > 4)
+        };
+        let crossing = outer.iter().rposition(crosses);
+        let position = crossing.or_else(|| match outer.last()? {
+            nearest if nearest.size * cols.size >= TINY_TILE => Some(outer.len() - 1),
+            _ => (0..outer.len()).max_by_key(|&i| outer[i].size),
+        });
+        let rows = position.map_or_else(|| Dim::unit(cols.strides.len()), |i| outer.remove(i));
+        Self { outer, rows, cols, transposed: crossing.is_some() }
+    }
+
+    /// The extent of tiles of about `elements`.
+    pub fn tile(&self, elements: usize) -> Extent {
+        let least_rows = if self.transposed { self.rows.size.min(TRANSPOSED_RUN) } else { 1 };
+        let widest = (elements / least_rows).max(TRANSPOSED_RUN);
+        if self.cols.size <= widest {
+            return self.tile_of_whole_rows(elements.max(least_rows * self.cols.size));
+        }
+        let cols = self.cols.size.div_ceil(self.cols.size.div_ceil(widest));
+        [least_rows, cols.next_multiple_of(TRANSPOSED_RUN).min(self.cols.size)]
+    }
+
+    pub fn tile_of_whole_rows(&self, elements: usize) -> Extent {
+        let rows = if self.rows.size == 1 { 1 } else { elements / self.cols.size };
+        [rows.clamp(1, self.rows.size), self.cols.size]
+    }
+
+    /// Tiles follow each other in row-major order, except that `late` dims go last.
+    pub fn cut(self, tile: Extent, late: impl Fn(&Dim) -> bool) -> Grid {
+        let Self { outer: mut dims, rows, cols, .. } = self;
+        dims.sort_by_key(&late);
+        let mut blocks = [usize::MAX; 2];
+        for (side, dim) in [&rows, &cols].into_iter().enumerate() {
+            if dim.size > tile[side] {
+                let strides = dim.strides.iter().map(|stride| stride * tile[side] as isize);
+                let at = if late(dim) { dims.len() } else { dims.partition_point(|d| !late(d)) };
+                let size = dim.size.div_ceil(tile[side]);
+                dims.insert(at, Dim { size, strides: strides.collect() });
+                blocks[0] = blocks[0].saturating_add(usize::from(blocks[0] >= at));
+                blocks[side] = at;
+            }
+        }
+        Grid { dims, blocks, rows, cols, tile }
+    }
+}
+
+impl Grid {
+    pub fn count(&self) -> usize {
+        points(&self.dims)
+    }
+
+    /// Calls `visit` with each array's part of each tile in `range`.
+    #[inline]
+    pub fn visit(
+        &self,
+        arrays: &[&Array],
+        range: Range<usize>,
+        mut visit: impl FnMut(&[Tile], Extent) -> Result<()>,
+    ) -> Result<()> {
+        let mut walk = Walk::new(&self.dims, arrays.len(), range.start);
+        let mut tiles = self.first_tiles(arrays);
+        for _ in range {
+            for ((tile, array), offset) in tiles.iter_mut().zip(arrays).zip(&walk.offsets) {
+                tile.start =
+                    array.address().wrapping_offset(offset * array.dtype().width() as isize);
+            }
+            let side = |side: usize, size: usize| match walk.index.get(self.blocks[side]) {
+                Some(block) => self.tile[side].min(size - block * self.tile[side]),
+                None => size,
+            };
+            visit(&tiles, [side(0, self.rows.size), side(1, self.cols.size)])?;
+            walk.advance();
+        }
+        Ok(())
+    }
+
+    pub fn first_tiles(&self, arrays: &[&Array]) -> Tiles {
+        let tile = |(i, array): (usize, &&Array)| Tile {
+            start: array.address(),
+            row_stride: self.rows.strides[i],
+            col_stride: self.cols.strides[i],
+        };
+        arrays.iter().enumerate().map(tile).collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! Scalar functions. Those that take a [`Level`] have no branches, so loops over them vectorise.
+
+mod complex;
+mod error_function;
+mod exponential;
+mod logarithm;
+mod periodic;
+
+pub use complex::*;
+pub use error_function::{erf, erf_inv, rough_erf_inv};
+pub use exponential::{exp, expm1, sigmoid, tanh};
+pub use logarithm::{acosh, log, log1p};
+use num_traits::{PrimInt, WrappingAdd, WrappingSub};
+pub use periodic::{LARGEST_ANGLE, cos, sin};
+
+use crate::element::Lane;
+use crate::simd::Level;
+
+pub trait Float: Lane + num_traits::Float + Into<f64> {
+    type Bits: PrimInt + WrappingAdd + WrappingSub;
+    /// Stored bits of the fraction.
+    const FRACTION: usize;
+    const SINGLE: bool = size_of::<Self>() == 4;
+    /// ln 2 as a part whose products with exponents are exact, and the rest.
+    const LN_2: [f64; 2];
+
+    fn of(x: f64) -> Self;
+    fn bits(self) -> Self::Bits;
+    fn with_bits(bits: Self::Bits) -> Self;
+
+    /// # Safety
+    /// The value is within the range of an s32.
+    unsafe fn truncate(self) -> i32;
+
+    /// `single` for f32, and `double` for f64.
+    #[inline(always)]
+    fn either(single: f64, double: f64) -> Self {
+        Self::of(if Self::SINGLE { single } else { double })
+    }
+
+    /// Adding this rounds to an integer, and leaves it in the low bits.
+    #[inline(always)]
+    fn rounder() -> Self {
+        Self::of((3u64 << (Self::FRACTION - 1)) as f64)
+    }
+
+    /// NaN stays.
+    #[inline(always)]
+    fn at_most(self, limit: Self) -> Self {
+        if self > limit { limit } else { self }
+    }
+}
+
+macro_rules! floats {
+    ($($type:ty, $bits:ty, $ln_2:expr;)+) => {$(
+        impl Float for $type {
+            type Bits = $bits;
+            const FRACTION: usize = <$type>::MANTISSA_DIGITS as usize - 1;
+            const LN_2: [f64; 2] = $ln_2;
+            #[inline(always)]
+            fn of(x: f64) -> Self { x as Self }
+            #[inline(always)]
+            fn bits(self) -> $bits { self.to_bits() }
+            #[inline(always)]
+            fn with_bits(bits: $bits) -> Self { Self::from_bits(bits) }
+            #[inline(always)]
+            unsafe fn truncate(self) -> i32 {
+                // SAFETY: passed on from the caller.
+                unsafe { self.to_int_unchecked() }
+            }
+        }
+    )+};
+}
+
+floats! {
+    f32, u32, [0.693_359_375, -2.121_944_400_546_905_8e-4];
+    f64, u64, [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+}
+
+/// Coefficients go from the highest degree down.
+#[inline(always)]
+fn polynomial<T: Float, const N: usize>(level: Level, x: T, coefficients: [f64; N]) -> T {
+    let mut sum = T::of(coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        sum = level.mul_add(sum, x, T::of(coefficient));
+    }
+    sum
+}

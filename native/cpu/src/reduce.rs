@@ -1,0 +1,241 @@
+//! Folds of an expression over any axes.
+//!
+//! Each tile of the output is a fold over a run of tiles of the expression. Where the runs are cut
+//! depends on shapes alone, so sums have the same bits on any number of threads.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+use tenrec_core::expr::{Expr, Fold, Form};
+use tenrec_core::layout::{Dim, Dims, merge};
+use tenrec_core::{Array, DType, Result, Spec};
+
+use crate::eval::{Access, Call, Evaluator, Plan, Primitive, fold};
+use crate::grid::Space;
+use crate::scratch::Scratch;
+use crate::tile::{self, Extent, Tile};
+use crate::walk::points;
+use crate::workers::Workers;
+
+/// How many values are added one after another before their sum moves up a level.
+const RUN: usize = 64;
+/// With fewer output tiles than this, runs are cut so that threads can share them.
+const ENOUGH_TASKS: usize = 32;
+const SHORTEST_TASK: usize = 1 << 16;
+/// Bounds the time to notice a cancellation.
+const LONGEST_TASK: usize = 1 << 22;
+
+/// # Safety
+/// As for [`tenrec_core::Device::launch`].
+pub unsafe fn run(
+    workers: &Workers,
+    expr: &Expr,
+    shape: &[usize],
+    fold: Fold,
+    args: &[Array],
+    out: &Array,
+) -> Result<()> {
+    let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
+    let folded = |dim: &Dim| dim.strides[args.len()] == 0;
+    let space = space(shape, &arrays);
+    let plan = Plan::keeping(expr, &Access::all(&space));
+    let folds = [folded(&space.rows), folded(&space.cols)];
+    let mut tile =
+        space.tile(if folds[1] { plan.tile_elements() } else { plan.tile_elements().min(4096) });
+    if folds == [true, false] {
+        tile[0] = tile[0].min(RUN);
+    }
+    let grid = space.cut(tile, folded);
+    let out_tiles = points(&grid.dims[..grid.dims.partition_point(|dim| !folded(dim))]);
+    let steps = grid.count() / out_tiles;
+    let work = steps * tile[0] * tile[1];
+    let pieces =
+        (ENOUGH_TASKS / out_tiles).min(work / SHORTEST_TASK).max(work.div_ceil(LONGEST_TASK));
+    let length = steps.div_ceil(pieces);
+    let pieces = steps.div_ceil(length);
+
+    let lane = out.dtype();
+    let partials =
+        (pieces > 1).then(|| workers.cx.allocate(&Spec::new(lane, &[pieces, out.size()])?));
+    let partials = partials.transpose()?;
+    let nanos = shape.iter().product::<usize>() as f64 * expr.cost();
+    workers.ranges(out_tiles * pieces, nanos, |tasks| {
+        // SAFETY: the plan was made for these arrays, and each task writes other results.
+        unsafe {
+            let evaluator = Evaluator::new(&plan, &grid.first_tiles(&arrays), tile)?;
+            let mut total = Total::new(fold, lane, folds, tile, length)?;
+            for task in tasks {
+                let (piece, first) = (task / out_tiles, task % out_tiles * steps);
+                let mut left = length.min(steps - piece * length);
+                let range = first + piece * length..first + piece * length + left;
+                grid.visit(&arrays, range, |tiles, extent| {
+                    evaluator.run(tiles, extent)?;
+                    total.add(evaluator.result(tiles, extent), extent);
+                    left -= 1;
+                    if left == 0 {
+                        let mut to = tiles[args.len()];
+                        if let Some(partials) = &partials {
+                            let offset = to.start.byte_offset_from_unsigned(out.address());
+                            to.start = partials.address().add(piece * out.bytes() + offset);
+                        }
+                        total.finish(to, extent);
+                    }
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(())
+    })?;
+
+    let Some(partials) = partials else { return Ok(()) };
+    let mut identity = Expr::default();
+    let input = identity.push(Form::Input(0), lane);
+    identity.outputs.push(input);
+    let shape = [pieces, out.size()];
+    // SAFETY: every partial result was written, and `out` has one element for each column.
+    unsafe { run(workers, &identity, &shape, fold, &[partials], &out.flattened()) }
+}
+
+/// Orders the axes as the largest argument has them in memory. The last array is the output.
+fn space(shape: &[usize], arrays: &[&Array]) -> Space {
+    let size = |i: &usize| arrays[*i].layout().without_broadcast().size();
+    let largest = (0..arrays.len() - 1).max_by_key(size).unwrap_or(0);
+    let dim = |axis| Dim::of(shape, axis, arrays.iter().map(|array| array.layout()));
+    let mut dims: Dims = (0..shape.len()).map(dim).filter(|dim| dim.size > 1).collect();
+    let distance = |dim: &Dim| {
+        let own = dim.strides[largest].unsigned_abs();
+        let inputs = &dim.strides[..arrays.len() - 1];
+        // An axis that only other arguments have is near if one of them is dense along it.
+        if own > 0 {
+            2 * own
+        } else if inputs.contains(&1) {
+            3
+        } else {
+            usize::MAX
+        }
+    };
+    dims.sort_by_key(|dim| Reverse(distance(dim)));
+    let mut dims = merge(dims);
+    let long = dims.iter().rposition(|dim| dim.size >= 8);
+    let cols = long.or_else(|| (0..dims.len()).max_by_key(|&i| dims[i].size));
+    let cols = cols.map_or_else(|| Dim::unit(arrays.len()), |i| dims.remove(i));
+    Space::along(dims, cols)
+}
+
+/// A running fold of tiles, as a cascade, so that rounding errors grow with the logarithm of its length.
+struct Total {
+    across: Primitive,
+    into: Primitive,
+    width: usize,
+    /// Whether rows and columns are folded.
+    folds: [bool; 2],
+    /// Room for each level's result, then for one value per row.
+    _scratch: Scratch,
+    start: *mut u8,
+    level_bytes: usize,
+    /// How many values each level holds.
+    counts: SmallVec<[usize; 6]>,
+}
+
+impl Total {
+    fn new(fold: Fold, lane: DType, folds: [bool; 2], tile: Extent, steps: usize) -> Result<Self> {
+        let [rows, cols] = Self::kept(folds, tile);
+        let (width, levels) = (lane.width(), 2 + steps.ilog(RUN) as usize);
+        let level_bytes = (rows * cols * width).next_multiple_of(64);
+        let mut scratch = Scratch::new(levels * level_bytes + tile[0] * width + 64)?;
+        Ok(Self {
+            across: fold::across(fold, lane),
+            into: fold::into(fold, lane),
+            width,
+            folds,
+            start: scratch.address(),
+            _scratch: scratch,
+            level_bytes,
+            counts: SmallVec::from_elem(0, levels),
+        })
+    }
+
+    fn kept(folds: [bool; 2], extent: Extent) -> Extent {
+        [0, 1].map(|side| if folds[side] { 1 } else { extent[side] })
+    }
+
+    fn level(&self, level: usize, cols: usize) -> Tile {
+        Tile::dense(self.start.wrapping_add(level * self.level_bytes), cols)
+    }
+
+    /// # Safety
+    /// `values` has `extent` readable elements, in dense rows.
+    unsafe fn add(&mut self, mut values: Tile, mut extent: Extent) {
+        let [rows, cols] = Self::kept(self.folds, extent);
+        // SAFETY: the scratch has room for every level, for a value per row, and for one more.
+        unsafe {
+            if self.folds[1] {
+                let mut line = self.level(self.counts.len(), 1);
+                (self.across)(&Call::of(line, values, extent));
+                if rows < extent[0] {
+                    let single = Tile::dense(line.start.add(extent[0] * self.width), 1);
+                    (self.across)(&Call::of(single, line, [1, extent[0]]));
+                    line = single;
+                }
+                (values, extent) = (line, [1, rows]);
+            }
+            self.fold_into(0, values, extent);
+            let mut level = 0;
+            while self.counts[level] >= RUN && level + 1 < self.counts.len() {
+                self.carry(level, level + 1, rows * cols);
+                level += 1;
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Total::add`].
+    unsafe fn fold_into(&mut self, level: usize, mut values: Tile, [mut rows, cols]: Extent) {
+        let mut sums = self.level(level, cols);
+        let (fresh, down) = (self.counts[level] == 0, self.folds[0]);
+        self.counts[level] += if down { rows } else { 1 };
+        // SAFETY: a level has room for the kept part of a tile.
+        unsafe {
+            if fresh {
+                let first = if down { 1 } else { rows };
+                tile::copy(self.width, sums, values, [first, cols]);
+                values.start =
+                    values.start.wrapping_offset(values.row_stride * self.width as isize);
+                rows -= first;
+            }
+            if down {
+                sums.row_stride = 0;
+            }
+            if rows > 0 {
+                (self.into)(&Call::of(sums, values, [rows, cols]));
+            }
+        }
+    }
+
+    /// # Safety
+    /// Level `from` holds `size` values.
+    unsafe fn carry(&mut self, from: usize, to: usize, size: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.fold_into(to, self.level(from, size), [1, size]) };
+        self.counts[from] = 0;
+    }
+
+    /// Writes the result, and starts again.
+    ///
+    /// # Safety
+    /// Something was added, and `to` has the kept part of `extent`.
+    unsafe fn finish(&mut self, to: Tile, extent: Extent) {
+        let [rows, cols] = Self::kept(self.folds, extent);
+        let top = self.counts.iter().rposition(|&count| count > 0).unwrap_or(0);
+        // SAFETY: each level that is not empty holds the kept part of the extent.
+        unsafe {
+            for level in 0..top {
+                if self.counts[level] > 0 {
+                    self.carry(level, level + 1, rows * cols);
+                }
+            }
+            tile::copy(self.width, to, self.level(top, cols), [rows, cols]);
+        }
+        self.counts[top] = 0;
+    }
+}
