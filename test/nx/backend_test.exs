@@ -129,7 +129,7 @@ defmodule Tenrec.BackendTest do
 
     test "that are elementwise keep their order" do
       assert_reduces(&Nx.subtract(&1, Nx.multiply(&2, 2)))
-      assert_reduces(fn x, _acc -> Nx.add(x, x) end)
+      assert_reduces(&Nx.select(Nx.greater(&1, 4), &1, &2))
     end
 
     test "that are not elementwise" do

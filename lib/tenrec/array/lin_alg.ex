@@ -9,7 +9,7 @@ defmodule Tenrec.Array.LinAlg do
   left and a column on the right.
 
       iex> a = Array.from_list([[1, 2], [3, 4]])
-      iex> a |> LinAlg.matmul(Array.from_list([1, 1])) |> Array.to_lisArray.t()
+      iex> a |> LinAlg.matmul(Array.from_list([1, 1])) |> Array.to_list()
       [3, 7]
   """
   @spec matmul(Array.t(), Array.t()) :: Array.t()
@@ -49,7 +49,7 @@ defmodule Tenrec.Array.LinAlg do
   spatial axis; `:groups` splits the channels.
 
       iex> signal = Array.from_list([[[1, 2, 4]]])
-      iex> signal |> LinAlg.conv(Array.from_list([[[-1, 1]]])) |> Array.to_lisArray.t()
+      iex> signal |> LinAlg.conv(Array.from_list([[[-1, 1]]])) |> Array.to_list()
       [[[1.0, 2.0]]]
   """
   @spec conv(Array.t(), Array.t(), keyword()) :: Array.t()
@@ -73,7 +73,7 @@ defmodule Tenrec.Array.LinAlg do
   @doc """
   The discrete Fourier transform along `:axis` (default -1), cut or padded to `:length`.
 
-      iex> Array.from_list([1, 3]) |> Array.ffArray.t() |> Array.real() |> Array.to_lisArray.t()
+      iex> Array.from_list([1, 3]) |> LinAlg.fft() |> Array.real() |> Array.to_list()
       [4.0, -2.0]
   """
   @spec fft(Array.t(), keyword()) :: Array.t()
@@ -82,7 +82,7 @@ defmodule Tenrec.Array.LinAlg do
   @doc """
   The inverse of `fft/2`.
 
-      iex> Array.from_list([4, -2]) |> Array.iffArray.t() |> Array.real() |> Array.to_lisArray.t()
+      iex> Array.from_list([4, -2]) |> LinAlg.ifft() |> Array.real() |> Array.to_list()
       [1.0, 3.0]
   """
   @spec ifft(Array.t(), keyword()) :: Array.t()
@@ -91,7 +91,7 @@ defmodule Tenrec.Array.LinAlg do
   @doc """
   Solves `a x = b`. Like the decompositions, it is batched over leading axes.
 
-      iex> Array.from_list([[2, 0], [0, 4]]) |> LinAlg.solve(Array.from_list([2, 2])) |> Array.to_lisArray.t()
+      iex> Array.from_list([[2, 0], [0, 4]]) |> LinAlg.solve(Array.from_list([2, 2])) |> Array.to_list()
       [1.0, 0.5]
   """
   @spec solve(Array.t(), Array.t()) :: Array.t()
@@ -101,7 +101,7 @@ defmodule Tenrec.Array.LinAlg do
   Solves `a x = b`, reading only the lower triangle of `a`, or the upper with `lower: false`.
 
       iex> a = Array.from_list([[2, 9], [1, 1]])
-      iex> a |> LinAlg.triangular_solve(Array.from_list([2, 3])) |> Array.to_lisArray.t()
+      iex> a |> LinAlg.triangular_solve(Array.from_list([2, 3])) |> Array.to_list()
       [1.0, 2.0]
   """
   @spec triangular_solve(Array.t(), Array.t(), keyword()) :: Array.t()
@@ -114,7 +114,7 @@ defmodule Tenrec.Array.LinAlg do
   @doc """
   The lower Cholesky factor.
 
-      iex> Array.from_list([[4, 2], [2, 2]]) |> LinAlg.cholesky() |> Array.to_lisArray.t()
+      iex> Array.from_list([[4, 2], [2, 2]]) |> LinAlg.cholesky() |> Array.to_list()
       [[2.0, 0.0], [1.0, 1.0]]
   """
   @spec cholesky(Array.t()) :: Array.t()
@@ -123,7 +123,7 @@ defmodule Tenrec.Array.LinAlg do
   @doc """
   The determinant.
 
-      iex> Array.from_list([[2, 1], [0, 4]]) |> Array.determinanArray.t() |> Array.to_lisArray.t()
+      iex> Array.from_list([[2, 1], [0, 4]]) |> LinAlg.determinant() |> Array.to_list()
       8.0
   """
   @spec determinant(Array.t()) :: Array.t()
