@@ -1,24 +1,32 @@
 //! Tenrec's CPU device.
 
+mod arg_extreme;
 mod copy;
 mod dot;
 mod element;
 mod eval;
+mod factor;
+mod fft;
 mod grid;
+mod indexing;
+mod iota;
 mod map;
 mod math;
 mod reduce;
+mod scan;
 mod scratch;
 mod settings;
 mod simd;
+mod sort;
 mod tile;
 mod walk;
+mod window_scatter;
 mod workers;
 
 pub use settings::{default_threads, simd_level};
 pub use simd::Level;
 
-use tenrec_core::{Array, Buffer, Context, Device, DeviceId, Kernel, Result, invalid};
+use tenrec_core::{Array, Buffer, Context, Device, DeviceId, Kernel, Result};
 
 use workers::{Pool, Workers};
 
@@ -72,7 +80,15 @@ impl Device for Cpu {
                 Kernel::Dot { batch, contracted, epilogue } => {
                     dot::run(workers, *batch, *contracted, epilogue.as_ref(), args, &outs[0])
                 }
-                other => Err(invalid!("the CPU device does not run {other:?} yet")),
+                Kernel::Iota => iota::run(workers, &outs[0]),
+                Kernel::ArgExtreme { largest, last_tie } => arg_extreme::run(workers, *largest, *last_tie, &args[0], &outs[0]),
+                Kernel::Scan(fold) => scan::run(workers, *fold, &args[0], &outs[0]),
+                Kernel::Sort { descending, positions, .. } => sort::run(workers, *descending, *positions, &args[0], &outs[0]),
+                Kernel::Gather(indexing) => indexing::gather(workers, indexing, args, &outs[0]),
+                Kernel::Scatter { indexing, add } => indexing::scatter(workers, indexing, *add, args, &outs[0]),
+                Kernel::WindowScatter { largest, window, steps, low } => window_scatter::run(workers, *largest, (window, steps, low), args, &outs[0]),
+                Kernel::Fft { inverse } => fft::run(workers, *inverse, &args[0], &outs[0]),
+                Kernel::Factor(which) => factor::run(workers, *which, args, outs),
             }
         }
     }

@@ -1,0 +1,85 @@
+//! Decompositions and solvers for batches of matrices.
+
+use std::slice;
+
+use num_complex::{Complex32, Complex64};
+use smallvec::SmallVec;
+use tenrec_core::op::Factor;
+use tenrec_core::{Array, DType, Error, ErrorKind, Result};
+use tenrec_dense::{Dense, Failure};
+
+use crate::element::by_type;
+use crate::workers::Workers;
+
+const NANOS_PER_MATRIX: f64 = 200.0;
+const NANOS_PER_ELEMENT: f64 = 5.0;
+const NANOS_PER_PRODUCT: f64 = 0.03;
+/// Matrices that take longer than this get all the threads, one matrix after another.
+const LONG_NANOS: f64 = 50e6;
+
+/// # Safety
+/// As for [`tenrec_core::Device::launch`].
+pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Array]) -> Result<()> {
+    let args = args.iter().map(|arg| workers.cx.dense(arg)).collect::<Result<SmallVec<[Array; 2]>>>()?;
+    let one = by_type!(outs[0].dtype(), T => one_matrix::<T>, {
+        DType::F32 => f32, DType::F64 => f64, DType::C64 => Complex32, DType::C128 => Complex64
+    });
+    let (count, nanos) = (args[0].shape()[0], nanos_per_matrix(factor, &args, outs));
+    // SAFETY: each matrix of the outputs is written by one call.
+    let one = |index, threads| unsafe { one(factor, &args, outs, index, threads) }.map_err(error_for);
+    if count == 1 || nanos > LONG_NANOS {
+        return (0..count).try_for_each(|index| {
+            workers.cx.check_wanted()?;
+            workers.install(nanos / 20.0, |threads| one(index, threads))?
+        });
+    }
+    workers.ranges(count, nanos * count as f64, |mut indices| indices.try_for_each(|index| one(index, 1)))
+}
+
+pub fn error_for(failure: Failure) -> Error {
+    let kind = match failure {
+        Failure::Singular | Failure::NotPositiveDefinite | Failure::NotHermitian => ErrorKind::Argument,
+        Failure::NoConvergence => ErrorKind::Arithmetic,
+        Failure::OutOfMemory => ErrorKind::OutOfMemory,
+    };
+    Error::new(kind, failure.to_string())
+}
+
+fn nanos_per_matrix(factor: Factor, args: &[Array], outs: &[Array]) -> f64 {
+    let elements = args.iter().chain(outs).map(matrix_size).max().unwrap_or(0) as f64;
+    let order = args[0].shape()[1].min(args[0].shape()[2]) as f64;
+    let passes = if matches!(factor, Factor::Eigh | Factor::Svd { .. }) { 20.0 } else { 1.0 };
+    NANOS_PER_MATRIX + passes * elements * (NANOS_PER_ELEMENT + order * NANOS_PER_PRODUCT)
+}
+
+fn matrix_size(batch: &Array) -> usize {
+    batch.shape()[1..].iter().product()
+}
+
+/// # Safety
+/// The arrays are row-major batches of `T`, and nothing else uses matrix `index` of the outputs.
+unsafe fn one_matrix<T: Dense>(
+    factor: Factor,
+    args: &[Array],
+    outs: &[Array],
+    index: usize,
+    threads: usize,
+) -> std::result::Result<(), Failure> {
+    let start = |batch: &Array| batch.address().cast::<T>().wrapping_add(index * matrix_size(batch));
+    // SAFETY: the matrix lies inside its batch.
+    let arg = |i: usize| unsafe { slice::from_raw_parts(start(&args[i]), matrix_size(&args[i])) };
+    // SAFETY: as above, and each output is asked for once.
+    let out = |i: usize| unsafe { slice::from_raw_parts_mut(start(&outs[i]), matrix_size(&outs[i])) };
+    let (a, m, n) = (arg(0), args[0].shape()[1], args[0].shape()[2]);
+    let columns = outs[0].shape().last().copied().unwrap_or(1);
+    match factor {
+        Factor::Cholesky => T::cholesky(a, n, out(0), threads),
+        Factor::Solve => T::solve(a, arg(1), n, columns, out(0), threads),
+        Factor::TriangularSolve { lower } => T::triangular_solve(a, arg(1), n, columns, lower, out(0), threads),
+        Factor::Qr => T::qr(a, m, n, columns, out(0), out(1), threads),
+        Factor::Lu => T::lu(a, n, out(0), out(1), out(2), threads),
+        Factor::Eigh => T::eigh(a, n, out(0), out(1), threads),
+        Factor::Svd { full } => T::svd(a, m, n, full, out(0), out(1), out(2), threads),
+        Factor::Determinant => T::determinant(a, n, threads).map(|value| out(0)[0] = value),
+    }
+}

@@ -1,0 +1,120 @@
+//! Gathers and scatters.
+//!
+//! Both pair each element of a *listed* array (a gather's result, a scatter's updates) with an
+//! element of the *indexed* one. The work is cut into blocks; a block's indices are all checked
+//! before any of its elements moves.
+
+mod indices;
+mod moves;
+mod space;
+
+use num_complex::{Complex32, Complex64};
+use tenrec_core::op::Indexing;
+use tenrec_core::{Array, Error, ErrorKind, Result};
+
+use crate::element::{by_type, by_width};
+use crate::workers::Workers;
+use moves::{Add, Mover, Owner, Put, Take};
+use space::{INDEXED, Space};
+
+/// A scatter's task takes at most about this long, which bounds the time to cancel.
+const TASK_NANOS: f64 = 20e6;
+/// Threads that share the rows of a target get at least this much of each row.
+const STRIP_BYTES: usize = 128;
+/// Single elements of a smaller target are updated faster than threads could share them out.
+const CACHED_BYTES: usize = 1 << 20;
+
+/// # Safety
+/// As for [`tenrec_core::Device::launch`].
+pub unsafe fn gather(workers: &Workers, indexing: &Indexing, args: &[Array], out: &Array) -> Result<()> {
+    let (source, indices) = (&args[0], &args[1..]);
+    let mut space = Space::new(indexing, source, out, indices);
+    // Rows that lie across the cache lines are cheaper to transpose in tiles first.
+    let crosswise = space.run().strides[INDEXED].unsigned_abs() > 4 && !source.layout().is_row_major();
+    let transposed = (crosswise && source.size() <= 4 * out.size()).then(|| workers.cx.dense(source)).transpose()?;
+    if let Some(source) = &transposed {
+        space = Space::new(indexing, source, out, indices);
+    }
+    let mover = by_width!(out.dtype().width(), T => Mover::of::<Take<T>>());
+    // SAFETY: each block writes its own part of the output.
+    let task = |blocks| unsafe { space.visit(blocks, mover, Owner::SOLE) };
+    let outcome = workers.ranges(space.blocks(), space.nanos(), task);
+    outcome.map_err(|error| explained(workers, error, indexing, source, indices))
+}
+
+/// # Safety
+/// As for [`tenrec_core::Device::launch`].
+pub unsafe fn scatter(workers: &Workers, indexing: &Indexing, add: bool, args: &[Array], out: &Array) -> Result<()> {
+    use tenrec_core::DType::*;
+    let mover = if add {
+        by_type!(out.dtype(), T => Mover::of::<Add<T>>(), {
+            U8 | S8 => u8, U16 | S16 => u16, U32 | S32 => u32, U64 | S64 => u64,
+            F32 => f32, F64 => f64, C64 => Complex32, C128 => Complex64
+        })
+    } else {
+        by_width!(out.dtype().width(), T => Mover::of::<Put<T>>())
+    };
+    let space = Space::new(indexing, out, &args[0], &args[1..]);
+    // SAFETY: passed on from the caller.
+    let outcome = unsafe { scatter_in_order(workers, &space, mover, out) };
+    outcome.map_err(|error| explained(workers, error, indexing, out, &args[1..]))
+}
+
+/// Gives each element of the target to one task at a time, which applies its updates in order.
+///
+/// # Safety
+/// `space` indexes `target`, which is row-major and which nothing else reads or writes.
+unsafe fn scatter_in_order(workers: &Workers, space: &Space, mover: Mover, target: &Array) -> Result<()> {
+    let (nanos, width) = (space.nanos(), target.dtype().width());
+    let threads = workers.threads_for(nanos);
+    // SAFETY: tasks that run together get different strips of the target, or different owners.
+    let visit = |part: &Space, owner| unsafe { part.visit(0..part.blocks(), mover, owner) };
+    if threads == 1 && nanos <= TASK_NANOS {
+        return visit(space, Owner::SOLE);
+    }
+
+    // Positions that differ along a dim which moves through the target never meet there.
+    let dims = space.dims();
+    let step = |axis: usize| dims[axis].strides[INDEXED] as usize * width;
+    let grain = |axis: usize| STRIP_BYTES.div_ceil(step(axis));
+    let strips = |axis: usize| if step(axis) == 0 { 1 } else { dims[axis].size.div_ceil(grain(axis)) };
+    let meeting = (0..dims.len()).find(|&axis| dims[axis].size > 1 && step(axis) == 0);
+    let Some(meeting) = meeting else {
+        // SAFETY: no two positions name the same element.
+        return workers.ranges(space.blocks(), nanos, |blocks| unsafe { space.visit(blocks, mover, Owner::SOLE) });
+    };
+    let split = (0..dims.len()).find(|&axis| strips(axis) >= threads.max(2));
+    let split = split.or_else(|| (0..dims.len()).filter(|&axis| strips(axis) > 1).max_by_key(|&axis| strips(axis)));
+    let whole_rows = space.run().size > 1 && split.is_none_or(|axis| axis == dims.len() - 1);
+    let by_owner = threads > 1 && if whole_rows { split.is_some() } else { split.is_none() };
+    let by_owner = by_owner && target.bytes() > CACHED_BYTES;
+    let tasks = match split {
+        _ if by_owner => threads,
+        Some(axis) if axis < meeting => strips(axis).min(((nanos / 1e5) as usize).max(1).next_multiple_of(threads)),
+        Some(axis) => strips(axis).min(threads),
+        None => 1,
+    };
+
+    let rounds = (nanos / tasks as f64 / TASK_NANOS).ceil() as usize;
+    let round_length = dims[meeting].size.div_ceil(rounds.max(1));
+    for start in (0..dims[meeting].size).step_by(round_length) {
+        workers.cx.check_wanted()?;
+        let round = space.narrowed(meeting, start..start + round_length);
+        workers.each(tasks, round.nanos(), |task| match split {
+            Some(axis) if !by_owner => {
+                let edge = |task: usize| (strips(axis) as u128 * task as u128 / tasks as u128) as usize * grain(axis);
+                visit(&round.narrowed(axis, edge(task)..edge(task + 1)), Owner::SOLE)
+            }
+            _ => visit(&round, Owner { seat: task, seats: tasks }),
+        })?;
+    }
+    Ok(())
+}
+
+/// Blocks run in any order and only report that some index is bad. This names the first.
+fn explained(workers: &Workers, error: Error, indexing: &Indexing, indexed: &Array, indices: &[Array]) -> Error {
+    match error.kind {
+        ErrorKind::Argument => indices::check_in_order(workers.cx, indexing, indexed, indices).err().unwrap_or(error),
+        _ => error,
+    }
+}

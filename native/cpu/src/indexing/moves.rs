@@ -1,0 +1,253 @@
+//! The loops that move or add a block's elements, once its indices are known to be in range.
+
+use std::hint::select_unpredictable;
+use std::marker::PhantomData;
+use std::slice;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::element::Lane;
+use crate::simd::{prefetch, vectorized};
+use crate::tile::Tile;
+
+const LINE_BYTES: usize = 64;
+/// How far ahead of the run being moved others are fetched.
+const AHEAD_BYTES: usize = 2048;
+const AHEAD_RUNS: usize = 16;
+
+/// One axis of a block. Strides count elements.
+#[derive(Clone, Copy)]
+pub struct Steps {
+    pub count: usize,
+    pub indexed: isize,
+    pub listed: isize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub indexed: *mut u8,
+    pub listed: *mut u8,
+    /// Its rows are contiguous. An index moves `scale` elements through the indexed array.
+    pub indices: Tile,
+    pub scale: isize,
+    pub rows: Steps,
+    pub cols: Steps,
+    pub run: Steps,
+    pub owner: Owner,
+}
+
+/// One of several tasks that all see every index. Each applies the runs that start in its pages.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub seat: usize,
+    pub seats: usize,
+}
+
+impl Owner {
+    pub const SOLE: Self = Self { seat: 0, seats: 1 };
+
+    /// Pages are dealt out by a hash, so that a popular part of the target is shared too.
+    #[inline(always)]
+    fn owns<T>(self, element: *mut T) -> bool {
+        let hash = ((element.addr() >> 12) as u32).wrapping_mul(0x9E37_79B9);
+        (u64::from(hash) * self.seats as u64) >> 32 == self.seat as u64
+    }
+}
+
+/// What is done with a pair of elements.
+pub trait Action {
+    type Element: Pod;
+
+    /// # Safety
+    /// Both are valid, and nothing else uses the one that is written.
+    unsafe fn on_element(indexed: *mut Self::Element, listed: *mut Self::Element);
+
+    /// # Safety
+    /// As for [`Action::on_element`], for `count` adjacent elements, at least two.
+    unsafe fn on_run(indexed: *mut Self::Element, listed: *mut Self::Element, count: usize);
+}
+
+pub struct Take<T>(PhantomData<T>);
+pub struct Put<T>(PhantomData<T>);
+pub struct Add<T>(PhantomData<T>);
+
+macro_rules! action {
+    ($name:ident<$bound:ident>, |$indexed:ident, $listed:ident, $count:ident| $element:expr, $run:expr) => {
+        impl<T: $bound> Action for $name<T> {
+            type Element = T;
+
+            #[inline(always)]
+            unsafe fn on_element($indexed: *mut T, $listed: *mut T) {
+                // SAFETY: the caller vouches for both elements.
+                unsafe { $element }
+            }
+
+            #[inline(always)]
+            unsafe fn on_run($indexed: *mut T, $listed: *mut T, $count: usize) {
+                // SAFETY: the caller vouches for both runs, which are in different arrays.
+                unsafe { $run }
+            }
+        }
+    };
+}
+
+action!(Take<Pod>, |indexed, listed, count| *listed = *indexed, copy_run(listed, indexed, count));
+action!(Put<Pod>, |indexed, listed, count| *indexed = *listed, copy_run(indexed, listed, count));
+action!(
+    Add<Lane>,
+    |indexed, listed, count| *indexed = (*indexed).plus(*listed),
+    add_run(slice::from_raw_parts_mut(indexed, count), slice::from_raw_parts(listed, count))
+);
+
+#[inline(always)]
+fn add_run<T: Lane>(sums: &mut [T], terms: &[T]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term));
+}
+
+/// Short runs take two overlapping moves, which cost less than a call to `memcpy`.
+///
+/// # Safety
+/// The runs are valid, disjoint and at least two bytes long.
+#[inline(always)]
+unsafe fn copy_run<T>(to: *mut T, from: *const T, count: usize) {
+    let (to, from, bytes) = (to.cast::<u8>(), from.cast::<u8>(), count * size_of::<T>());
+    // SAFETY: each arm's piece is no longer than the run.
+    unsafe {
+        macro_rules! both_ends {
+            ($piece:literal) => {{
+                to.copy_from_nonoverlapping(from, $piece);
+                to.add(bytes - $piece).copy_from_nonoverlapping(from.add(bytes - $piece), $piece);
+            }};
+        }
+        match bytes {
+            65.. => to.copy_from_nonoverlapping(from, bytes),
+            32.. => both_ends!(32),
+            16.. => both_ends!(16),
+            8.. => both_ends!(8),
+            4.. => both_ends!(4),
+            _ => both_ends!(2),
+        }
+    }
+}
+
+/// An [`Action`] over a block, for each width of index.
+#[derive(Clone, Copy)]
+pub struct Mover {
+    pub by_s32: unsafe fn(&Block),
+    pub by_s64: unsafe fn(&Block),
+}
+
+impl Mover {
+    pub fn of<A: Action>() -> Self {
+        Self { by_s32: apply::<A, i32>, by_s64: apply::<A, i64> }
+    }
+}
+
+/// One row of a block.
+struct Row<T, I> {
+    indexed: *mut T,
+    listed: *mut T,
+    indices: *const I,
+}
+
+impl Block {
+    #[inline(always)]
+    fn row<T, I>(&self, row: usize) -> Row<T, I> {
+        let row = row as isize;
+        Row {
+            indexed: self.indexed.cast::<T>().wrapping_offset(row * self.rows.indexed),
+            listed: self.listed.cast::<T>().wrapping_offset(row * self.rows.listed),
+            indices: self.indices.start.cast::<I>().wrapping_offset(row * self.indices.row_stride),
+        }
+    }
+}
+
+impl<T, I: Copy + Into<i64>> Row<T, I> {
+    /// # Safety
+    /// `col` is one of the block's columns.
+    #[inline(always)]
+    unsafe fn pair(&self, col: usize, cols: Steps, scale: isize) -> (*mut T, *mut T) {
+        // SAFETY: the caller vouches for the column.
+        let index = unsafe { *self.indices.add(col) }.into() as isize;
+        let col = col as isize;
+        (self.indexed.wrapping_offset(col * cols.indexed + index * scale), self.listed.wrapping_offset(col * cols.listed))
+    }
+}
+
+/// # Safety
+/// The block describes valid elements of `A`'s type, and nothing else uses those that are written.
+unsafe fn apply<A: Action, I: Copy + Into<i64>>(block: &Block) {
+    let Block { rows, cols, run, scale, owner, .. } = *block;
+    if run.count > 1 {
+        // SAFETY: passed on from the caller.
+        return unsafe { apply_to_runs::<A, I>(*block) };
+    }
+    let block = *block;
+    // Constant strides make the commonest loop a load, a load and a store.
+    let adjacent = (scale, cols.indexed, cols.listed) == (1, 0, 1);
+    let mut unowned = [A::Element::zeroed(); 16];
+    for row in 0..rows.count {
+        let row = block.row::<A::Element, I>(row);
+        // SAFETY: every loop stays among the block's columns.
+        unsafe {
+            let each = |cols: Steps, scale: isize| {
+                let one = |col| {
+                    let (indexed, listed) = row.pair(col, cols, scale);
+                    A::on_element(indexed, listed);
+                };
+                (0..cols.count / 8).for_each(|group| (0..8).for_each(|i| one(8 * group + i)));
+                (cols.count / 8 * 8..cols.count).for_each(one);
+            };
+            if owner.seats > 1 {
+                for col in 0..cols.count {
+                    let (indexed, listed) = row.pair(col, cols, scale);
+                    A::on_element(select_unpredictable(owner.owns(indexed), indexed, &raw mut unowned[col % 16]), listed);
+                }
+            } else if adjacent {
+                each(Steps { indexed: 0, listed: 1, ..cols }, 1);
+            } else {
+                each(cols, scale);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`apply`].
+unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
+    let Block { rows, cols, run, scale, owner, .. } = block;
+    let adjacent = (run.indexed, run.listed) == (1, 1);
+    let bytes = if run.indexed == 1 { run.count * size_of::<A::Element>() } else { 1 };
+    let ahead = (AHEAD_BYTES / bytes).clamp(1, AHEAD_RUNS);
+    let is_mine = move |indexed| owner.seats == 1 || owner.owns(indexed);
+    vectorized(
+        #[inline(always)]
+        move |_| {
+            for row in 0..rows.count {
+                let row = block.row::<A::Element, I>(row);
+                for col in 0..cols.count {
+                    // SAFETY: both columns are the block's, and each stands for a whole run.
+                    unsafe {
+                        let (coming, _) = row.pair((col + ahead).min(cols.count - 1), cols, scale);
+                        if is_mine(coming) {
+                            for line in 0..bytes.min(AHEAD_BYTES).div_ceil(LINE_BYTES) {
+                                prefetch(coming.wrapping_byte_add(line * LINE_BYTES));
+                            }
+                        }
+                        let (indexed, listed) = row.pair(col, cols, scale);
+                        if !is_mine(indexed) {
+                            continue;
+                        }
+                        if adjacent {
+                            A::on_run(indexed, listed, run.count);
+                        } else {
+                            for i in 0..run.count as isize {
+                                A::on_element(indexed.offset(i * run.indexed), listed.offset(i * run.listed));
+                            }
+                        }
+                    }
+                }
+            }
+        },
+    );
+}

@@ -1,0 +1,160 @@
+//! The positions of a gather or scatter, cut into blocks that follow each other in row-major order.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+use tenrec_core::layout::{Dim, Dims, merge};
+use tenrec_core::op::Indexing;
+use tenrec_core::{Array, DType, Result, invalid};
+
+use super::indices::Coordinate;
+use super::moves::{Block, Mover, Owner, Steps};
+use crate::tile::Tile;
+use crate::walk::{Walk, points};
+
+/// The operands' places in a [`Dim`]. The index arguments follow.
+pub const INDEXED: usize = 0;
+const LISTED: usize = 1;
+const INDICES: usize = 2;
+
+const BLOCK_INDICES: usize = 1024;
+const BLOCK_BYTES: usize = 1 << 16;
+const NANOS_PER_INDEX: f64 = 0.6;
+const NANOS_PER_BYTE: f64 = 0.05;
+
+#[derive(Clone)]
+pub struct Space {
+    /// The last three are a block's rows, its columns, and the run that one index stands for.
+    dims: Dims,
+    /// Each operand's address at the first position, and its element width.
+    operands: SmallVec<[(*mut u8, usize); 4]>,
+    coordinates: SmallVec<[Coordinate; 2]>,
+}
+
+// SAFETY: it only carries addresses; the callers of `visit` answer for races.
+unsafe impl Sync for Space {}
+
+impl Space {
+    pub fn new(indexing: &Indexing, indexed: &Array, listed: &Array, indices: &[Array]) -> Self {
+        let Indexing { shape, walks, .. } = indexing;
+        let others = || std::iter::once(listed).chain(indices);
+        let mut dims = merge((0..shape.len()).map(|axis| {
+            let mut dim = Dim::of(shape, axis, others().map(Array::layout));
+            dim.strides.insert(INDEXED, walks[axis].map_or(0, |own| indexed.layout().strides[own]));
+            dim
+        }));
+        let unit = || Dim::unit(INDICES + indices.len());
+        if dims.last().is_none_or(|dim| dim.strides[INDICES..].iter().any(|&stride| stride != 0)) {
+            dims.push(unit());
+        }
+        while dims.len() < 3 {
+            dims.insert(0, unit());
+        }
+        let operands = std::iter::once(indexed).chain(others()).map(|array| (array.address(), array.dtype().width()));
+        let coordinates = indices.iter().enumerate().map(|(i, array)| Coordinate::new(indexing, i, indexed, array));
+        Self { dims, operands: operands.collect(), coordinates: coordinates.collect() }
+    }
+
+    pub fn dims(&self) -> &[Dim] {
+        &self.dims
+    }
+
+    pub fn run(&self) -> &Dim {
+        &self.dims[self.dims.len() - 1]
+    }
+
+    fn width(&self) -> usize {
+        self.operands[INDEXED].1
+    }
+
+    pub fn nanos(&self) -> f64 {
+        let (elements, run) = (points(&self.dims) as f64, self.run().size as f64);
+        let per_index = if run > 1.0 { 5.0 * NANOS_PER_INDEX } else { NANOS_PER_INDEX };
+        elements / run * per_index + elements * self.width() as f64 * NANOS_PER_BYTE
+    }
+
+    /// The part whose positions along `axis` are in `range`, which may reach past the end.
+    pub fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
+        let mut part = self.clone();
+        let dim = &mut part.dims[axis];
+        dim.size = range.end.min(dim.size) - range.start;
+        for ((address, width), stride) in part.operands.iter_mut().zip(&dim.strides) {
+            *address = address.wrapping_offset(stride * (range.start * *width) as isize);
+        }
+        part
+    }
+
+    /// The extent of a whole block along the last three dims.
+    fn block_extent(&self) -> [usize; 3] {
+        let size = |back: usize| self.dims[self.dims.len() - back].size;
+        let elements = BLOCK_BYTES / self.width();
+        let indices = (elements / size(1)).clamp(1, BLOCK_INDICES);
+        [(indices / size(2)).clamp(1, size(3)), indices.min(size(2)), elements.min(size(1))]
+    }
+
+    /// The dims with a block, rather than a position, at each point.
+    fn grid(&self, extent: [usize; 3]) -> Dims {
+        let mut grid = self.dims.clone();
+        for (dim, length) in grid.iter_mut().rev().zip(extent.into_iter().rev()) {
+            dim.size = dim.size.div_ceil(length);
+            dim.strides.iter_mut().for_each(|stride| *stride *= length as isize);
+        }
+        grid
+    }
+
+    pub fn blocks(&self) -> usize {
+        let (outer, inner) = self.dims.split_at(self.dims.len() - 3);
+        let along = inner.iter().zip(self.block_extent()).map(|(dim, length)| dim.size.div_ceil(length));
+        points(outer) * along.product::<usize>()
+    }
+
+    /// Moves the elements of `blocks`, in order. Stops before a block that has an index out of range.
+    ///
+    /// # Safety
+    /// The arrays are alive, `mover` is for their width, and nothing else uses what it writes.
+    pub unsafe fn visit(&self, blocks: Range<usize>, mover: Mover, owner: Owner) -> Result<()> {
+        let (whole, first) = (self.block_extent(), self.dims.len() - 3);
+        let (grid, inner) = (self.grid(whole), &self.dims[first..]);
+        let mut walk = Walk::new(&grid, self.operands.len(), blocks.start);
+        let mut offsets = MaybeUninit::<[i64; BLOCK_INDICES]>::uninit();
+        let mut tiles: SmallVec<[Tile; 2]> = smallvec![];
+        for _ in blocks {
+            let [rows, cols, run] = std::array::from_fn(|i| Steps {
+                count: whole[i].min(inner[i].size - walk.index[first + i] * whole[i]),
+                indexed: inner[i].strides[INDEXED],
+                listed: inner[i].strides[LISTED],
+            });
+            let address = |operand: usize| {
+                let (start, width) = self.operands[operand];
+                start.wrapping_offset(walk.offsets[operand] * width as isize)
+            };
+            tiles.clear();
+            tiles.extend((INDICES..self.operands.len()).map(|operand| Tile {
+                start: address(operand),
+                row_stride: inner[0].strides[operand],
+                col_stride: inner[1].strides[operand],
+            }));
+            let (extent, coordinate) = ([rows.count, cols.count], &self.coordinates[0]);
+            let (indexed, listed) = (address(INDEXED), address(LISTED));
+            let block = |indices, scale| Block { indexed, listed, indices, scale, rows, cols, run, owner };
+            // SAFETY: the tiles lie inside the index arguments, `offsets` holds a block, and a mover
+            // only gets indices that were found to be in range.
+            unsafe {
+                if tiles.len() == 1 && coordinate.is_plain(tiles[0], extent) {
+                    let by_width = if coordinate.dtype == DType::S32 { mover.by_s32 } else { mover.by_s64 };
+                    by_width(&block(tiles[0], coordinate.stride));
+                } else {
+                    let sums = offsets.as_mut_ptr().cast::<i64>();
+                    sums.write_bytes(0, rows.count * cols.count);
+                    if !self.coordinates.iter().zip(&tiles).all(|(each, &tile)| each.add_offsets(tile, extent, sums)) {
+                        return Err(invalid!("an index is out of bounds"));
+                    }
+                    (mover.by_s64)(&block(Tile::dense(sums.cast(), cols.count), 1));
+                }
+            }
+            walk.advance();
+        }
+        Ok(())
+    }
+}
