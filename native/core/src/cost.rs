@@ -3,7 +3,7 @@
 
 use crate::expr::{Binary, Expr, Form, Term, Unary};
 use crate::op::{Control, View};
-use crate::{DType, Graph, Kernel, Node, Op};
+use crate::{DType, Graph, Kernel, Layout, Node, Op};
 
 pub(crate) const DISPATCH: f64 = 300.0;
 /// Writing memory that may have to be faulted in first.
@@ -20,7 +20,10 @@ impl Expr {
         let vector = dtype.lane().width() as f64 / 40.0;
         match form {
             Form::Unary(_, a) | Form::Binary(Divide | Pow | Atan2, a, _)
-                if self.dtype(a).is_complex() => 100.0,
+                if self.dtype(a).is_complex() =>
+            {
+                100.0
+            }
             Form::Unary(Exp | Expm1 | Log | Tanh | Sigmoid | Sqrt | Rsqrt, _) => 8.0 * vector,
             Form::Unary(Erf | Sin | Cos, _) if dtype == DType::F32 => 2.0,
             Form::Unary(Negate | Abs | Sign | Floor | Ceil | Round | BitwiseNot, _) => vector,
@@ -39,15 +42,29 @@ impl Graph {
         self.nodes.iter().map(|node| self.node_cost(node)).sum()
     }
 
+    fn may_copy(&self, node: &Node, view: &View) -> bool {
+        let View::Strided { offset, strides } = view else {
+            return matches!(view, View::Reshape | View::Bitcast);
+        };
+        let layout = Layout {
+            offset: *offset,
+            shape: self.specs[node.outs[0]].shape.clone(),
+            strides: strides.clone(),
+        };
+        layout.region_in(&self.specs[node.args[0]].shape).is_none()
+    }
+
     pub(crate) fn node_cost(&self, node: &Node) -> f64 {
         let arg = |i: usize| &self.specs[node.args[i]];
         let size = |shape: &[usize]| shape.iter().product::<usize>() as f64;
         let written: f64 = node.outs.iter().map(|&out| self.specs[out].bytes() as f64).sum();
         let work = match &node.op {
             Op::Control(Control::Loop) => return f64::INFINITY,
-            Op::View(View::Reshape | View::Bitcast) => 0.0,
+            Op::View(view) if self.may_copy(node, view) => 0.0,
             Op::Constant(_) | Op::View(_) | Op::Slice { .. } | Op::Control(_) => return 50.0,
-            Op::Update | Op::Copy | Op::Concat { .. } | Op::Pad { .. } => DISPATCH * node.args.len() as f64,
+            Op::Update | Op::Copy | Op::Concat { .. } | Op::Pad { .. } => {
+                DISPATCH * node.args.len() as f64
+            }
             Op::Kernel(kernel) => match kernel {
                 Kernel::Map { expr, shape } | Kernel::Reduce { expr, shape, .. } => {
                     size(shape) * (expr.cost() + 0.2)
@@ -59,7 +76,8 @@ impl Graph {
                 Kernel::Dot { batch, contracted, epilogue } => {
                     let columns = size(&arg(1).shape[batch + contracted..]);
                     let width = arg(0).dtype.lane().width() as f64;
-                    let after = size(&self.specs[node.outs[0]].shape) * epilogue.as_ref().map_or(0.0, Expr::cost);
+                    let after = size(&self.specs[node.outs[0]].shape)
+                        * epilogue.as_ref().map_or(0.0, Expr::cost);
                     let (left, right) = (size(&arg(0).shape), size(&arg(1).shape));
                     (left * columns * width / 600.0 + (left + right) / 16.0) * width + after
                 }

@@ -39,6 +39,10 @@ impl Graph {
         &self.nodes
     }
 
+    pub fn spec(&self, value: Value) -> &Spec {
+        &self.specs[value]
+    }
+
     pub(crate) fn new_value(&mut self, spec: Spec) -> Value {
         self.specs.push(spec);
         self.specs.len() - 1

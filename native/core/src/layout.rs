@@ -11,11 +11,28 @@ pub type Axes = SmallVec<[usize; 5]>;
 pub type Strides = SmallVec<[isize; 5]>;
 
 /// Offset and strides count elements.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub offset: usize,
     pub shape: Shape,
     pub strides: Strides,
+}
+
+/// `SmallVec` clones element by element, which is several times slower.
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { offset: self.offset, shape: copied(&self.shape), strides: copied(&self.strides) }
+    }
+}
+
+#[inline]
+fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 5]> {
+    if items.len() > 5 {
+        return SmallVec::from_slice(items);
+    }
+    let inline = std::array::from_fn(|i| items.get(i).copied().unwrap_or_default());
+    SmallVec::from_buf_and_len(inline, items.len())
 }
 
 /// Prints a shape as an Elixir tuple.
@@ -82,7 +99,11 @@ impl Layout {
         let mut offset = self.offset;
         let strides = match view {
             View::Strided { offset, strides } => {
-                return self.through(&Self { offset: *offset, shape: shape.into(), strides: strides.clone() });
+                return self.through(&Self {
+                    offset: *offset,
+                    shape: shape.into(),
+                    strides: strides.clone(),
+                });
             }
             View::Reshape | View::Bitcast => self.reshaped_strides(shape)?,
             View::Transpose(axes) => axes.iter().map(|&axis| self.strides[axis]).collect(),

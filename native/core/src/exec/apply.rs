@@ -65,17 +65,12 @@ impl Runner<'_> {
         if outs.iter().all(|out| out.size() == 0) {
             return Ok(());
         }
-        for arg in args.iter_mut().filter(|arg| self.is_foreign(arg)) {
+        for arg in args.iter_mut().filter(|arg| is_foreign(self.cx, arg)) {
             *arg = self.cx.adopt(arg.clone())?;
         }
         self.counters.kernels += 1;
         // SAFETY: the builder checked the node; the outputs are new or were made writable.
         unsafe { self.cx.device.launch(self.cx, kernel, args, outs) }
-    }
-
-    /// Whether the array must be brought to the device before a kernel can read it.
-    fn is_foreign(&self, array: &Array) -> bool {
-        array.device() != self.cx.device.id() && array.uniform_bytes().is_none()
     }
 
     fn copy(&mut self, array: &Array) -> Result<Array> {
@@ -86,7 +81,7 @@ impl Runner<'_> {
 
     /// `to` must be part of an array that is new or was made writable.
     fn write(&mut self, to: &Array, from: &Array) -> Result<()> {
-        let adopted = self.is_foreign(from).then(|| self.cx.adopt(from.clone())).transpose()?;
+        let adopted = is_foreign(self.cx, from).then(|| self.cx.adopt(from.clone())).transpose()?;
         self.counters.bytes_copied += to.bytes();
         // SAFETY: every caller passes a region of an array that nothing else can see.
         unsafe { self.cx.write(to, adopted.as_ref().unwrap_or(from)) }
@@ -168,7 +163,7 @@ impl Runner<'_> {
 
     /// As for [`Self::write`].
     fn write_shifted(&mut self, to: &Array, from: &Array, shift: &Shift) -> Result<()> {
-        let from = if self.is_foreign(from) { &self.cx.adopt(from.clone())? } else { from };
+        let from = if is_foreign(self.cx, from) { &self.cx.adopt(from.clone())? } else { from };
         self.counters.bytes_copied += to.bytes();
         // SAFETY: clamped starts keep the block inside its array, and nothing else sees the target.
         unsafe { self.cx.device.copy_shifted(self.cx, to, from, shift) }
@@ -200,6 +195,11 @@ impl Runner<'_> {
         self.write(&region(&result, landing.clone(), source.shape()), source)?;
         Ok(result)
     }
+}
+
+/// Whether the array must be brought to the device before a kernel can read it.
+pub(super) fn is_foreign(cx: &Context, array: &Array) -> bool {
+    array.device() != cx.device.id() && array.uniform_bytes().is_none()
 }
 
 fn region(array: &Array, spans: Spans, shape: &[usize]) -> Array {

@@ -35,7 +35,7 @@ impl Program {
     }
 
     /// An estimate of the most memory held at once, beyond arguments and constants.
-    fn peak_bytes(&self) -> usize {
+    pub fn peak_bytes(&self) -> usize {
         let graph = &self.graph;
         // The value whose buffer each live value reads, and how many read each such buffer.
         let (mut owners, mut readers) =

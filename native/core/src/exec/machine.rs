@@ -1,15 +1,19 @@
 //! One run of a program. It can stop between any two nodes and go on later, on any thread.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::apply::Runner;
+use super::apply::{Runner, is_foreign};
+use super::spares::Spares;
 use super::{Arrays, Counters, Program};
 use crate::op::Control;
-use crate::{Array, Context, Op, Result, Spec, Value, ensure};
+use crate::{Array, Context, Kernel, Op, Result, Spec, Value, ensure};
 
 /// How long a run keeps a thread that others may be waiting for.
 const SLICE: Duration = Duration::from_millis(20);
+/// The clock is read after each stretch of work that is estimated to take this many nanoseconds.
+const CLOCKED_EVERY: f64 = 20_000.0;
 
 /// Why [`Machine::run`] returned.
 #[derive(Debug)]
@@ -34,6 +38,7 @@ enum State {
 pub struct Machine {
     program: Arc<Program>,
     slots: Vec<Option<Array>>,
+    spares: Spares,
     next: usize,
     /// The `Force` nodes whose deferred blocks are running.
     forcing: Vec<usize>,
@@ -50,6 +55,7 @@ impl Machine {
         let mut machine = Self {
             program: program.clone(),
             slots,
+            spares: Spares::default(),
             next: 0,
             forcing,
             state: State::Ready,
@@ -87,35 +93,47 @@ impl Machine {
         match step {
             Ok(Step::Yield) => self.state = State::Ready,
             Ok(Step::Callback { .. }) => self.state = State::InCallback,
-            _ => self.slots.clear(),
+            _ => (self.slots, self.spares) = Default::default(),
         }
         step
     }
 
     fn advance(&mut self, cx: &Context) -> Result<Step> {
         let (program, deadline) = (self.program.clone(), Instant::now() + SLICE);
-        let (graph, mut args) = (&program.graph, Vec::new());
+        let (graph, mut unclocked) = (&program.graph, 0.0);
+        let (mut args, mut lent, mut outs) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(node) = graph.nodes.get(self.next) {
-            if let Op::Control(marker) = node.op {
-                if let Some(pause) = self.control(cx, &program, marker)? {
-                    return Ok(pause);
+            unclocked += program.costs[self.next];
+            match &node.op {
+                &Op::Control(marker) => {
+                    if let Some(pause) = self.control(cx, &program, marker, &mut args)? {
+                        return Ok(pause);
+                    }
                 }
-            } else if let Op::Constant(array) = &node.op {
-                self.slots[node.outs[0]] = Some(program.constant(cx, self.next, array)?);
-                self.finish(self.next);
-            } else {
-                args.extend(self.arguments(&program));
-                Runner { cx, graph, counters: &mut self.counters }.apply(
-                    node,
-                    &mut args,
-                    &mut self.slots,
-                )?;
-                args.clear();
-                self.finish(self.next);
+                Op::Constant(array) => {
+                    self.slots[node.outs[0]] = Some(program.constant(cx, self.next, array)?);
+                    self.finish(self.next);
+                }
+                Op::Kernel(kernel) if !node.op.overwrites_first_argument() => {
+                    self.launch(cx, &program, kernel, &mut lent, &mut outs)?;
+                }
+                _ => {
+                    self.fetch(&program, &mut args);
+                    Runner { cx, graph, counters: &mut self.counters }.apply(
+                        node,
+                        &mut args,
+                        &mut self.slots,
+                    )?;
+                    args.clear();
+                    self.finish(self.next);
+                }
             }
-            if !matches!(node.op, Op::Constant(_)) && Instant::now() >= deadline {
-                cx.check_wanted()?;
-                return Ok(Step::Yield);
+            if unclocked >= CLOCKED_EVERY {
+                unclocked = 0.0;
+                if Instant::now() >= deadline {
+                    cx.check_wanted()?;
+                    return Ok(Step::Yield);
+                }
             }
         }
         let outputs =
@@ -123,11 +141,59 @@ impl Machine {
         Ok(Step::Done(outputs.collect()))
     }
 
+    /// Runs a kernel that only reads its arguments, so they can stay in their slots. One that is
+    /// brought to the device stays there, and a loop does not upload it again.
+    fn launch(
+        &mut self,
+        cx: &Context,
+        program: &Program,
+        kernel: &Kernel,
+        lent: &mut Vec<ManuallyDrop<Array>>,
+        outs: &mut Vec<Array>,
+    ) -> Result<()> {
+        let node = &program.graph.nodes[self.next];
+        for &out in &node.outs {
+            let spare =
+                program.classes[out].and_then(|class| self.spares.take(class, cx.device.id()));
+            outs.push(spare.map_or_else(|| cx.allocate(&program.graph.specs[out]), Ok)?);
+        }
+        if outs.iter().any(|out| out.size() > 0) {
+            lent.clear();
+            for &arg in &node.args {
+                let array = self.slots[arg].as_mut().expect("a live value");
+                if is_foreign(cx, array) {
+                    *array = cx.adopt(array.clone())?;
+                }
+                // SAFETY: the duplicate is never dropped, and is read only during the launch. Its
+                // slot does not change until then, as the array in it is now local.
+                lent.push(ManuallyDrop::new(unsafe { std::ptr::read(array) }));
+            }
+            self.counters.kernels += 1;
+            // SAFETY: `ManuallyDrop` is transparent. The builder checked the node, and nothing
+            // else refers to the outputs.
+            unsafe {
+                let args = std::slice::from_raw_parts(lent.as_ptr().cast(), lent.len());
+                cx.device.launch(cx, kernel, args, outs)?;
+            }
+        }
+        self.assign(&node.outs, outs.drain(..));
+        let moved =
+            node.args.iter().zip(&program.lifetimes[self.next].moves).filter(|(_, moves)| **moves);
+        for (&arg, _) in moved {
+            if let (Some(array), Some(class)) = (self.slots[arg].take(), program.classes[arg]) {
+                self.spares.keep(class, array);
+            }
+        }
+        self.finish(self.next);
+        Ok(())
+    }
+
     fn control(
         &mut self,
         cx: &Context,
         program: &Program,
         marker: Control,
+        args: &mut Vec<Array>,
     ) -> Result<Option<Step>> {
         let (nodes, here) = (&program.graph.nodes, self.next);
         let (node, partner) = (&nodes[here], program.partners[here]);
@@ -136,11 +202,14 @@ impl Machine {
             self.next = partner + 1;
             return Ok(None);
         }
-        let args: Arrays = self.arguments(program).collect();
+        self.fetch(program, args);
+        let holds = matches!(marker, Control::If | Control::Test)
+            && self.decide(cx, program.classes[node.args[0]], args.remove(0))?;
+        let args = args.drain(..);
         match marker {
             Control::If => {
                 self.finish(here);
-                if !is_true(cx, &args[0])? {
+                if !holds {
                     self.next = partner + 1;
                 }
             }
@@ -150,7 +219,7 @@ impl Machine {
                 self.assign(&nodes[end].outs, args);
                 self.finish(end);
             }
-            Control::Test if !is_true(cx, &args[0])? => {
+            Control::Test if !holds => {
                 let end = program.ends[partner];
                 for (&state, &result) in nodes[partner].outs.iter().zip(&nodes[end].outs) {
                     self.slots[result] = self.slots[state].take();
@@ -174,18 +243,25 @@ impl Machine {
                 self.assign(&nodes[partner].outs, args);
                 self.next = self.forcing.pop().expect("a Force ran this block");
             }
-            Control::Callback(id) => return Ok(Some(Step::Callback { id, args })),
+            Control::Callback(id) => return Ok(Some(Step::Callback { id, args: args.collect() })),
         }
         Ok(None)
     }
 
-    /// The next node's arguments, moved out of their slots where this is their last use.
-    fn arguments<'a>(&'a mut self, program: &'a Program) -> impl Iterator<Item = Array> + 'a {
+    fn decide(&mut self, cx: &Context, class: Option<usize>, condition: Array) -> Result<bool> {
+        let condition = cx.to_host(condition)?;
+        let holds = condition.uniform_bytes().expect("a scalar") != [0];
+        self.spares.keep(class.expect("a scalar"), condition);
+        Ok(holds)
+    }
+
+    /// Gets the next node's arguments, moved out of their slots where this is their last use.
+    fn fetch(&mut self, program: &Program, args: &mut Vec<Array>) {
         let (node, lifetimes) = (&program.graph.nodes[self.next], &program.lifetimes[self.next]);
-        node.args.iter().zip(&lifetimes.moves).map(|(&arg, &moves)| {
+        for (&arg, &moves) in node.args.iter().zip(&lifetimes.moves) {
             let slot = &mut self.slots[arg];
-            (if moves { slot.take() } else { slot.clone() }).expect("a live value")
-        })
+            args.push((if moves { slot.take() } else { slot.clone() }).expect("a live value"));
+        }
     }
 
     fn assign(&mut self, values: &[Value], arrays: impl IntoIterator<Item = Array>) {
@@ -197,10 +273,6 @@ impl Machine {
         self.program.lifetimes[node].drops.iter().for_each(|&value| self.slots[value] = None);
         self.next = node + 1;
     }
-}
-
-fn is_true(cx: &Context, condition: &Array) -> Result<bool> {
-    Ok(cx.to_host(condition.clone())?.uniform_bytes().expect("a scalar") != [0])
 }
 
 fn check_specs<'a>(

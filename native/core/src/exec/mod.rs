@@ -5,6 +5,7 @@ mod explain;
 mod liveness;
 mod machine;
 mod program;
+mod spares;
 
 pub(crate) use apply::clamped_spans;
 pub use machine::{Machine, Step};

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use rustc_hash::FxHashMap;
 
 use super::liveness::{self, Lifetimes};
+use super::spares;
 use crate::{Array, Context, DeviceId, Graph, Result, Spec};
 
 /// Immutable, so any number of machines can run it at once.
@@ -15,6 +16,10 @@ pub struct Program {
     /// See [`Graph::partners`].
     pub(super) partners: Vec<usize>,
     pub(super) lifetimes: Vec<Lifetimes>,
+    /// See [`spares::classes`].
+    pub(super) classes: Vec<Option<usize>>,
+    /// For each node; see [`Graph::cost`].
+    pub(super) costs: Vec<f64>,
     cost: f64,
     /// Constants that GPUs hold, by the node that defines each.
     uploaded: Mutex<FxHashMap<(DeviceId, usize), Array>>,
@@ -24,7 +29,17 @@ impl Program {
     pub fn new(graph: Graph) -> Self {
         let (ends, partners) = (graph.ends(), graph.partners());
         let lifetimes = liveness::analyse(&graph, &ends, &partners);
-        Self { cost: graph.cost(), graph, ends, partners, lifetimes, uploaded: Mutex::default() }
+        let costs: Vec<_> = graph.nodes.iter().map(|node| graph.node_cost(node)).collect();
+        Self {
+            cost: costs.iter().sum(),
+            costs,
+            classes: spares::classes(&graph),
+            graph,
+            ends,
+            partners,
+            lifetimes,
+            uploaded: Mutex::default(),
+        }
     }
 
     /// The constant of `node` as kernels want it. It is sent to each GPU only once.

@@ -1,15 +1,19 @@
-//! Turns a plan back into a graph. Each constant and view comes just before its one reader, so
-//! it never keeps a buffer alive or shared.
+//! Turns a plan back into a graph. Constants come first, outside all loops. Each view comes just
+//! before its one reader, so it never keeps a buffer alive or shared.
+
+use rustc_hash::FxHashMap;
 
 use super::plan::{Operand, Plan};
 use crate::graph::Values;
-use crate::{Graph, Kernel, Node, Op, Spec, Value};
+use crate::{Graph, Kernel, Node, Op, Value};
 
 struct Lowering {
     plan: Plan,
     graph: Graph,
     /// The graph's value for each of the plan's.
     names: Vec<Value>,
+    constants: FxHashMap<Operand, Value>,
+    body: Vec<Node>,
 }
 
 pub fn run(mut plan: Plan) -> Graph {
@@ -18,8 +22,13 @@ pub fn run(mut plan: Plan) -> Graph {
         std::mem::take(&mut plan.steps),
         std::mem::take(&mut plan.outputs),
     );
-    let mut this = Lowering { names: vec![0; plan.specs.len()], plan, graph: Graph::default() };
-    this.graph.nodes.reserve(2 * steps.len());
+    let mut this = Lowering {
+        names: vec![0; plan.specs.len()],
+        plan,
+        graph: Graph::default(),
+        constants: FxHashMap::default(),
+        body: Vec::with_capacity(2 * steps.len()),
+    };
     this.graph.params = params.into_iter().map(|param| this.define(param)).collect();
     for step in steps {
         let op = if step.is_copy() { Op::Copy } else { step.op };
@@ -36,9 +45,10 @@ pub fn run(mut plan: Plan) -> Graph {
             .map(|(i, arg)| this.operand(arg, i >= first_input))
             .collect();
         let outs = step.outs.into_iter().map(|out| this.define(out)).collect();
-        this.graph.nodes.push(Node { op, args, outs });
+        this.body.push(Node { op, args, outs });
     }
     this.graph.outputs = outputs.into_iter().map(|output| this.operand(output, false)).collect();
+    this.graph.nodes.append(&mut this.body);
     this.graph
 }
 
@@ -67,22 +77,25 @@ impl Lowering {
             layout.shape.drain(..spare);
             layout.strides.drain(..spare);
         }
-        if let Some(array) = self.plan.constant(&operand) {
-            return self.push(Op::Constant(array), &[], self.plan.spec(&operand));
+        let mut node = |op, args: &[Value], operand: &Operand| {
+            let value = self.graph.new_value(self.plan.spec(operand));
+            (value, Node { op, args: Values::from_slice(args), outs: Values::from_slice(&[value]) })
+        };
+        if self.plan.constants.contains_key(&operand.value) {
+            if let Some(&value) = self.constants.get(&operand) {
+                return value;
+            }
+            let array = self.plan.constant(&operand).expect("views of constants are free");
+            let (value, node) = node(Op::Constant(array), &[], &operand);
+            self.graph.nodes.push(node);
+            self.constants.insert(operand, value);
+            value
+        } else if operand.shape() == &own[..] && operand.layout.is_row_major() {
+            name
+        } else {
+            let (value, node) = node(Op::View(operand.view()), &[name], &operand);
+            self.body.push(node);
+            value
         }
-        if operand.shape() == &own[..] && operand.layout.is_row_major() {
-            return name;
-        }
-        self.push(Op::View(operand.view()), &[name], self.plan.spec(&operand))
-    }
-
-    fn push(&mut self, op: Op, args: &[Value], spec: Spec) -> Value {
-        let value = self.graph.new_value(spec);
-        self.graph.nodes.push(Node {
-            op,
-            args: Values::from_slice(args),
-            outs: Values::from_slice(&[value]),
-        });
-        value
     }
 }

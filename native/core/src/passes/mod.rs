@@ -16,6 +16,7 @@ mod schedule;
 mod simplify;
 mod slices;
 mod terms;
+mod tiles;
 mod unroll;
 
 use crate::{Context, Graph, Result};
@@ -25,9 +26,16 @@ pub fn optimize(mut graph: Graph, host: &Context) -> Result<Graph> {
     carried::run(&mut graph);
     unroll::run(&mut graph, host);
     let mut plan = simplify::run(graph, host)?;
-    for pass in
-        [dead::run, slices::run, hoist::run, fuse::run, epilogue::run, schedule::run, in_place::run]
-    {
+    for pass in [
+        dead::run,
+        slices::run,
+        hoist::run,
+        fuse::run,
+        epilogue::run,
+        schedule::run,
+        tiles::run,
+        in_place::run,
+    ] {
         host.check_wanted()?;
         pass(&mut plan);
     }

@@ -20,6 +20,7 @@ pub struct Operand {
 }
 
 /// The inputs of an expression are already broadcast to the shape that it is evaluated over.
+#[derive(Clone)]
 pub struct Step {
     pub op: Op,
     pub args: Vec<Operand>,

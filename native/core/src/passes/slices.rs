@@ -81,7 +81,8 @@ impl Reads {
     }
 }
 
-fn cut(Step { op, args, .. }: &mut Step, region: &Region) {
+/// Makes the step compute only a region of the leading axes of its result.
+pub fn cut(Step { op, args, .. }: &mut Step, region: &Region) {
     for (axis, range) in region.iter().enumerate() {
         match op {
             Op::Kernel(Kernel::Reduce { axes, .. }) if axes.contains(&axis) => {}
@@ -99,6 +100,7 @@ fn cut(Step { op, args, .. }: &mut Step, region: &Region) {
                 if axis < batch {
                     args[1].cut(axis, range);
                 }
+                args[2..].iter_mut().for_each(|arg| arg.cut(axis, range));
             }
             _ => unreachable!("only these steps are cut"),
         }

@@ -16,7 +16,7 @@ const MAX_ARRAYS: usize = 24;
 /// A row is read once for each fold, so it must stay in the cache.
 const MAX_ROW: usize = 32768;
 /// The cost, in nanoseconds, of a scalar that a kernel may compute again at every position.
-const CHEAP_SCALAR: f64 = 0.4;
+const CHEAP_SCALAR: f64 = 1.2;
 
 pub struct Member {
     position: usize,
