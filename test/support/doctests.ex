@@ -46,9 +46,10 @@ defmodule Tenrec.Test.Doctests do
   defp step({code, "** (" <> expected}, state) do
     [exception, message] = String.split(expected, ") ", parts: 2)
     error = assert_raise(Module.safe_concat([exception]), fn -> evaluate(code, state) end)
+    # The engine puts the op's name before a message.
     actual = squeeze(Exception.message(error))
 
-    assert String.starts_with?(actual, message |> squeeze() |> String.trim_trailing("...")),
+    assert String.contains?(actual, message |> squeeze() |> String.trim_trailing("...")),
            actual
 
     state
