@@ -30,7 +30,6 @@ pub fn run(plan: &mut Plan) {
         }
     };
     for step in &mut steps {
-        step.args.iter_mut().for_each(|arg| take_early(plan, &updated, arg));
         // A loop may update any of its state.
         let targets = if step.control() == Some(Control::Loop) {
             step.args.len()
@@ -38,6 +37,7 @@ pub fn run(plan: &mut Plan) {
             step.op.overwrites_first_argument().into()
         };
         step.args[..targets].iter().for_each(|target| updated[target.value] = true);
+        step.args.iter_mut().for_each(|arg| take_early(plan, &updated, arg));
     }
     outputs.iter_mut().for_each(|output| take_early(plan, &updated, output));
     plan.outputs = outputs;
