@@ -35,6 +35,14 @@ defmodule Tenrec.Backend do
   end
 
   @impl true
+  def constant(%T{type: {kind, _} = type}, value, _options)
+      when kind in [:s, :u] and not is_integer(value),
+      do:
+        raise(
+          ArgumentError,
+          "constant: #{Kernel.inspect(value)} is not of type #{Kernel.inspect(type)}"
+        )
+
   def constant(out, value, options), do: create(:constant, out, [value], options)
 
   @impl true

@@ -190,6 +190,10 @@ defmodule Tenrec.BackendTest do
     assert inspect(tensor) == "#Nx.Tensor<\n  s32[1]\n  Tenrec.Backend<cpu>\n  [1]\n>"
   end
 
+  test "a float is not an integer constant" do
+    assert_raise ArgumentError, fn -> Nx.tensor(1.5, type: :s32) end
+  end
+
   test "bad options are refused by name" do
     assert_raise ArgumentError, ~r/:device.*:tpu/, fn ->
       Nx.tensor(1, backend: {Tenrec.Backend, device: :tpu})

@@ -3,23 +3,17 @@ defmodule Tenrec.NxDoctestsTest do
 
   alias Tenrec.Test.Doctests
 
-  # Each of these must still fail, so that none outlives its reason.
-  @exceptions %{}
-
-  examples = Enum.flat_map([Nx, Nx.LinAlg, Nx.Random, Nx.Constants], &Doctests.examples/1)
-
-  for {name, example} <- examples do
-    if reason = @exceptions[name] do
-      test "#{name} differs: #{reason}" do
-        assert catch_error(Doctests.check(unquote(example)))
-      end
-    else
-      test name, do: Doctests.check(unquote(example))
-    end
+  for module <- [Nx, Nx.LinAlg, Nx.Random, Nx.Constants],
+      {name, example} <- Doctests.examples(module) do
+    test name, do: Doctests.check(unquote(example))
   end
 
-  test "every exception names an example, and there are at most ten" do
-    assert Map.keys(@exceptions) -- unquote(Enum.map(examples, &elem(&1, 0))) == []
-    assert map_size(@exceptions) <= 10
+  test "examples run on Tenrec, and a wrong value, type or exception fails" do
+    assert Doctests.check([{"Nx.f32(1).data.__struct__", "Tenrec.Backend"}]) == :ok
+    assert Doctests.check([{"Nx.f32(1)", "#Nx.Tensor<f32 1.00001>"}]) == :ok
+
+    for expected <- ["#Nx.Tensor<f32 1.001>", "#Nx.Tensor<f64 1.0>", "** (ArgumentError) no"] do
+      assert_raise ExUnit.AssertionError, fn -> Doctests.check([{"Nx.f32(1)", expected}]) end
+    end
   end
 end

@@ -1,6 +1,8 @@
 defmodule Tenrec.DocsTest do
   use Tenrec.Test.Case
 
+  import Tenrec.Optional
+
   alias Tenrec.Array
   alias Tenrec.Array.LinAlg
 
@@ -10,7 +12,7 @@ defmodule Tenrec.DocsTest do
   doctest Tenrec.Memory
   doctest Tenrec.Stream
 
-  if Code.ensure_loaded?(Nx) do
+  with_nx do
     doctest Tenrec.Backend
     doctest Tenrec.Compiler
   end
