@@ -1,4 +1,4 @@
 [
-  inputs: ["{mix,.formatter}.exs", "{lib,test,bench,bin,examples}/**/*.{ex,exs}"],
+  inputs: ["{mix,.formatter,.credo}.exs", "{.ci,lib,test,bench,bin,examples}/**/*.{ex,exs}"],
   locals_without_parens: [deftransform: 2]
 ]
