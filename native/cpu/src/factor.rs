@@ -20,25 +20,31 @@ const LONG_NANOS: f64 = 50e6;
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
 pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Array]) -> Result<()> {
-    let args = args.iter().map(|arg| workers.cx.dense(arg)).collect::<Result<SmallVec<[Array; 2]>>>()?;
+    let args =
+        args.iter().map(|arg| workers.cx.dense(arg)).collect::<Result<SmallVec<[Array; 2]>>>()?;
     let one = by_type!(outs[0].dtype(), T => one_matrix::<T>, {
         DType::F32 => f32, DType::F64 => f64, DType::C64 => Complex32, DType::C128 => Complex64
     });
     let (count, nanos) = (args[0].shape()[0], nanos_per_matrix(factor, &args, outs));
     // SAFETY: each matrix of the outputs is written by one call.
-    let one = |index, threads| unsafe { one(factor, &args, outs, index, threads) }.map_err(error_for);
+    let one =
+        |index, threads| unsafe { one(factor, &args, outs, index, threads) }.map_err(error_for);
     if count == 1 || nanos > LONG_NANOS {
         return (0..count).try_for_each(|index| {
             workers.cx.check_wanted()?;
             workers.install(nanos / 20.0, |threads| one(index, threads))?
         });
     }
-    workers.ranges(count, nanos * count as f64, |mut indices| indices.try_for_each(|index| one(index, 1)))
+    workers.ranges(count, nanos * count as f64, |mut indices| {
+        indices.try_for_each(|index| one(index, 1))
+    })
 }
 
 pub fn error_for(failure: Failure) -> Error {
     let kind = match failure {
-        Failure::Singular | Failure::NotPositiveDefinite | Failure::NotHermitian => ErrorKind::Argument,
+        Failure::Singular | Failure::NotPositiveDefinite | Failure::NotHermitian => {
+            ErrorKind::Argument
+        }
         Failure::NoConvergence => ErrorKind::Arithmetic,
         Failure::OutOfMemory => ErrorKind::OutOfMemory,
     };
@@ -65,17 +71,21 @@ unsafe fn one_matrix<T: Dense>(
     index: usize,
     threads: usize,
 ) -> std::result::Result<(), Failure> {
-    let start = |batch: &Array| batch.address().cast::<T>().wrapping_add(index * matrix_size(batch));
+    let start =
+        |batch: &Array| batch.address().cast::<T>().wrapping_add(index * matrix_size(batch));
     // SAFETY: the matrix lies inside its batch.
     let arg = |i: usize| unsafe { slice::from_raw_parts(start(&args[i]), matrix_size(&args[i])) };
     // SAFETY: as above, and each output is asked for once.
-    let out = |i: usize| unsafe { slice::from_raw_parts_mut(start(&outs[i]), matrix_size(&outs[i])) };
+    let out =
+        |i: usize| unsafe { slice::from_raw_parts_mut(start(&outs[i]), matrix_size(&outs[i])) };
     let (a, m, n) = (arg(0), args[0].shape()[1], args[0].shape()[2]);
     let columns = outs[0].shape().last().copied().unwrap_or(1);
     match factor {
         Factor::Cholesky => T::cholesky(a, n, out(0), threads),
         Factor::Solve => T::solve(a, arg(1), n, columns, out(0), threads),
-        Factor::TriangularSolve { lower } => T::triangular_solve(a, arg(1), n, columns, lower, out(0), threads),
+        Factor::TriangularSolve { lower } => {
+            T::triangular_solve(a, arg(1), n, columns, lower, out(0), threads)
+        }
         Factor::Qr => T::qr(a, m, n, columns, out(0), out(1), threads),
         Factor::Lu => T::lu(a, n, out(0), out(1), out(2), threads),
         Factor::Eigh => T::eigh(a, n, out(0), out(1), threads),

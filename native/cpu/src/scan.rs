@@ -36,25 +36,33 @@ pub unsafe fn run(workers: &Workers, fold: Fold, x: &Array, out: &Array) -> Resu
     for start in (0..length).step_by(CHUNK) {
         workers.cx.check_wanted()?;
         let steps = CHUNK.min(length - start);
-        workers.ranges(outer * strips, (outer * steps * inner) as f64 * NANOS_PER_ELEMENT, |tasks| {
-            for task in tasks {
-                let (matrix, line) = if strips == 1 { (task, 0) } else { (task / strips, task % strips * STRIP) };
-                let offset = ((matrix * length + start) * inner + line) * width;
-                let part = Part {
-                    from: from.get().wrapping_add(offset),
-                    to: to.get().wrapping_add(offset),
-                    carries: carries.get().wrapping_add((matrix * inner + line) * CARRY_BYTES),
-                    lines: STRIP.min(inner - line),
-                    steps,
-                    stride: inner,
-                    is_first: start == 0,
-                    is_last: start + steps == length,
-                };
-                // SAFETY: both arrays are row-major, and these lines are this task's alone.
-                unsafe { scanner(&part) };
-            }
-            Ok(())
-        })?;
+        workers.ranges(
+            outer * strips,
+            (outer * steps * inner) as f64 * NANOS_PER_ELEMENT,
+            |tasks| {
+                for task in tasks {
+                    let (matrix, line) = if strips == 1 {
+                        (task, 0)
+                    } else {
+                        (task / strips, task % strips * STRIP)
+                    };
+                    let offset = ((matrix * length + start) * inner + line) * width;
+                    let part = Part {
+                        from: from.get().wrapping_add(offset),
+                        to: to.get().wrapping_add(offset),
+                        carries: carries.get().wrapping_add((matrix * inner + line) * CARRY_BYTES),
+                        lines: STRIP.min(inner - line),
+                        steps,
+                        stride: inner,
+                        is_first: start == 0,
+                        is_last: start + steps == length,
+                    };
+                    // SAFETY: both arrays are row-major, and these lines are this task's alone.
+                    unsafe { scanner(&part) };
+                }
+                Ok(())
+            },
+        )?;
     }
     Ok(())
 }
@@ -79,7 +87,8 @@ struct Part {
 /// The part describes valid elements of type `T`, and nothing else uses its results or carries.
 unsafe fn advance<T: Widen, S: Step<T::Wide>>(part: &Part) {
     let &Part { lines, steps, stride, is_first, is_last, .. } = part;
-    let (from, to, carries) = (part.from.cast::<T>(), part.to.cast::<T>(), part.carries.cast::<T::Wide>());
+    let (from, to, carries) =
+        (part.from.cast::<T>(), part.to.cast::<T>(), part.carries.cast::<T::Wide>());
     let mut totals = MaybeUninit::<[T::Wide; STRIP]>::uninit();
     // SAFETY: every access is to one of the part's elements or carries, and totals are written first.
     unsafe {
@@ -87,7 +96,9 @@ unsafe fn advance<T: Widen, S: Step<T::Wide>>(part: &Part) {
             first if is_first || S::RESTARTS => first,
             first => S::join(*carries.add(line), first),
         };
-        let whole = |line: usize, total| if S::RESTARTS && !is_first { S::join(*carries.add(line), total) } else { total };
+        let whole = |line: usize, total| {
+            if S::RESTARTS && !is_first { S::join(*carries.add(line), total) } else { total }
+        };
         let totals = totals.as_mut_ptr().cast::<T::Wide>();
         for line in 0..lines {
             totals.add(line).write(start(line));

@@ -70,11 +70,13 @@ pub unsafe fn run(
         step: steps[i] as isize,
         low: low[i],
     };
-    let mut outer: SmallVec<[Axis; 4]> = (0..window.len()).map(axis).filter(|&axis| axis != UNIT).collect();
+    let mut outer: SmallVec<[Axis; 4]> =
+        (0..window.len()).map(axis).filter(|&axis| axis != UNIT).collect();
     let last = outer.pop().unwrap_or(UNIT);
     let lanes = if last.step > last.size { 1 } else { STRIP.min(last.positions) };
     let strips = last.positions.div_ceil(lanes);
-    let taps: f64 = outer.iter().chain([&last]).map(|axis| axis.window.min(axis.size) as f64).product();
+    let taps: f64 =
+        outer.iter().chain([&last]).map(|axis| axis.window.min(axis.size) as f64).product();
 
     // Along leading axes where windows do not overlap, threads never meet in the output.
     let apart = outer.iter().take_while(|axis| axis.window <= axis.step || axis.positions == 1);
@@ -82,7 +84,8 @@ pub unsafe fn run(
     let group = values.size() / last.positions * strips / groups;
     let nanos = group as f64 * (taps + 2.0) * (NANOS_PER_STRIP_TAP + lanes as f64 * NANOS_PER_TAP);
 
-    let loser = Scalar::Real(if largest { f64::NEG_INFINITY } else { f64::INFINITY }).encode(x.dtype());
+    let loser =
+        Scalar::Real(if largest { f64::NEG_INFINITY } else { f64::INFINITY }).encode(x.dtype());
     let visit = by_real_lane!(x.dtype(), T => if largest { Job::visit::<T, true> } else { Job::visit::<T, false> });
     let [x, values, out] = [&x, &values, out].map(|array| Shared::new(array.address()));
     let job = Job { outer, last, lanes, strips, x, values, out, loser };
@@ -91,17 +94,24 @@ pub unsafe fn run(
         if nanos > TASK_NANOS {
             return visit(&job, 0..groups * group, &|| workers.cx.check_wanted());
         }
-        workers.ranges(groups, nanos * groups as f64, |mine| visit(&job, mine.start * group..mine.end * group, &|| Ok(())))
+        workers.ranges(groups, nanos * groups as f64, |mine| {
+            visit(&job, mine.start * group..mine.end * group, &|| Ok(()))
+        })
     }
 }
 
 impl Job {
     /// # Safety
     /// The arrays are of `T`, and nothing else uses the part of the output under these strips.
-    unsafe fn visit<T: Real, const LARGEST: bool>(&self, strips: Range<usize>, proceed: &dyn Fn() -> Result<()>) -> Result<()> {
+    unsafe fn visit<T: Real, const LARGEST: bool>(
+        &self,
+        strips: Range<usize>,
+        proceed: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let (last, contest) = (self.last, Contest::<LARGEST> { last_tie: true });
         let loser: T = bytemuck::pod_read_unaligned(&self.loser[..size_of::<T>()]);
-        let (mut best, mut marks, mut gathered) = ([loser; STRIP], [NOWHERE; STRIP], [loser; STRIP]);
+        let (mut best, mut marks, mut gathered) =
+            ([loser; STRIP], [NOWHERE; STRIP], [loser; STRIP]);
         let mut until_check = (0..TAPS_BETWEEN_CHECKS).cycle();
         for strip in strips {
             let (line, first) = (strip / self.strips, strip % self.strips * self.lanes);
@@ -116,8 +126,13 @@ impl Job {
                     if until_check.next() == Some(0) {
                         proceed()?;
                     }
-                    let (inside, mark) = (self.lanes_inside(start + tap, lanes), corner + walk.offsets[0] + start + tap);
-                    let at = |lane: usize| self.x.get().cast::<T>().wrapping_offset(mark + lane as isize * last.step);
+                    let (inside, mark) = (
+                        self.lanes_inside(start + tap, lanes),
+                        corner + walk.offsets[0] + start + tap,
+                    );
+                    let at = |lane: usize| {
+                        self.x.get().cast::<T>().wrapping_offset(mark + lane as isize * last.step)
+                    };
                     // SAFETY: these lanes are inside `x` at this tap.
                     let entrants = unsafe {
                         if last.step == 1 {
@@ -135,11 +150,15 @@ impl Job {
                 }
                 walk.advance();
             }
-            for (lane, &mark) in marks[..lanes].iter().enumerate().filter(|&(_, &mark)| mark != NOWHERE) {
+            for (lane, &mark) in
+                marks[..lanes].iter().enumerate().filter(|&(_, &mark)| mark != NOWHERE)
+            {
                 // SAFETY: a mark names an element of `x`, whose shape the output has.
                 unsafe {
                     let sum = self.out.get().cast::<T>().offset(mark + lane as isize * last.step);
-                    *sum = (*sum).plus(*self.values.get().cast::<T>().add(line * last.positions + first + lane));
+                    *sum = (*sum).plus(
+                        *self.values.get().cast::<T>().add(line * last.positions + first + lane),
+                    );
                 }
             }
             if until_check.next() == Some(0) {
@@ -158,7 +177,8 @@ impl Job {
             if end - first != 1 {
                 rows.insert(0, Dim { size: (end - first) as usize, strides: [stride][..].into() });
             }
-            (corner, stride, line) = (corner + first * stride, stride * axis.size, line / axis.positions);
+            (corner, stride, line) =
+                (corner + first * stride, stride * axis.size, line / axis.positions);
         }
         (corner, rows)
     }
@@ -170,7 +190,8 @@ impl Job {
         if column >= 0 && column + (lanes as isize - 1) * step < size {
             return 0..lanes;
         }
-        let before = |edge: isize| ((edge - column).max(0) as usize).div_ceil(step as usize).min(lanes);
+        let before =
+            |edge: isize| ((edge - column).max(0) as usize).div_ceil(step as usize).min(lanes);
         before(0)..before(size)
     }
 }

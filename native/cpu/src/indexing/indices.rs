@@ -56,7 +56,12 @@ impl Coordinate {
                 let (last, mut signs) = ($last, 0);
                 for row in 0..rows as isize {
                     // SAFETY: the caller vouches for the tile, whose rows are contiguous.
-                    let row = unsafe { slice::from_raw_parts(tile.start.cast::<$type>().offset(row * tile.row_stride), cols) };
+                    let row = unsafe {
+                        slice::from_raw_parts(
+                            tile.start.cast::<$type>().offset(row * tile.row_stride),
+                            cols,
+                        )
+                    };
                     for &index in row {
                         signs |= index | last.wrapping_sub(index);
                     }
@@ -89,7 +94,12 @@ impl Coordinate {
 
     /// # Safety
     /// As for [`Self::add_offsets`], with indices as wide as `I`.
-    unsafe fn add_offsets_of<I: Copy + Into<i64>>(self, tile: Tile, [rows, cols]: Extent, sums: *mut i64) -> bool {
+    unsafe fn add_offsets_of<I: Copy + Into<i64>>(
+        self,
+        tile: Tile,
+        [rows, cols]: Extent,
+        sums: *mut i64,
+    ) -> bool {
         vectorized(
             #[inline(always)]
             move |_| {
@@ -98,10 +108,16 @@ impl Coordinate {
                     // SAFETY: the caller vouches for both tiles.
                     unsafe {
                         let indices = tile.start.cast::<I>().offset(row as isize * tile.row_stride);
-                        for (col, sum) in slice::from_raw_parts_mut(sums.add(row * cols), cols).iter_mut().enumerate() {
-                            let index = self.counted_from_start((*indices.offset(col as isize * tile.col_stride)).into());
+                        for (col, sum) in slice::from_raw_parts_mut(sums.add(row * cols), cols)
+                            .iter_mut()
+                            .enumerate()
+                        {
+                            let index = self.counted_from_start(
+                                (*indices.offset(col as isize * tile.col_stride)).into(),
+                            );
                             in_range &= index < self.size;
-                            *sum = sum.wrapping_add((index as i64).wrapping_mul(self.stride as i64));
+                            *sum =
+                                sum.wrapping_add((index as i64).wrapping_mul(self.stride as i64));
                         }
                     }
                 }
@@ -113,10 +129,17 @@ impl Coordinate {
 
 /// Fails at the first index that is out of range.
 #[cold]
-pub fn check_in_order(cx: &Context, indexing: &Indexing, indexed: &Array, indices: &[Array]) -> Result<()> {
-    let dims = (0..indexing.shape.len()).map(|axis| Dim::of(&indexing.shape, axis, indices.iter().map(Array::layout)));
+pub fn check_in_order(
+    cx: &Context,
+    indexing: &Indexing,
+    indexed: &Array,
+    indices: &[Array],
+) -> Result<()> {
+    let dims = (0..indexing.shape.len())
+        .map(|axis| Dim::of(&indexing.shape, axis, indices.iter().map(Array::layout)));
     let dims = merge(dims.filter(|dim| dim.strides.iter().any(|&stride| stride != 0)));
-    let coordinates: Vec<_> = (0..indices.len()).map(|i| Coordinate::new(indexing, i, indexed, &indices[i])).collect();
+    let coordinates: Vec<_> =
+        (0..indices.len()).map(|i| Coordinate::new(indexing, i, indexed, &indices[i])).collect();
     let mut walk = Walk::new(&dims, indices.len(), 0);
     for point in 0..points(&dims) {
         if point % POSITIONS_BETWEEN_CHECKS == 0 {

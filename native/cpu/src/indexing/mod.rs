@@ -26,12 +26,20 @@ const CACHED_BYTES: usize = 1 << 20;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
-pub unsafe fn gather(workers: &Workers, indexing: &Indexing, args: &[Array], out: &Array) -> Result<()> {
+pub unsafe fn gather(
+    workers: &Workers,
+    indexing: &Indexing,
+    args: &[Array],
+    out: &Array,
+) -> Result<()> {
     let (source, indices) = (&args[0], &args[1..]);
     let mut space = Space::new(indexing, source, out, indices);
     // Rows that lie across the cache lines are cheaper to transpose in tiles first.
-    let crosswise = space.run().strides[INDEXED].unsigned_abs() > 4 && !source.layout().is_row_major();
-    let transposed = (crosswise && source.size() <= 4 * out.size()).then(|| workers.cx.dense(source)).transpose()?;
+    let crosswise =
+        space.run().strides[INDEXED].unsigned_abs() > 4 && !source.layout().is_row_major();
+    let transposed = (crosswise && source.size() <= 4 * out.size())
+        .then(|| workers.cx.dense(source))
+        .transpose()?;
     if let Some(source) = &transposed {
         space = Space::new(indexing, source, out, indices);
     }
@@ -44,7 +52,13 @@ pub unsafe fn gather(workers: &Workers, indexing: &Indexing, args: &[Array], out
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
-pub unsafe fn scatter(workers: &Workers, indexing: &Indexing, add: bool, args: &[Array], out: &Array) -> Result<()> {
+pub unsafe fn scatter(
+    workers: &Workers,
+    indexing: &Indexing,
+    add: bool,
+    args: &[Array],
+    out: &Array,
+) -> Result<()> {
     use tenrec_core::DType::*;
     let mover = if add {
         by_type!(out.dtype(), T => Mover::of::<Add<T>>(), {
@@ -64,7 +78,12 @@ pub unsafe fn scatter(workers: &Workers, indexing: &Indexing, add: bool, args: &
 ///
 /// # Safety
 /// `space` indexes `target`, which is row-major and which nothing else reads or writes.
-unsafe fn scatter_in_order(workers: &Workers, space: &Space, mover: Mover, target: &Array) -> Result<()> {
+unsafe fn scatter_in_order(
+    workers: &Workers,
+    space: &Space,
+    mover: Mover,
+    target: &Array,
+) -> Result<()> {
     let (nanos, width) = (space.nanos(), target.dtype().width());
     let threads = workers.threads_for(nanos);
     // SAFETY: tasks that run together get different strips of the target, or different owners.
@@ -77,20 +96,27 @@ unsafe fn scatter_in_order(workers: &Workers, space: &Space, mover: Mover, targe
     let dims = space.dims();
     let step = |axis: usize| dims[axis].strides[INDEXED] as usize * width;
     let grain = |axis: usize| STRIP_BYTES.div_ceil(step(axis));
-    let strips = |axis: usize| if step(axis) == 0 { 1 } else { dims[axis].size.div_ceil(grain(axis)) };
+    let strips =
+        |axis: usize| if step(axis) == 0 { 1 } else { dims[axis].size.div_ceil(grain(axis)) };
     let meeting = (0..dims.len()).find(|&axis| dims[axis].size > 1 && step(axis) == 0);
     let Some(meeting) = meeting else {
         // SAFETY: no two positions name the same element.
-        return workers.ranges(space.blocks(), nanos, |blocks| unsafe { space.visit(blocks, mover, Owner::SOLE) });
+        return workers.ranges(space.blocks(), nanos, |blocks| unsafe {
+            space.visit(blocks, mover, Owner::SOLE)
+        });
     };
     let split = (0..dims.len()).find(|&axis| strips(axis) >= threads.max(2));
-    let split = split.or_else(|| (0..dims.len()).filter(|&axis| strips(axis) > 1).max_by_key(|&axis| strips(axis)));
+    let split = split.or_else(|| {
+        (0..dims.len()).filter(|&axis| strips(axis) > 1).max_by_key(|&axis| strips(axis))
+    });
     let whole_rows = space.run().size > 1 && split.is_none_or(|axis| axis == dims.len() - 1);
     let by_owner = threads > 1 && if whole_rows { split.is_some() } else { split.is_none() };
     let by_owner = by_owner && target.bytes() > CACHED_BYTES;
     let tasks = match split {
         _ if by_owner => threads,
-        Some(axis) if axis < meeting => strips(axis).min(((nanos / 1e5) as usize).max(1).next_multiple_of(threads)),
+        Some(axis) if axis < meeting => {
+            strips(axis).min(((nanos / 1e5) as usize).max(1).next_multiple_of(threads))
+        }
         Some(axis) => strips(axis).min(threads),
         None => 1,
     };
@@ -102,7 +128,9 @@ unsafe fn scatter_in_order(workers: &Workers, space: &Space, mover: Mover, targe
         let round = space.narrowed(meeting, start..start + round_length);
         workers.each(tasks, round.nanos(), |task| match split {
             Some(axis) if !by_owner => {
-                let edge = |task: usize| (strips(axis) as u128 * task as u128 / tasks as u128) as usize * grain(axis);
+                let edge = |task: usize| {
+                    (strips(axis) as u128 * task as u128 / tasks as u128) as usize * grain(axis)
+                };
                 visit(&round.narrowed(axis, edge(task)..edge(task + 1)), Owner::SOLE)
             }
             _ => visit(&round, Owner { seat: task, seats: tasks }),
@@ -112,9 +140,17 @@ unsafe fn scatter_in_order(workers: &Workers, space: &Space, mover: Mover, targe
 }
 
 /// Blocks run in any order and only report that some index is bad. This names the first.
-fn explained(workers: &Workers, error: Error, indexing: &Indexing, indexed: &Array, indices: &[Array]) -> Error {
+fn explained(
+    workers: &Workers,
+    error: Error,
+    indexing: &Indexing,
+    indexed: &Array,
+    indices: &[Array],
+) -> Error {
     match error.kind {
-        ErrorKind::Argument => indices::check_in_order(workers.cx, indexing, indexed, indices).err().unwrap_or(error),
+        ErrorKind::Argument => {
+            indices::check_in_order(workers.cx, indexing, indexed, indices).err().unwrap_or(error)
+        }
         _ => error,
     }
 }

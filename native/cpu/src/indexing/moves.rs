@@ -170,7 +170,10 @@ impl<T, I: Copy + Into<i64>> Row<T, I> {
         // SAFETY: the caller vouches for the column.
         let index = unsafe { *self.indices.add(col) }.into() as isize;
         let col = col as isize;
-        (self.indexed.wrapping_offset(col * cols.indexed + index * scale), self.listed.wrapping_offset(col * cols.listed))
+        (
+            self.indexed.wrapping_offset(col * cols.indexed + index * scale),
+            self.listed.wrapping_offset(col * cols.listed),
+        )
     }
 }
 
@@ -201,7 +204,14 @@ unsafe fn apply<A: Action, I: Copy + Into<i64>>(block: &Block) {
             if owner.seats > 1 {
                 for col in 0..cols.count {
                     let (indexed, listed) = row.pair(col, cols, scale);
-                    A::on_element(select_unpredictable(owner.owns(indexed), indexed, &raw mut unowned[col % 16]), listed);
+                    A::on_element(
+                        select_unpredictable(
+                            owner.owns(indexed),
+                            indexed,
+                            &raw mut unowned[col % 16],
+                        ),
+                        listed,
+                    );
                 }
             } else if adjacent {
                 each(Steps { indexed: 0, listed: 1, ..cols }, 1);
@@ -242,7 +252,10 @@ unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
                             A::on_run(indexed, listed, run.count);
                         } else {
                             for i in 0..run.count as isize {
-                                A::on_element(indexed.offset(i * run.indexed), listed.offset(i * run.listed));
+                                A::on_element(
+                                    indexed.offset(i * run.indexed),
+                                    listed.offset(i * run.listed),
+                                );
                             }
                         }
                     }

@@ -51,8 +51,13 @@ impl Space {
         while dims.len() < 3 {
             dims.insert(0, unit());
         }
-        let operands = std::iter::once(indexed).chain(others()).map(|array| (array.address(), array.dtype().width()));
-        let coordinates = indices.iter().enumerate().map(|(i, array)| Coordinate::new(indexing, i, indexed, array));
+        let operands = std::iter::once(indexed)
+            .chain(others())
+            .map(|array| (array.address(), array.dtype().width()));
+        let coordinates = indices
+            .iter()
+            .enumerate()
+            .map(|(i, array)| Coordinate::new(indexing, i, indexed, array));
         Self { dims, operands: operands.collect(), coordinates: coordinates.collect() }
     }
 
@@ -105,7 +110,8 @@ impl Space {
 
     pub fn blocks(&self) -> usize {
         let (outer, inner) = self.dims.split_at(self.dims.len() - 3);
-        let along = inner.iter().zip(self.block_extent()).map(|(dim, length)| dim.size.div_ceil(length));
+        let along =
+            inner.iter().zip(self.block_extent()).map(|(dim, length)| dim.size.div_ceil(length));
         points(outer) * along.product::<usize>()
     }
 
@@ -137,17 +143,24 @@ impl Space {
             }));
             let (extent, coordinate) = ([rows.count, cols.count], &self.coordinates[0]);
             let (indexed, listed) = (address(INDEXED), address(LISTED));
-            let block = |indices, scale| Block { indexed, listed, indices, scale, rows, cols, run, owner };
+            let block =
+                |indices, scale| Block { indexed, listed, indices, scale, rows, cols, run, owner };
             // SAFETY: the tiles lie inside the index arguments, `offsets` holds a block, and a mover
             // only gets indices that were found to be in range.
             unsafe {
                 if tiles.len() == 1 && coordinate.is_plain(tiles[0], extent) {
-                    let by_width = if coordinate.dtype == DType::S32 { mover.by_s32 } else { mover.by_s64 };
+                    let by_width =
+                        if coordinate.dtype == DType::S32 { mover.by_s32 } else { mover.by_s64 };
                     by_width(&block(tiles[0], coordinate.stride));
                 } else {
                     let sums = offsets.as_mut_ptr().cast::<i64>();
                     sums.write_bytes(0, rows.count * cols.count);
-                    if !self.coordinates.iter().zip(&tiles).all(|(each, &tile)| each.add_offsets(tile, extent, sums)) {
+                    if !self
+                        .coordinates
+                        .iter()
+                        .zip(&tiles)
+                        .all(|(each, &tile)| each.add_offsets(tile, extent, sums))
+                    {
                         return Err(invalid!("an index is out of bounds"));
                     }
                     (mover.by_s64)(&block(Tile::dense(sums.cast(), cols.count), 1));

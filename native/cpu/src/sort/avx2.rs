@@ -20,7 +20,8 @@ static ORDERS: Orders = {
     while i < 256 * 8 {
         let (set, word) = (i as u32 / 8, i as u32 % 8);
         let earlier = (set & ((1 << word) - 1)).count_ones();
-        let place = if set >> word & 1 == 1 { 8 - set.count_ones() + earlier } else { word - earlier };
+        let place =
+            if set >> word & 1 == 1 { 8 - set.count_ones() + earlier } else { word - earlier };
         orders[set as usize][place as usize] = word;
         i += 1;
     }
@@ -30,7 +31,11 @@ static ORDERS: Orders = {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn splat<K: Key>(key: K) -> __m256i {
-    if lanes::<K>() == 8 { _mm256_set1_epi32(key.into() as i32) } else { _mm256_set1_epi64x(key.into()) }
+    if lanes::<K>() == 8 {
+        _mm256_set1_epi32(key.into() as i32)
+    } else {
+        _mm256_set1_epi64x(key.into())
+    }
 }
 
 #[inline]
@@ -57,8 +62,16 @@ pub unsafe fn partition<K: Key>(from: *const K, to: *mut K, length: usize, pivot
     unsafe {
         let arrange = |start: usize, ignored: usize| {
             let keys = _mm256_loadu_si256(from.add(start).cast());
-            let high = _mm256_movemask_ps(_mm256_castsi256_ps(greater::<K>(keys, pivot))) as usize & !ignored & 0xFF;
-            (_mm256_permutevar8x32_epi32(keys, _mm256_load_si256(ORDERS.0[high].as_ptr().cast())), high.count_ones() as usize)
+            let high = _mm256_movemask_ps(_mm256_castsi256_ps(greater::<K>(keys, pivot))) as usize
+                & !ignored
+                & 0xFF;
+            (
+                _mm256_permutevar8x32_epi32(
+                    keys,
+                    _mm256_load_si256(ORDERS.0[high].as_ptr().cast()),
+                ),
+                high.count_ones() as usize,
+            )
         };
         // The odd words go first. The rest of their vector ranks between their low and high ones.
         let (keys, mut high) = arrange(0, 0xFF << odd);
@@ -109,7 +122,11 @@ unsafe fn network<K: Key, const N: usize>(from: *const K, to: *mut K, length: us
         let start = (8 * i).min(words - 8);
         let seen = _mm256_cmpgt_epi32(_mm256_set1_epi32((8 * i - start) as i32), word_numbers());
         // SAFETY: the vector is inside `from`.
-        *vector = _mm256_blendv_epi8(unsafe { _mm256_loadu_si256(from.cast::<u32>().add(start).cast()) }, *vector, seen);
+        *vector = _mm256_blendv_epi8(
+            unsafe { _mm256_loadu_si256(from.cast::<u32>().add(start).cast()) },
+            *vector,
+            seen,
+        );
     }
     macro_rules! steps {
         ($($mask:literal)+) => { $(between_vectors::<K, N, $mask>(&mut v);)+ };
@@ -193,7 +210,8 @@ fn within_vectors<K, const N: usize, const BIT: i32>(v: &mut [__m256i; N]) {
 fn mirrored<K, const N: usize, const BIT: i32>(v: &mut [__m256i; N]) {
     for i in 0..N / 2 {
         let (low, high) = ordered::<K>(v[i], exchanged::<K>(v[N - 1 - i], 2 * BIT - 1));
-        (v[i], v[N - 1 - i]) = (by_bit(low, high, BIT), exchanged::<K>(by_bit(high, low, BIT), 2 * BIT - 1));
+        (v[i], v[N - 1 - i]) =
+            (by_bit(low, high, BIT), exchanged::<K>(by_bit(high, low, BIT), 2 * BIT - 1));
     }
 }
 

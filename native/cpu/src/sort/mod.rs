@@ -26,18 +26,28 @@ const NANOS_PER_CONVERSION: f64 = 0.2;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
-pub unsafe fn run(workers: &Workers, descending: bool, positions: bool, x: &Array, out: &Array) -> Result<()> {
+pub unsafe fn run(
+    workers: &Workers,
+    descending: bool,
+    positions: bool,
+    x: &Array,
+    out: &Array,
+) -> Result<()> {
     let x = if x.layout().strides[1] == 1 { x.clone() } else { workers.cx.dense(x)? };
     let (rows, length, keep) = (x.shape()[0], x.shape()[1], out.shape()[1]);
     let sort = by_real_lane!(x.dtype(), T => if positions { sort_positions::<T> } else { sort_values::<T> });
-    let (row_bytes, width) = (x.layout().strides[0] * x.dtype().width() as isize, out.dtype().width());
+    let (row_bytes, width) =
+        (x.layout().strides[0] * x.dtype().width() as isize, out.dtype().width());
     let (from, to) = (Shared::new(x.address()), Shared::new(out.address()));
     let sort_rows = |crew: Crew, rows: Range<usize>| {
         let mut scratch = Scratch::new(length * width * if keep < length { 2 } else { 1 })?;
         let spare = scratch.address::<u8>();
         for row in rows {
             crew.check_wanted()?;
-            let (from, to) = (from.get().wrapping_offset(row as isize * row_bytes), to.get().wrapping_add(row * keep * width));
+            let (from, to) = (
+                from.get().wrapping_offset(row as isize * row_bytes),
+                to.get().wrapping_add(row * keep * width),
+            );
             let keys = if keep < length { spare.wrapping_add(length * width) } else { to };
             // SAFETY: the row is contiguous, and its part of the output is this task's alone.
             unsafe { sort(crew, &Row { from, to, keys, spare, length, keep, descending }) }?;
@@ -52,7 +62,8 @@ pub unsafe fn run(workers: &Workers, descending: bool, positions: bool, x: &Arra
 }
 
 fn sorting_nanos(length: usize, keep: usize) -> f64 {
-    NANOS_PER_ROW + (4 * length + keep * length.max(1).ilog2() as usize) as f64 * NANOS_PER_KEY_AND_LEVEL
+    NANOS_PER_ROW
+        + (4 * length + keep * length.max(1).ilog2() as usize) as f64 * NANOS_PER_KEY_AND_LEVEL
 }
 
 /// The threads that sort one row: all of them, or only the one that runs this task.
@@ -80,7 +91,13 @@ impl Crew<'_> {
     ///
     /// # Safety
     /// Both have `count` elements, and are the same memory or disjoint.
-    unsafe fn map<A: Copy, B>(self, from: *const A, to: *mut B, count: usize, function: impl Fn(usize, A) -> B + Sync + Copy) -> Result<()> {
+    unsafe fn map<A: Copy, B>(
+        self,
+        from: *const A,
+        to: *mut B,
+        count: usize,
+        function: impl Fn(usize, A) -> B + Sync + Copy,
+    ) -> Result<()> {
         let (from, to) = (Shared::new(from.cast_mut()), Shared::new(to));
         self.convert(count, &|part| {
             let (from, to) = (from.get(), to.get());
@@ -125,7 +142,9 @@ unsafe fn sort_values<T: Keyed>(crew: Crew, row: &Row) -> Result<()> {
         crew.map(from, keys, row.length, move |_, value| value.key() ^ flip)?;
         quick::sort(crew, Buffers::new(keys, row.spare.cast()), row.length, row.keep)?;
         let sorted = slice::from_raw_parts(keys, row.keep);
-        let run_of = |key: T::Key| sorted.partition_point(|&k| k < key)..sorted.partition_point(|&k| k <= key);
+        let run_of = |key: T::Key| {
+            sorted.partition_point(|&k| k < key)..sorted.partition_point(|&k| k <= key)
+        };
         let shared = T::SHARED_KEYS.map(|pair| pair.map(|key| (key, run_of(key ^ flip))));
         crew.map(keys, to, row.keep, move |_, key| T::from_key(key ^ flip))?;
         // Zeros of either sign share a key, and so do NaNs. They get their own bits back, in order.
@@ -135,7 +154,11 @@ unsafe fn sort_values<T: Keyed>(crew: Crew, row: &Row) -> Result<()> {
                     break;
                 }
                 crew.check_wanted()?;
-                piece.iter().filter(|value| value.key() == key).zip(&mut run).for_each(|(&value, i)| *to.add(i) = value);
+                piece
+                    .iter()
+                    .filter(|value| value.key() == key)
+                    .zip(&mut run)
+                    .for_each(|(&value, i)| *to.add(i) = value);
             }
         }
     }
@@ -145,7 +168,8 @@ unsafe fn sort_values<T: Keyed>(crew: Crew, row: &Row) -> Result<()> {
 /// # Safety
 /// As for [`sort_values`], with keys and a result of s64.
 unsafe fn sort_positions<T: Keyed>(crew: Crew, row: &Row) -> Result<()> {
-    let (flip, from, keys) = (-i64::from(row.descending), row.from.cast::<T>(), row.keys.cast::<i64>());
+    let (flip, from, keys) =
+        (-i64::from(row.descending), row.from.cast::<T>(), row.keys.cast::<i64>());
     let key = move |value: T| value.key().into() ^ flip;
     let position_bits = usize::BITS - (row.length - 1).leading_zeros();
     let position = move |packed: i64| packed & ((1 << position_bits) - 1);
@@ -156,14 +180,21 @@ unsafe fn sort_positions<T: Keyed>(crew: Crew, row: &Row) -> Result<()> {
         let mut magnitudes = 0;
         for piece in values.chunks(LONGEST_TASK).filter(|_| size_of::<T>() == size_of::<i64>()) {
             crew.check_wanted()?;
-            magnitudes |= piece.iter().map(|&value| key(value)).fold(0, |all, key| all | (key ^ key >> 63));
+            magnitudes |=
+                piece.iter().map(|&value| key(value)).fold(0, |all, key| all | (key ^ key >> 63));
         }
         let dropped = (position_bits + 1).saturating_sub(magnitudes.leading_zeros());
-        crew.map(from, keys, row.length, move |i, value| key(value) >> dropped << position_bits | i as i64)?;
+        crew.map(from, keys, row.length, move |i, value| {
+            key(value) >> dropped << position_bits | i as i64
+        })?;
         quick::sort(crew, Buffers::new(keys, row.spare.cast()), row.length, row.keep)?;
         if dropped > 0 {
-            let rest = |packed: i64| (key(values[position(packed) as usize]) & ((1 << dropped) - 1)) << position_bits;
-            settle_ties(crew, row, position_bits, &|packed| (rest(packed) ^ i64::MIN) | position(packed))?;
+            let rest = |packed: i64| {
+                (key(values[position(packed) as usize]) & ((1 << dropped) - 1)) << position_bits
+            };
+            settle_ties(crew, row, position_bits, &|packed| {
+                (rest(packed) ^ i64::MIN) | position(packed)
+            })?;
         }
         crew.map(keys, row.to.cast(), row.keep, move |_, packed| position(packed))
     }
@@ -173,10 +204,16 @@ unsafe fn sort_positions<T: Keyed>(crew: Crew, row: &Row) -> Result<()> {
 ///
 /// # Safety
 /// As for [`sort_positions`], whose keys these are. The first `keep` are sorted.
-unsafe fn settle_ties(crew: Crew, row: &Row, position_bits: u32, refine: &(dyn Fn(i64) -> i64 + Sync)) -> Result<()> {
+unsafe fn settle_ties(
+    crew: Crew,
+    row: &Row,
+    position_bits: u32,
+    refine: &(dyn Fn(i64) -> i64 + Sync),
+) -> Result<()> {
     let keys = row.keys.cast::<i64>();
     let mut until_check = (1..=LONGEST_TASK).cycle();
-    let mut proceed = || if until_check.next() == Some(LONGEST_TASK) { crew.check_wanted() } else { Ok(()) };
+    let mut proceed =
+        || if until_check.next() == Some(LONGEST_TASK) { crew.check_wanted() } else { Ok(()) };
     let mut start = 0;
     // SAFETY: every index is below the row's length.
     unsafe {
@@ -198,8 +235,15 @@ unsafe fn settle_ties(crew: Crew, row: &Row, position_bits: u32, refine: &(dyn F
                 }
             }
             if end - start > 1 {
-                crew.map(keys.add(start), keys.add(start), end - start, |_, packed| refine(packed))?;
-                quick::sort(crew, Buffers::new(keys.add(start), row.spare.cast()), end - start, row.keep - start)?;
+                crew.map(keys.add(start), keys.add(start), end - start, |_, packed| {
+                    refine(packed)
+                })?;
+                quick::sort(
+                    crew,
+                    Buffers::new(keys.add(start), row.spare.cast()),
+                    end - start,
+                    row.keep - start,
+                )?;
             }
             start = end;
         }

@@ -43,23 +43,35 @@ struct Segment {
 ///
 /// # Safety
 /// Each buffer has `length` keys, which nothing else uses.
-pub unsafe fn sort<K: Key>(crew: Crew, buffers: Buffers<K>, length: usize, keep: usize) -> Result<()> {
+pub unsafe fn sort<K: Key>(
+    crew: Crew,
+    buffers: Buffers<K>,
+    length: usize,
+    keep: usize,
+) -> Result<()> {
     let (lowest, highest) = (K::min_value().into(), K::max_value().into());
     let whole = Segment { start: 0, length, side: 0, lowest, highest, patience: PATIENCE };
     let nanos = sorting_nanos(length, keep.min(length));
-    let Some(workers) = crew.0.filter(|workers| length > LONGEST_TASK || workers.threads_for(nanos) > 1) else {
+    let Some(workers) =
+        crew.0.filter(|workers| length > LONGEST_TASK || workers.threads_for(nanos) > 1)
+    else {
         // SAFETY: passed on from the caller.
         unsafe { buffers.finish(whole, keep) };
         return Ok(());
     };
-    let longest = (length / (TASKS_PER_THREAD * workers.threads_for(nanos))).clamp(BATCH, LONGEST_TASK);
+    let longest =
+        (length / (TASKS_PER_THREAD * workers.threads_for(nanos))).clamp(BATCH, LONGEST_TASK);
     let (mut pending, mut tasks) = (vec![whole], Vec::new());
     while let Some(segment) = pending.pop() {
         if segment.length <= longest {
             tasks.push(segment);
         } else if segment.is_settled(keep) {
             let pieces = (0..segment.length).step_by(longest);
-            tasks.extend(pieces.map(|i| Segment { start: segment.start + i, length: longest.min(segment.length - i), ..segment }));
+            tasks.extend(pieces.map(|i| Segment {
+                start: segment.start + i,
+                length: longest.min(segment.length - i),
+                ..segment
+            }));
         } else {
             workers.cx.check_wanted()?;
             // SAFETY: the segment is inside the buffers.
@@ -83,7 +95,11 @@ impl Segment {
     #[inline(always)]
     fn split(self, pivot: i64, low: usize) -> [Self; 2] {
         let is_lopsided = low.min(self.length - low) < self.length / 16;
-        let moved = Self { side: 1 - self.side, patience: self.patience.saturating_sub(is_lopsided.into()), ..self };
+        let moved = Self {
+            side: 1 - self.side,
+            patience: self.patience.saturating_sub(is_lopsided.into()),
+            ..self
+        };
         [
             Self { start: self.start + low, length: self.length - low, lowest: pivot + 1, ..moved },
             Self { length: low, highest: pivot, ..moved },
@@ -109,7 +125,9 @@ impl<K: Key> Buffers<K> {
     unsafe fn pivot(&self, segment: Segment) -> i64 {
         let median = |a: i64, b: i64, c: i64| a.max(b).min(a.min(b).max(c));
         // SAFETY: the sample is inside the segment.
-        let sample = |i: usize| unsafe { *self.at(segment.side, segment).add((2 * i + 1) * segment.length / 54) }.into();
+        let sample = |i: usize| {
+            unsafe { *self.at(segment.side, segment).add((2 * i + 1) * segment.length / 54) }.into()
+        };
         let of_three = |i| median(sample(i), sample(i + 9), sample(i + 18));
         let of_nine = |i| median(of_three(i), of_three(i + 3), of_three(i + 6));
         let pivot = match segment.length {
@@ -124,14 +142,22 @@ impl<K: Key> Buffers<K> {
     ///
     /// # Safety
     /// As for [`Self::finish`].
-    unsafe fn partition_together(&self, workers: &Workers, segment: Segment) -> Result<(i64, usize)> {
+    unsafe fn partition_together(
+        &self,
+        workers: &Workers,
+        segment: Segment,
+    ) -> Result<(i64, usize)> {
         // SAFETY: passed on from the caller.
         let pivot = unsafe { self.pivot(segment) };
         let (low_end, high_start) = (AtomicUsize::new(0), AtomicUsize::new(segment.length));
         let nanos = (segment.length * size_of::<K>()) as f64 * NANOS_PER_BYTE;
         workers.ranges(segment.length.div_ceil(BATCH), nanos, |batches| {
             let mut batch = MaybeUninit::<[K; BATCH]>::uninit();
-            let (from, batch, to) = (self.at(segment.side, segment), batch.as_mut_ptr().cast(), self.at(1 - segment.side, segment));
+            let (from, batch, to) = (
+                self.at(segment.side, segment),
+                batch.as_mut_ptr().cast(),
+                self.at(1 - segment.side, segment),
+            );
             for start in batches.map(|number| number * BATCH) {
                 let length = BATCH.min(segment.length - start);
                 // SAFETY: the counters hand out disjoint parts of the segment, which they fill exactly.
@@ -139,7 +165,8 @@ impl<K: Key> Buffers<K> {
                     let low = partition(from.add(start), batch, length, K::wrapping_from(pivot));
                     let high = length - low;
                     to.add(low_end.fetch_add(low, Relaxed)).copy_from_nonoverlapping(batch, low);
-                    to.add(high_start.fetch_sub(high, Relaxed) - high).copy_from_nonoverlapping(batch.add(low), high);
+                    to.add(high_start.fetch_sub(high, Relaxed) - high)
+                        .copy_from_nonoverlapping(batch.add(low), high);
                 }
             }
             Ok(())
@@ -153,7 +180,8 @@ impl<K: Key> Buffers<K> {
     /// The segment is inside the buffers, and nothing else uses that part of either.
     unsafe fn finish(&self, segment: Segment, keep: usize) {
         // Without vectors, the standard library's sort is the faster.
-        let longest_leaf = if has_vectors() { 16 * VECTOR_BYTES / size_of::<K>() } else { usize::MAX };
+        let longest_leaf =
+            if has_vectors() { 16 * VECTOR_BYTES / size_of::<K>() } else { usize::MAX };
         let mut pending: SmallVec<[Segment; 32]> = smallvec![segment];
         while let Some(segment) = pending.pop() {
             let (from, length) = (self.at(segment.side, segment), segment.length);
@@ -165,7 +193,12 @@ impl<K: Key> Buffers<K> {
                     sort_leaf(from, self.at(0, segment), length, keep - segment.start);
                 } else {
                     let pivot = self.pivot(segment);
-                    let low = partition(from, self.at(1 - segment.side, segment), length, K::wrapping_from(pivot));
+                    let low = partition(
+                        from,
+                        self.at(1 - segment.side, segment),
+                        length,
+                        K::wrapping_from(pivot),
+                    );
                     let [upper, lower] = segment.split(pivot, low);
                     pending.push(upper);
                     pending.push(lower);

@@ -16,9 +16,16 @@ use crate::tensor::Tensor;
 /// An array of numbers that have an order, with few or many ties, and an axis of it.
 fn lines(case: &mut Case) -> (Array, usize) {
     let (dtype, shape) = (case.dtype(|dtype| !dtype.is_complex()), case.shape(1));
-    let values = case.pick(&[Values::Wild, Values::Fractions, Values::Whole(-2, 2), Values::Whole(-900, 900)]);
+    let values = case.pick(&[
+        Values::Wild,
+        Values::Fractions,
+        Values::Whole(-2, 2),
+        Values::Whole(-900, 900),
+    ]);
     let (axis, size) = (case.rng.usize(..shape.len()), shape.iter().product::<usize>());
-    let mut element = |case: &mut Case| if case.one_in(size) { case.value(dtype, Values::Wild) } else { case.value(dtype, values) };
+    let mut element = |case: &mut Case| {
+        if case.one_in(size) { case.value(dtype, Values::Wild) } else { case.value(dtype, values) }
+    };
     (case.array_of(dtype, &shape, &mut element), case.note(axis))
 }
 
@@ -28,28 +35,45 @@ fn arg_extremes_break_ties_and_point_at_the_last_nan() {
         let (x, axis) = lines(case);
         let (largest, last_tie) = (case.pick(&[false, true]), case.pick(&[false, true]));
         let expected = Tensor::of(&x).map_lines(axis, 1, DType::S64, |line| {
-            let extreme = line.iter().copied().reduce(|a, b| if rank(a, b).is_gt() == largest { a } else { b }).unwrap();
+            let extreme = line
+                .iter()
+                .copied()
+                .reduce(|a, b| if rank(a, b).is_gt() == largest { a } else { b })
+                .unwrap();
             let mut ties = (0..line.len()).filter(|&i| rank(line[i], extreme).is_eq());
             let nan = line.iter().rposition(|value| value.real().is_nan());
-            vec![Integer(nan.or(if last_tie { ties.next_back() } else { ties.next() }).unwrap() as i128)]
+            vec![Integer(
+                nan.or(if last_tie { ties.next_back() } else { ties.next() }).unwrap() as i128
+            )]
         });
-        run([&x], |b, [x]| b.arg_extreme(x, axis as isize, largest, last_tie, DType::S64)).assert_identical(&expected);
+        run([&x], |b, [x]| b.arg_extreme(x, axis as isize, largest, last_tie, DType::S64))
+            .assert_identical(&expected);
     });
 }
 
 fn sorted_positions(line: &[Scalar], descending: bool) -> Vec<usize> {
     let mut positions: Vec<_> = (0..line.len()).collect();
-    positions.sort_by(|&i, &j| if descending { rank(line[j], line[i]) } else { rank(line[i], line[j]) });
+    positions
+        .sort_by(|&i, &j| if descending { rank(line[j], line[i]) } else { rank(line[i], line[j]) });
     positions
 }
 
 fn assert_sorts(x: &Array, axis: usize, descending: bool, keep: usize) {
     let (values, length, dim) = (Tensor::of(x), x.shape()[axis], axis as isize);
-    let positions = |line: Vec<_>| sorted_positions(&line, descending).into_iter().map(|i| Integer(i as i128)).collect();
+    let positions = |line: Vec<_>| {
+        sorted_positions(&line, descending).into_iter().map(|i| Integer(i as i128)).collect()
+    };
     let expected = values.map_lines(axis, keep, DType::S64, positions);
-    run([x], |b, [x]| b.argsort(x, dim, descending, Some(keep), DType::S64)).assert_identical(&expected);
-    let sorted = |line: Vec<_>| sorted_positions(&line, descending).into_iter().map(|i| line[i]).collect();
-    run([x], |b, [x]| b.sort(x, dim, descending)).assert_identical(&values.map_lines(axis, length, x.dtype(), sorted));
+    run([x], |b, [x]| b.argsort(x, dim, descending, Some(keep), DType::S64))
+        .assert_identical(&expected);
+    let sorted =
+        |line: Vec<_>| sorted_positions(&line, descending).into_iter().map(|i| line[i]).collect();
+    run([x], |b, [x]| b.sort(x, dim, descending)).assert_identical(&values.map_lines(
+        axis,
+        length,
+        x.dtype(),
+        sorted,
+    ));
 }
 
 #[test]
@@ -64,7 +88,9 @@ fn sorts_are_stable_with_nan_largest() {
 #[test]
 fn every_short_length_sorts() {
     check(4, |case| {
-        for (length, dtype) in (1..=300).flat_map(|length| [(length, DType::F32), (length, DType::U64)]) {
+        for (length, dtype) in
+            (1..=300).flat_map(|length| [(length, DType::F32), (length, DType::U64)])
+        {
             assert_sorts(&case.array(dtype, &[length], Values::Wild), 0, length % 2 == 0, length);
         }
     });
@@ -82,8 +108,11 @@ fn patterned_inputs_sort() {
         // Wide keys that differ only in the bits that a position would take.
         |i| ((i % 3 - 1) << 62) + i * 7919 % 1009,
     ];
-    for (pattern, dtype) in patterns.into_iter().flat_map(|pattern| [(pattern, DType::S64), (pattern, DType::F32)]) {
-        let x = Tensor::from_fn(dtype, &[60_001], |index| Integer(pattern(index[0] as i128))).to_array();
+    for (pattern, dtype) in
+        patterns.into_iter().flat_map(|pattern| [(pattern, DType::S64), (pattern, DType::F32)])
+    {
+        let x = Tensor::from_fn(dtype, &[60_001], |index| Integer(pattern(index[0] as i128)))
+            .to_array();
         assert_sorts(&x, 0, false, 60_001);
         assert_sorts(&x, 0, true, 10);
     }
@@ -91,19 +120,29 @@ fn patterned_inputs_sort() {
 
 #[test]
 fn a_row_too_long_for_one_task_sorts() {
-    check(1, |case| assert_sorts(&case.array(DType::F64, &[1_100_000], Values::Wild), 0, true, 1_050_000));
+    check(1, |case| {
+        assert_sorts(&case.array(DType::F64, &[1_100_000], Values::Wild), 0, true, 1_050_000)
+    });
 }
 
 #[test]
 fn scans_fold_every_prefix() {
     check(400, |case| {
-        let (fold, shape, reverse) = (case.pick(Fold::ALL), case.maybe_empty_shape(1), case.pick(&[false, true]));
+        let (fold, shape, reverse) =
+            (case.pick(Fold::ALL), case.maybe_empty_shape(1), case.pick(&[false, true]));
         let (x, axis) = (foldable(case, fold, &shape), case.rng.usize(..shape.len()));
-        let expected = Tensor::of(&x).map_lines(case.note(axis), shape[axis], x.dtype(), |mut line| {
-            let order: Vec<_> = if reverse { (0..line.len()).rev().collect() } else { (0..line.len()).collect() };
-            order.windows(2).for_each(|pair| line[pair[1]] = binary(fold.step(), line[pair[0]], line[pair[1]]));
-            line
-        });
+        let expected =
+            Tensor::of(&x).map_lines(case.note(axis), shape[axis], x.dtype(), |mut line| {
+                let order: Vec<_> = if reverse {
+                    (0..line.len()).rev().collect()
+                } else {
+                    (0..line.len()).collect()
+                };
+                order.windows(2).for_each(|pair| {
+                    line[pair[1]] = binary(fold.step(), line[pair[0]], line[pair[1]])
+                });
+                line
+            });
         run([&x], |b, [x]| b.scan(fold, x, axis as isize, reverse)).assert_equal(&expected);
     });
 }
@@ -111,7 +150,9 @@ fn scans_fold_every_prefix() {
 #[test]
 fn a_long_running_sum_does_not_drift() {
     let x = Tensor::from_fn(DType::F32, &[300_000], |_| Real(0.1));
-    let expected = Tensor::from_fn(DType::F32, &x.shape, |index| Real(x.values[0].real() * (index[0] + 1) as f64));
+    let expected = Tensor::from_fn(DType::F32, &x.shape, |index| {
+        Real(x.values[0].real() * (index[0] + 1) as f64)
+    });
     let sums = run([&x.to_array()], |b, [x]| b.scan(Fold::Sum, x, 0, false));
     sums.assert_parts(&expected, |ours, exact| (ours - exact).abs() <= ulp(exact, DType::F32));
 }
@@ -119,16 +160,26 @@ fn a_long_running_sum_does_not_drift() {
 #[test]
 fn ffts_match_the_definition() {
     check(100, |case| {
-        let (dtype, inverse, length) = (case.pick(&[DType::C64, DType::C128]), case.pick(&[false, true]), case.size(70));
+        let (dtype, inverse, length) =
+            (case.pick(&[DType::C64, DType::C128]), case.pick(&[false, true]), case.size(70));
         let (mut shape, axis) = (case.sizes(2, case.budget / 8 / length), case.rng.usize(..3));
         shape.insert(axis, case.rng.usize(1..=length + 2));
         let x = case.array(dtype, &shape, Values::Fractions);
         let (turn, scale) = if inverse { (TAU, 1.0 / length as f64) } else { (-TAU, 1.0) };
-        let roots: Vec<_> = (0..length).map(|i| Complex64::from_polar(scale, turn * i as f64 / length as f64)).collect();
+        let roots: Vec<_> = (0..length)
+            .map(|i| Complex64::from_polar(scale, turn * i as f64 / length as f64))
+            .collect();
         let expected = Tensor::of(&x).map_lines(axis, length, dtype, |line| {
-            let bin = |k| line.iter().take(length).enumerate().map(|(i, &x)| complex(x) * roots[i * k % length]).sum();
+            let bin = |k| {
+                line.iter()
+                    .take(length)
+                    .enumerate()
+                    .map(|(i, &x)| complex(x) * roots[i * k % length])
+                    .sum()
+            };
             (0..length).map(bin).map(|z: Complex64| Complex(z.re, z.im)).collect()
         });
-        run([&x], |b, [x]| b.fft(x, axis as isize, length, inverse, dtype)).assert_within(&expected, 200.0 * ulp(1.0, dtype));
+        run([&x], |b, [x]| b.fft(x, axis as isize, length, inverse, dtype))
+            .assert_within(&expected, 200.0 * ulp(1.0, dtype));
     });
 }

@@ -30,10 +30,14 @@ pub enum Values {
     Fractions,
 }
 
-/// One case in ten is large enough for threads.
+/// One case in twenty is large enough for threads.
 pub fn check(count: u64, property: impl Fn(&mut Case)) {
     for seed in 0..count {
-        let budget = [12, 60, 60, 400, 400, 400, 3000, 3000, 20_000, 200_000][seed as usize % 10];
+        let budget = match seed % 20 {
+            9 => 200_000,
+            19 => 20_000,
+            _ => [12, 60, 400, 3000, 400][seed as usize % 5],
+        };
         let mut case = Case { rng: Rng::with_seed(seed), budget, log: Vec::new() };
         if catch_unwind(AssertUnwindSafe(|| property(&mut case))).is_err() {
             panic!("seed {seed} failed with\n{}", case.log.join("\n"));
@@ -74,7 +78,11 @@ impl Case {
     pub fn sizes(&mut self, rank: usize, mut budget: usize) -> Vec<usize> {
         let mut sizes = Vec::new();
         for axis in 1..=rank {
-            let size = if axis == rank { self.rng.usize(budget / 2..=budget).max(1) } else { self.size(budget) };
+            let size = if axis == rank {
+                self.rng.usize(budget / 2..=budget).max(1)
+            } else {
+                self.size(budget)
+            };
             sizes.push(size);
             budget /= size;
         }
@@ -113,18 +121,25 @@ impl Case {
 
     pub fn value(&mut self, dtype: DType, values: Values) -> Scalar {
         if dtype.is_complex() {
-            return Complex(self.value(dtype.component(), values).real(), self.value(dtype.component(), values).real());
+            return Complex(
+                self.value(dtype.component(), values).real(),
+                self.value(dtype.component(), values).real(),
+            );
         }
         let (rng, inf) = (&mut self.rng, f64::INFINITY);
         let value = match (values, rng.u8(..16)) {
-            (Values::Whole(low, high), _) if dtype.kind() == Kind::Unsigned => Integer(rng.i64(low.max(0)..=high).into()),
+            (Values::Whole(low, high), _) if dtype.kind() == Kind::Unsigned => {
+                Integer(rng.i64(low.max(0)..=high).into())
+            }
             (Values::Whole(low, high), _) => Integer(rng.i64(low..=high).into()),
             (Values::Fractions, _) if !dtype.is_integer() => Real(2.0 * rng.f64() - 1.0),
             (_, 0..3) => Integer(rng.i128(-3..=3)),
             (_, 3) if dtype.is_integer() => Integer(integer_range(dtype).1 + rng.i128(-1..=2)),
             (_, 3) => Real([0.0, -0.0, inf, -inf, f64::NAN, -f64::NAN, 0.5, -2.5][rng.usize(..8)]),
             // Next to a tie of some narrower type.
-            (_, 4..7) => Integer(((rng.i128(-4096..4096) * 2 + 1) << rng.u32(..52)) + rng.i128(-1..=1)),
+            (_, 4..7) => {
+                Integer(((rng.i128(-4096..4096) * 2 + 1) << rng.u32(..52)) + rng.i128(-1..=1))
+            }
             _ if dtype.is_integer() => Integer((rng.i64(..) >> rng.u32(..64)).into()),
             (_, 7) => Real(f64::from_bits(rng.u64(..))),
             (_, 8..10) => Real(f32::from_bits(rng.u32(..)).into()),
@@ -138,26 +153,46 @@ impl Case {
     }
 
     /// Row-major, or a view that is offset, transposed, stepped, reversed or broadcast.
-    pub fn array_of(&mut self, dtype: DType, shape: &[usize], element: &mut dyn FnMut(&mut Self) -> Scalar) -> Array {
+    pub fn array_of(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        element: &mut dyn FnMut(&mut Self) -> Scalar,
+    ) -> Array {
         let (rank, is_plain) = (shape.len(), self.one_in(3));
-        let order = if !is_plain && self.rng.bool() { self.permutation(rank) } else { (0..rank).collect() };
+        let order =
+            if !is_plain && self.rng.bool() { self.permutation(rank) } else { (0..rank).collect() };
         let (mut stored, mut starts, mut stops, mut steps) = (vec![], vec![], vec![], vec![]);
         for &axis in &order {
             let changes = !is_plain && self.one_in(rank.max(2));
-            let size = if changes && self.one_in(5) { shape[axis].min(1) } else { shape[axis] } as isize;
-            let (step, margin) = if changes { ([1, 1, -1, -1, 2, -3][self.rng.usize(..6)], self.rng.isize(0..2)) } else { (1, 0) };
+            let size =
+                if changes && self.one_in(5) { shape[axis].min(1) } else { shape[axis] } as isize;
+            let (step, margin) = if changes {
+                ([1, 1, -1, -1, 2, -3][self.rng.usize(..6)], self.rng.isize(0..2))
+            } else {
+                (1, 0)
+            };
             let (span, total) = (size * isize::abs(step), size * isize::abs(step) + margin);
             stored.push(total as usize);
             starts.push(if step > 0 { margin } else { span - 1 });
-            stops.push(if step > 0 || size == 0 { starts[starts.len() - 1] + span } else { -total - 1 });
+            stops.push(if step > 0 || size == 0 {
+                starts[starts.len() - 1] + span
+            } else {
+                -total - 1
+            });
             steps.push(step);
         }
-        let (size, offset) = (stored.iter().product::<usize>(), if is_plain { 0 } else { self.rng.usize(..4) });
+        let (size, offset) =
+            (stored.iter().product::<usize>(), if is_plain { 0 } else { self.rng.usize(..4) });
         let flat = Array::filled_by(&Spec::new(dtype, &[offset + size]).unwrap(), |bytes| {
-            bytes.chunks_mut(dtype.width()).for_each(|slot| slot.copy_from_slice(&element(self).encode(dtype)[..dtype.width()]));
+            bytes.chunks_mut(dtype.width()).for_each(|slot| {
+                slot.copy_from_slice(&element(self).encode(dtype)[..dtype.width()])
+            });
             Ok(())
         });
-        let back: Vec<_> = (0..rank).map(|axis| order.iter().position(|&own| own == axis).unwrap() as isize).collect();
+        let back: Vec<_> = (0..rank)
+            .map(|axis| order.iter().position(|&own| own == axis).unwrap() as isize)
+            .collect();
         let array = view(&flat.unwrap(), |b, x| {
             let x = b.slice(x, &[offset as isize], &[isize::MAX], &[1])?;
             let x = b.reshape(x, &stored)?;

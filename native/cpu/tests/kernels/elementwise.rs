@@ -25,7 +25,8 @@ fn every_type_casts_to_every_other() {
 #[test]
 fn casts_read_any_layout() {
     check(400, |case| {
-        let (from, to, shape) = (case.dtype(|_| true), case.dtype(|_| true), case.maybe_empty_shape(0));
+        let (from, to, shape) =
+            (case.dtype(|_| true), case.dtype(|_| true), case.maybe_empty_shape(0));
         let x = case.array(from, &shape, Values::Wild);
         run([&x], |b, [x]| b.cast(x, to)).assert_identical(&Tensor::of(&x).cast(to));
     });
@@ -67,17 +68,39 @@ fn unary(op: Unary, value: Scalar, dtype: DType) -> Scalar {
 #[test]
 fn exact_unary_ops_are_exact() {
     use Unary::*;
-    let ops = [Negate, Abs, Sign, Floor, Ceil, Round, Sqrt, BitwiseNot, PopulationCount, CountLeadingZeros, Conjugate, Imag, IsNan, IsInfinity];
+    let ops = [
+        Negate,
+        Abs,
+        Sign,
+        Floor,
+        Ceil,
+        Round,
+        Sqrt,
+        BitwiseNot,
+        PopulationCount,
+        CountLeadingZeros,
+        Conjugate,
+        Imag,
+        IsNan,
+        IsInfinity,
+    ];
     check(2, |case| {
-        for (op, &dtype) in ops.into_iter().flat_map(|op| DType::ALL.iter().map(move |dtype| (op, dtype))) {
+        for (op, &dtype) in
+            ops.into_iter().flat_map(|op| DType::ALL.iter().map(move |dtype| (op, dtype)))
+        {
             if !op.accepts(dtype.kind()) || dtype.is_complex() && matches!(op, Abs | Sqrt) {
                 continue;
             }
             let (x, out) = (case.array(dtype, &[700], Values::Wild), case.note(op).result(dtype));
             let values = Tensor::of(&x);
-            let expected = Tensor::from_fn(out, &[700], |i| cast(unary(op, values.at(i), dtype), out.lane()));
+            let expected =
+                Tensor::from_fn(out, &[700], |i| cast(unary(op, values.at(i), dtype), out.lane()));
             let result = run([&x], |b, [x]| b.unary(op, x, out));
-            if op == Sign { result.assert_equal(&expected) } else { result.assert_identical(&expected) }
+            if op == Sign {
+                result.assert_equal(&expected)
+            } else {
+                result.assert_identical(&expected)
+            }
         }
     });
 }
@@ -96,18 +119,32 @@ fn exact_binary_ops_are_exact() {
         case.budget /= 2;
         let op = case.pick(Binary::ALL);
         let op = if op == Atan2 { Add } else { op };
-        let dtype = case.dtype(|dtype| op.accepts(dtype.kind()) && (op != Pow || dtype.is_integer()) && (op != Divide || !dtype.is_complex()));
-        let (values, (shape, [left, right])) = (if dtype.is_complex() { Values::Whole(-99, 99) } else { Values::Wild }, operand_shapes(case));
+        let dtype = case.dtype(|dtype| {
+            op.accepts(dtype.kind())
+                && (op != Pow || dtype.is_integer())
+                && (op != Divide || !dtype.is_complex())
+        });
+        let (values, (shape, [left, right])) = (
+            if dtype.is_complex() { Values::Whole(-99, 99) } else { Values::Wild },
+            operand_shapes(case),
+        );
         let x = case.array(dtype, &left, values);
         let y = case.array_of(dtype, &right, &mut |case| match (op, case.value(dtype, values)) {
             (Quotient | Remainder, Integer(0)) => Integer(1),
-            (Pow | LeftShift | RightShift, Integer(n)) if n < 0 || case.rng.bool() => Integer(n & 63 & crate::numbers::integer_range(dtype).1),
+            (Pow | LeftShift | RightShift, Integer(n)) if n < 0 || case.rng.bool() => {
+                Integer(n & 63 & crate::numbers::integer_range(dtype).1)
+            }
             (_, value) => value,
         });
         let (a, b) = (Tensor::of(&x), Tensor::of(&y));
-        let expected = Tensor::from_fn(dtype, &shape, |i| cast(binary(op, a.at(i), b.at(i)), dtype.lane()));
+        let expected =
+            Tensor::from_fn(dtype, &shape, |i| cast(binary(op, a.at(i), b.at(i)), dtype.lane()));
         let result = run([&x, &y], |b, [x, y]| b.binary(op, x, y, dtype));
-        if matches!(op, Min | Max) { result.assert_equal(&expected) } else { result.assert_identical(&expected) }
+        if matches!(op, Min | Max) {
+            result.assert_equal(&expected)
+        } else {
+            result.assert_identical(&expected)
+        }
     });
 }
 
@@ -116,13 +153,21 @@ fn comparisons_are_of_exact_values_whatever_the_types() {
     check(800, |case| {
         case.budget /= 4;
         let (op, (shape, [left, right])) = (case.pick(Compare::ALL), operand_shapes(case));
-        let first = case.dtype(|dtype| !dtype.is_complex() || matches!(op, Compare::Equal | Compare::NotEqual));
-        let second = if first.is_complex() || case.rng.bool() { first } else { case.dtype(|dtype| !dtype.is_complex()) };
+        let first = case
+            .dtype(|dtype| !dtype.is_complex() || matches!(op, Compare::Equal | Compare::NotEqual));
+        let second = if first.is_complex() || case.rng.bool() {
+            first
+        } else {
+            case.dtype(|dtype| !dtype.is_complex())
+        };
         // Both draw on a few numbers, so that many pairs are equal or nearly so.
         let pool = [first, first, second, second].map(|dtype| case.value(dtype, Values::Wild));
-        let [x, y] = [(first, left), (second, right)].map(|(dtype, shape)| case.array_of(dtype, &shape, &mut |case| cast(pool[case.rng.usize(..4)], dtype)));
+        let [x, y] = [(first, left), (second, right)].map(|(dtype, shape)| {
+            case.array_of(dtype, &shape, &mut |case| cast(pool[case.rng.usize(..4)], dtype))
+        });
         let (a, b) = (Tensor::of(&x), Tensor::of(&y));
-        let expected = Tensor::from_fn(DType::U8, &shape, |i| Integer(compare(op, a.at(i), b.at(i)).into()));
+        let expected =
+            Tensor::from_fn(DType::U8, &shape, |i| Integer(compare(op, a.at(i), b.at(i)).into()));
         run([&x, &y], |b, [x, y]| b.compare(op, x, y)).assert_identical(&expected);
     });
 }
@@ -131,15 +176,25 @@ fn comparisons_are_of_exact_values_whatever_the_types() {
 fn one_bad_integer_operand_raises() {
     use Binary::*;
     check(150, |case| {
-        let (op, shape) = (case.pick(&[Quotient, Remainder, Divide, Pow, LeftShift, RightShift]), case.shape(0));
+        let (op, shape) =
+            (case.pick(&[Quotient, Remainder, Divide, Pow, LeftShift, RightShift]), case.shape(0));
         let divides = matches!(op, Quotient | Remainder | Divide);
-        let dtype = case.dtype(|dtype| dtype.kind() == Kind::Signed || divides && dtype.is_integer());
+        let dtype =
+            case.dtype(|dtype| dtype.kind() == Kind::Signed || divides && dtype.is_integer());
         let mut right = Tensor::from_fn(dtype, &shape, |_| Integer(1));
         let place = case.rng.usize(..right.values.len());
         right.values[place] = Integer(if divides { 0 } else { -2 });
-        let (x, out) = (case.array(dtype, &shape, Values::Wild), if op == Divide { DType::F32 } else { dtype });
-        let error = try_run([&x, &right.to_array()], |b, [x, y]| b.binary(op, x, y, out)).unwrap_err();
-        let kind = if matches!(op, LeftShift | RightShift) { ErrorKind::Argument } else { ErrorKind::Arithmetic };
+        let (x, out) = (
+            case.array(dtype, &shape, Values::Wild),
+            if op == Divide { DType::F32 } else { dtype },
+        );
+        let error =
+            try_run([&x, &right.to_array()], |b, [x, y]| b.binary(op, x, y, out)).unwrap_err();
+        let kind = if matches!(op, LeftShift | RightShift) {
+            ErrorKind::Argument
+        } else {
+            ErrorKind::Arithmetic
+        };
         assert_eq!((error.kind, error.op), (kind, Some(op.name())));
         assert_eq!(error.message, op.fault(integer(right.values[place]) as i64).message);
     });

@@ -8,9 +8,13 @@ use tenrec_cpu::Cpu;
 
 use crate::tensor::{Tensor, elements};
 
-pub static DEVICES: LazyLock<[Cpu; 3]> = LazyLock::new(|| [1, 2, 5].map(|threads| Cpu::new(threads).unwrap()));
+pub static DEVICES: LazyLock<[Cpu; 3]> =
+    LazyLock::new(|| [1, 2, 5].map(|threads| Cpu::new(threads).unwrap()));
 
-pub fn graph<const N: usize>(args: [&Array; N], call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>) -> Result<Graph> {
+pub fn graph<const N: usize>(
+    args: [&Array; N],
+    call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>,
+) -> Result<Graph> {
     let mut builder = Builder::new();
     let args = args.map(|arg| builder.constant(arg.clone()));
     let result = call(&mut builder, args)?;
@@ -23,13 +27,19 @@ pub fn view(array: &Array, call: impl FnOnce(&mut Builder, Value) -> Result<Valu
     run_once(&Context::new(&DEVICES[0]), &graph).unwrap().remove(0)
 }
 
-pub fn try_run<const N: usize>(args: [&Array; N], call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>) -> Result<Tensor> {
+pub fn try_run<const N: usize>(
+    args: [&Array; N],
+    call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>,
+) -> Result<Tensor> {
     let graph = graph(args, call)?;
     Ok(on_each_device(&|cx| Ok(run_once(cx, &graph)?.into_vec()))?.remove(0))
 }
 
 #[track_caller]
-pub fn run<const N: usize>(args: [&Array; N], call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>) -> Tensor {
+pub fn run<const N: usize>(
+    args: [&Array; N],
+    call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>,
+) -> Tensor {
     try_run(args, call).unwrap()
 }
 
@@ -72,7 +82,13 @@ impl Device for Spoiling<'_> {
         unsafe { self.0.copy(cx, to, from) }
     }
 
-    unsafe fn launch(&self, cx: &Context, kernel: &Kernel, args: &[Array], outs: &[Array]) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        cx: &Context,
+        kernel: &Kernel,
+        args: &[Array],
+        outs: &[Array],
+    ) -> Result<()> {
         // SAFETY: passed on from the caller.
         unsafe { self.0.launch(cx, kernel, args, outs) }
     }
@@ -90,7 +106,10 @@ fn on_each_device(work: &dyn Fn(&Context) -> Result<Vec<Array>>) -> Result<Vec<T
                     Tensor::of(b).assert_identical(&Tensor::of(a));
                 }
             }
-            (a, b) => assert_eq!(a.as_ref().err().map(|e| e.to_string()), b.as_ref().err().map(|e| e.to_string())),
+            (a, b) => assert_eq!(
+                a.as_ref().err().map(|e| e.to_string()),
+                b.as_ref().err().map(|e| e.to_string())
+            ),
         }
     }
     Ok(first?.iter().map(Tensor::of).collect())

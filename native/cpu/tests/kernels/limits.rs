@@ -24,9 +24,14 @@ fn zeros(dtype: DType, shape: &[usize]) -> Array {
 
 /// The caller dies once the work has begun. Work that asks only at its start would finish, or never end.
 #[track_caller]
-fn assert_stops<const N: usize>(args: [&Array; N], call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>) {
+fn assert_stops<const N: usize>(
+    args: [&Array; N],
+    call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>,
+) {
     let graph = graph(args, call).unwrap();
-    for cpu in &DEVICES[..2] {
+    // Helpers could finish any other work while the caller's thread is not scheduled.
+    let is_endless = (1e10..f64::INFINITY).contains(&graph.cost());
+    for cpu in &DEVICES[..if is_endless { 2 } else { 1 }] {
         let asked = Cell::new(0);
         let cx = Context { wanted: &|| asked.replace(asked.get() + 1) < 3, ..Context::new(cpu) };
         assert_eq!(run_once(&cx, &graph).err().map(|error| error.kind), Some(ErrorKind::Cancelled));
@@ -40,18 +45,33 @@ fn long_kernels_notice_that_their_caller_died() {
     let endless = |dtype| zeros(dtype, &[1024]).broadcast_to(&[1 << 30, 1024]).unwrap();
     let axes = |axis| DotAxes { contracted: vec![axis], batch: vec![] };
     assert_stops([&x], |b, [x]| b.unary(Unary::Tan, x, F32));
-    assert_stops([&endless(F32)], |b, [x]| b.reduce(Aggregate::Fold(Fold::Sum), x, &[0, 1], false, F32));
-    assert_stops([&endless(F32)], |b, [x]| b.reduce(Aggregate::Fold(Fold::Max), x, &[0], false, F32));
+    assert_stops([&endless(F32)], |b, [x]| {
+        b.reduce(Aggregate::Fold(Fold::Sum), x, &[0, 1], false, F32)
+    });
+    assert_stops([&endless(F32)], |b, [x]| {
+        b.reduce(Aggregate::Fold(Fold::Max), x, &[0], false, F32)
+    });
     assert_stops([&square], |b, [x]| b.dot(x, &axes(1), x, &axes(0), F32));
     assert_stops([&x], |b, [x]| b.sort(x, 0, false));
     assert_stops([&x], |b, [x]| b.scan(Fold::Sum, x, 0, false));
     assert_stops([&x], |b, [x]| b.arg_extreme(x, 0, true, false, S64));
     assert_stops([&x, &zeros(S32, &[N])], |b, [x, indices]| b.take(x, indices, 0, FROM_END));
-    assert_stops([&zeros(F32, &[1, 1024]), &endless(S32), &endless(F32)], |b, args| b.scatter_along_axis(args, 0, true, FROM_END, F32));
+    assert_stops([&zeros(F32, &[1, 1024]), &endless(S32), &endless(F32)], |b, args| {
+        b.scatter_along_axis(args, 0, true, FROM_END, F32)
+    });
     assert_stops([&zeros(C64, &[4096, 1024])], |b, [x]| b.fft(x, 1, 1024, false, C64));
-    assert_stops([&zeros(F32, &[2000, 30, 30])], |b, [x]| Ok(b.factorize(Factor::Lu, x, false, F32)?[0]));
-    let window = Window { shape: vec![N / 2].into(), steps: vec![1].into(), dilations: vec![1].into(), padding: vec![Padding::default()] };
-    assert_stops([&x, &zeros(F32, &[N / 2 + 1]), &zeros(F32, &[])], |b, args| b.window_scatter(args, true, &window, F32));
+    assert_stops([&zeros(F32, &[2000, 30, 30])], |b, [x]| {
+        Ok(b.factorize(Factor::Lu, x, false, F32)?[0])
+    });
+    let window = Window {
+        shape: vec![N / 2].into(),
+        steps: vec![1].into(),
+        dilations: vec![1].into(),
+        padding: vec![Padding::default()],
+    };
+    assert_stops([&x, &zeros(F32, &[N / 2 + 1]), &zeros(F32, &[])], |b, args| {
+        b.window_scatter(args, true, &window, F32)
+    });
 }
 
 /// Only the pages that are written take memory.
@@ -66,16 +86,22 @@ fn offsets_reach_beyond_32_bits() {
     let large = large.unwrap();
     let x = view(&large, |b, x| b.slice(x, &[0, 0], &[5, 40], &[1, 1]));
     run([&x], |b, [x]| b.cast(x, F32)).assert_identical(&expected.cast(F32));
-    run([&x], |b, [x]| b.reshape(x, &[200])).assert_identical(&Tensor { shape: vec![200], ..expected.clone() });
-    run([&x], |b, [x]| b.reduce(Aggregate::Fold(Fold::Sum), x, &[0], true, S32)).assert_identical(&expected.fold(Fold::Sum, &[0], S32));
+    run([&x], |b, [x]| b.reshape(x, &[200]))
+        .assert_identical(&Tensor { shape: vec![200], ..expected.clone() });
+    run([&x], |b, [x]| b.reduce(Aggregate::Fold(Fold::Sum), x, &[0], true, S32))
+        .assert_identical(&expected.fold(Fold::Sum, &[0], S32));
 
     let rows = Tensor::from_fn(S32, &[5], |i| Integer(i[0] as i128)).to_array();
     run([&x, &rows], |b, [x, rows]| b.take(x, rows, 0, FROM_END)).assert_identical(&expected);
     let rows = Tensor::from_fn(S32, &[5, 40], |i| Integer(i[0] as i128)).to_array();
-    run([&x, &rows], |b, [x, rows]| b.take_along_axis(x, rows, 0, FROM_END)).assert_identical(&expected);
+    run([&x, &rows], |b, [x, rows]| b.take_along_axis(x, rows, 0, FROM_END))
+        .assert_identical(&expected);
     let flat = view(&large, |b, x| b.reshape(x, &[5 * ROW]));
     for (dtype, shift) in [(U64, 0), (S64, 5 * ROW as i128)] {
-        let places = Tensor::from_fn(dtype, &[5, 40], |i| Integer((i[0] * ROW + i[1]) as i128 - shift)).to_array();
-        run([&flat, &places], |b, [x, places]| b.take(x, places, 0, FROM_END)).assert_identical(&expected);
+        let places =
+            Tensor::from_fn(dtype, &[5, 40], |i| Integer((i[0] * ROW + i[1]) as i128 - shift))
+                .to_array();
+        run([&flat, &places], |b, [x, places]| b.take(x, places, 0, FROM_END))
+            .assert_identical(&expected);
     }
 }

@@ -11,7 +11,11 @@ use crate::engine::{DEVICES, graph, try_run};
 use crate::numbers::{complex, ulp};
 use crate::tensor::Tensor;
 
-fn batch_of(like: &Tensor, [rows, columns]: [usize; 2], entry: impl Fn(usize, usize, usize) -> Complex64) -> Tensor {
+fn batch_of(
+    like: &Tensor,
+    [rows, columns]: [usize; 2],
+    entry: impl Fn(usize, usize, usize) -> Complex64,
+) -> Tensor {
     Tensor::from_fn(like.dtype, &[like.shape[0], rows, columns], |i| {
         let z = entry(i[0], i[1], i[2]);
         Complex(z.re, z.im)
@@ -28,13 +32,20 @@ fn adjoint(a: &Tensor) -> Tensor {
 }
 
 fn diagonal(values: &Tensor) -> Tensor {
-    batch_of(values, [values.shape[1]; 2], |h, i, j| if i == j { complex(values.at(&[h, i])) } else { Complex64::ZERO })
+    batch_of(values, [values.shape[1]; 2], |h, i, j| {
+        if i == j { complex(values.at(&[h, i])) } else { Complex64::ZERO }
+    })
 }
 
 fn matrices(case: &mut Case, square: bool) -> Array {
-    let (dtype, rows) = (case.pick(&[DType::F32, DType::F64, DType::C64, DType::C128]), case.size(40));
+    let (dtype, rows) =
+        (case.pick(&[DType::F32, DType::F64, DType::C64, DType::C128]), case.size(40));
     let columns = if square { rows } else { case.size(40) };
-    case.array(dtype, &[(case.budget / 40 / (rows * columns)).max(1), rows, columns], Values::Fractions)
+    case.array(
+        dtype,
+        &[(case.budget / 40 / (rows * columns)).max(1), rows, columns],
+        Values::Fractions,
+    )
 }
 
 /// Hermitian and well conditioned.
@@ -47,7 +58,13 @@ fn positive_definite(case: &mut Case) -> Tensor {
 #[test]
 fn factors_multiply_back_to_each_matrix() {
     check(150, |case| {
-        let factor = case.pick(&[Factor::Cholesky, Factor::Eigh, Factor::Lu, Factor::Qr, Factor::Svd { full: false }]);
+        let factor = case.pick(&[
+            Factor::Cholesky,
+            Factor::Eigh,
+            Factor::Lu,
+            Factor::Qr,
+            Factor::Svd { full: false },
+        ]);
         let a = match factor {
             Factor::Cholesky | Factor::Eigh => positive_definite(case).to_array(),
             _ => matrices(case, factor == Factor::Lu),
@@ -56,7 +73,11 @@ fn factors_multiply_back_to_each_matrix() {
         let value = builder.constant(a.clone());
         let factors = builder.factorize(factor, value, false, a.dtype()).unwrap();
         let cx = Context::new(&DEVICES[case.rng.usize(..DEVICES.len())]);
-        let f: Vec<_> = run_once(&cx, &builder.finish(&factors).unwrap()).unwrap().iter().map(Tensor::of).collect();
+        let f: Vec<_> = run_once(&cx, &builder.finish(&factors).unwrap())
+            .unwrap()
+            .iter()
+            .map(Tensor::of)
+            .collect();
         let product = match factor {
             Factor::Cholesky => times(&f[0], &adjoint(&f[0])),
             Factor::Eigh => times(&times(&f[1], &diagonal(&f[0])), &adjoint(&f[1])),
@@ -71,22 +92,35 @@ fn factors_multiply_back_to_each_matrix() {
 #[test]
 fn solutions_satisfy_each_system() {
     check(100, |case| {
-        let (a, lower) = (positive_definite(case), case.pick(&[None, None, Some(false), Some(true)]));
+        let (a, lower) =
+            (positive_definite(case), case.pick(&[None, None, Some(false), Some(true)]));
         let (n, columns) = (a.shape[1], case.size(70));
         let b = case.array(a.dtype, &[a.shape[0], n, columns], Values::Fractions);
-        let graph = graph([&a.to_array(), &b], |builder, [x, y]| builder.solve(x, y, lower, a.dtype)).unwrap();
+        let graph =
+            graph([&a.to_array(), &b], |builder, [x, y]| builder.solve(x, y, lower, a.dtype))
+                .unwrap();
         let x = run_once(&Context::new(&DEVICES[case.rng.usize(..DEVICES.len())]), &graph).unwrap();
         let is_read = |i: usize, j: usize| i == j || lower.is_none_or(|lower| lower == (i > j));
-        let read = batch_of(&a, [n, n], |h, i, j| complex(a.at(&[h, i, j])) * f64::from(is_read(i, j)));
+        let read =
+            batch_of(&a, [n, n], |h, i, j| complex(a.at(&[h, i, j])) * f64::from(is_read(i, j)));
         times(&read, &Tensor::of(&x[0])).assert_within(&Tensor::of(&b), 1000.0 * ulp(1.0, a.dtype));
     });
 }
 
 #[test]
 fn one_singular_matrix_fails_its_batch_and_has_no_determinant() {
-    let a = Tensor::from_fn(DType::F32, &[900, 2, 2], |i| Integer(if i[1] == i[2] { i[0] as i128 - 700 } else { 0 })).to_array();
+    let a = Tensor::from_fn(DType::F32, &[900, 2, 2], |i| {
+        Integer(if i[1] == i[2] { i[0] as i128 - 700 } else { 0 })
+    })
+    .to_array();
     let error = try_run([&a], |b, [a]| b.solve(a, a, None, DType::F32)).unwrap_err();
-    assert_eq!((error.kind, &error.message[..]), (ErrorKind::Argument, "can't solve for singular matrix"));
-    let determinants = try_run([&a], |b, [a]| Ok(b.factorize(Factor::Determinant, a, false, DType::F32)?[0]));
-    determinants.unwrap().assert_equal(&Tensor::from_fn(DType::F32, &[900], |i| Integer((i[0] as i128 - 700).pow(2))));
+    assert_eq!(
+        (error.kind, &error.message[..]),
+        (ErrorKind::Argument, "can't solve for singular matrix")
+    );
+    let determinants =
+        try_run([&a], |b, [a]| Ok(b.factorize(Factor::Determinant, a, false, DType::F32)?[0]));
+    determinants.unwrap().assert_equal(&Tensor::from_fn(DType::F32, &[900], |i| {
+        Integer((i[0] as i128 - 700).pow(2))
+    }));
 }

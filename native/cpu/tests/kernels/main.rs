@@ -33,7 +33,16 @@ fn lower_simd_levels_pass_too() {
             continue;
         }
         let mut suite = Command::new(std::env::current_exe().unwrap());
-        let run = suite.args(["--skip", "lower_simd_levels"]).env("TENREC_SIMD", level.name()).output().unwrap();
-        assert!(run.status.success(), "at level {}:\n{}", level.name(), String::from_utf8_lossy(&run.stdout));
+        let run = suite
+            .args(["--skip", "lower_simd_levels"])
+            .env("TENREC_SIMD", level.name())
+            .output()
+            .unwrap();
+        assert!(
+            run.status.success(),
+            "at level {}:\n{}",
+            level.name(),
+            String::from_utf8_lossy(&run.stdout)
+        );
     }
 }

@@ -17,7 +17,10 @@ const FUNCTIONS: [(Unary, Function<f64>); 24] = [
     (Unary::Cbrt, libm::cbrt),
     (Unary::Exp, f64::exp),
     (Unary::Expm1, f64::exp_m1),
-    (Unary::Sigmoid, |x| if x < 0.0 { x.exp() / (1.0 + x.exp()) } else { 1.0 / (1.0 + (-x).exp()) }),
+    (
+        Unary::Sigmoid,
+        |x| if x < 0.0 { x.exp() / (1.0 + x.exp()) } else { 1.0 / (1.0 + (-x).exp()) },
+    ),
     (Unary::Log, f64::ln),
     (Unary::Log1p, f64::ln_1p),
     (Unary::Log2, f64::log2),
@@ -42,16 +45,36 @@ const FUNCTIONS: [(Unary, Function<f64>); 24] = [
 /// By bisection of the bits, which order as positive numbers do.
 fn inverse_erf(y: f64) -> f64 {
     if y == 0.0 || y.is_nan() || y.abs() >= 1.0 {
-        return if y == 0.0 { y } else if y.abs() == 1.0 { y * f64::INFINITY } else { f64::NAN };
+        return if y == 0.0 {
+            y
+        } else if y.abs() == 1.0 {
+            y * f64::INFINITY
+        } else {
+            f64::NAN
+        };
     }
-    let is_below = |x| if y.abs() < 0.5 { libm::erf(x) <= y.abs() } else { libm::erfc(x) >= 1.0 - y.abs() };
-    let bits = (0..63).rev().fold(0, |bits, bit| if is_below(f64::from_bits(bits | 1 << bit)) { bits | 1 << bit } else { bits });
+    let is_below =
+        |x| if y.abs() < 0.5 { libm::erf(x) <= y.abs() } else { libm::erfc(x) >= 1.0 - y.abs() };
+    let bits = (0..63).rev().fold(0, |bits, bit| {
+        if is_below(f64::from_bits(bits | 1 << bit)) { bits | 1 << bit } else { bits }
+    });
     f64::from_bits(bits).copysign(y)
 }
 
 fn specials(dtype: DType) -> Vec<f64> {
     let (_, lowest, largest) = float_format(dtype);
-    let magnitudes = [0.0, ulp(0.0, dtype), libm::ldexp(1.0, lowest), 0.5, 1.0, 2.0, 3.0, largest, f64::INFINITY, f64::NAN];
+    let magnitudes = [
+        0.0,
+        ulp(0.0, dtype),
+        libm::ldexp(1.0, lowest),
+        0.5,
+        1.0,
+        2.0,
+        3.0,
+        largest,
+        f64::INFINITY,
+        f64::NAN,
+    ];
     magnitudes.into_iter().flat_map(|x| [x, -x]).collect()
 }
 
@@ -74,12 +97,18 @@ fn argument(case: &mut Case, dtype: DType) -> f64 {
 
 /// Zeros, infinities and NaN must be exact. `describe` names the arguments at a position.
 fn assert_ulps(ours: &Tensor, exact: &[f64], limit: f64, describe: impl Fn(usize) -> String) {
-    for (i, (ours, &exact, dtype)) in ours.values.iter().zip(exact).map(|(a, b)| (a.real(), b, ours.dtype)).enumerate() {
+    for (i, (ours, &exact, dtype)) in
+        ours.values.iter().zip(exact).map(|(a, b)| (a.real(), b, ours.dtype)).enumerate()
+    {
         let rounded = cast(Real(exact), dtype).real();
         let right = match exact {
             _ if exact.is_nan() => ours.is_nan(),
             _ if ours.to_bits() == rounded.to_bits() => true,
-            _ => exact != 0.0 && exact.is_finite() && (ours - exact).abs() <= limit * ulp(exact, dtype),
+            _ => {
+                exact != 0.0
+                    && exact.is_finite()
+                    && (ours - exact).abs() <= limit * ulp(exact, dtype)
+            }
         };
         assert!(right, "{} in {dtype} is {ours:e}, not {exact:e}", describe(i));
     }
@@ -89,14 +118,26 @@ fn assert_ulps(ours: &Tensor, exact: &[f64], limit: f64, describe: impl Fn(usize
 fn real_functions_are_within_four_ulp() {
     check(1, |case| {
         // The f64 references are rounded too.
-        for (dtype, count, limit) in [(F32, 100_000, 4.0), (F64, 20_000, 8.0), (DType::F16, 2000, 1.0), (DType::BF16, 2000, 1.0)] {
+        for (dtype, count, limit) in [
+            (F32, 100_000, 4.0),
+            (F64, 20_000, 8.0),
+            (DType::F16, 2000, 1.0),
+            (DType::BF16, 2000, 1.0),
+        ] {
             let mut specials = specials(dtype).into_iter();
-            let x = Tensor::from_fn(dtype, &[count], |_| Real(specials.next().unwrap_or_else(|| argument(case, dtype))));
+            let x = Tensor::from_fn(dtype, &[count], |_| {
+                Real(specials.next().unwrap_or_else(|| argument(case, dtype)))
+            });
             let array = x.to_array();
             for (op, function) in FUNCTIONS {
                 let exact: Vec<_> = x.values.iter().map(|x| function(x.real())).collect();
                 let describe = |i: usize| format!("{}({:e})", op.name(), x.values[i].real());
-                assert_ulps(&run([&array], |b, [x]| b.unary(op, x, dtype)), &exact, limit, describe);
+                assert_ulps(
+                    &run([&array], |b, [x]| b.unary(op, x, dtype)),
+                    &exact,
+                    limit,
+                    describe,
+                );
             }
         }
     });
@@ -105,7 +146,9 @@ fn real_functions_are_within_four_ulp() {
 #[test]
 fn pow_and_atan2_are_within_four_ulp() {
     check(1, |case| {
-        for (dtype, op) in [F32, F64].into_iter().flat_map(|dtype| [(dtype, Binary::Pow), (dtype, Binary::Atan2)]) {
+        for (dtype, op) in
+            [F32, F64].into_iter().flat_map(|dtype| [(dtype, Binary::Pow), (dtype, Binary::Atan2)])
+        {
             let specials = specials(dtype);
             let [x, y] = [1, specials.len()].map(|period| {
                 Tensor::from_fn(dtype, &[40_000], |i| match i[0] {
@@ -114,9 +157,12 @@ fn pow_and_atan2_are_within_four_ulp() {
                     _ => Real(argument(case, dtype)),
                 })
             });
-            let exact: Vec<_> = x.values.iter().zip(&y.values).map(|(&x, &y)| binary(op, x, y).real()).collect();
+            let exact: Vec<_> =
+                x.values.iter().zip(&y.values).map(|(&x, &y)| binary(op, x, y).real()).collect();
             let ours = run([&x.to_array(), &y.to_array()], |b, [x, y]| b.binary(op, x, y, dtype));
-            assert_ulps(&ours, &exact, 4.0, |i| format!("{}({:?}, {:?})", op.name(), x.values[i], y.values[i]));
+            assert_ulps(&ours, &exact, 4.0, |i| {
+                format!("{}({:?}, {:?})", op.name(), x.values[i], y.values[i])
+            });
         }
     });
 }
@@ -126,11 +172,25 @@ fn exact_powers_are_exact() {
     for dtype in [F32, F64] {
         for (op, base) in [(Unary::Log2, 2f64), (Unary::Log10, 10.0)] {
             let powers = Tensor::from_fn(dtype, &[11], |i| Real(base.powi(i[0] as i32))).to_array();
-            run([&powers], |b, [x]| b.unary(op, x, dtype)).assert_identical(&Tensor::from_fn(dtype, &[11], |i| Real(i[0] as f64)));
+            run([&powers], |b, [x]| b.unary(op, x, dtype)).assert_identical(&Tensor::from_fn(
+                dtype,
+                &[11],
+                |i| Real(i[0] as f64),
+            ));
         }
         let zero = Tensor::from_fn(dtype, &[], |_| Real(0.0)).to_array();
-        for (op, value) in [(Unary::Exp, 1.0), (Unary::Cos, 1.0), (Unary::Cosh, 1.0), (Unary::Erfc, 1.0), (Unary::Sigmoid, 0.5)] {
-            assert_eq!(run([&zero], |b, [x]| b.unary(op, x, dtype)).values, [Real(value)], "{op:?}");
+        for (op, value) in [
+            (Unary::Exp, 1.0),
+            (Unary::Cos, 1.0),
+            (Unary::Cosh, 1.0),
+            (Unary::Erfc, 1.0),
+            (Unary::Sigmoid, 0.5),
+        ] {
+            assert_eq!(
+                run([&zero], |b, [x]| b.unary(op, x, dtype)).values,
+                [Real(value)],
+                "{op:?}"
+            );
         }
     }
 }
@@ -166,7 +226,9 @@ fn complex_functions_take_their_principal_values() {
         for dtype in [C64, C128] {
             let [x, y] = [0, 1].map(|_| case.array(dtype, &[300], Values::Fractions));
             let (a, b) = (Tensor::of(&x), Tensor::of(&y));
-            let is_close = |ours: f64, exact: f64| (ours - exact).abs() <= 500.0 * ulp(exact.abs().max(1.0), dtype);
+            let is_close = |ours: f64, exact: f64| {
+                (ours - exact).abs() <= 500.0 * ulp(exact.abs().max(1.0), dtype)
+            };
             for (op, function) in functions {
                 let out = case.note(op).result(dtype);
                 let expected = Tensor::from_fn(out, &[300], |i| {
@@ -177,7 +239,8 @@ fn complex_functions_take_their_principal_values() {
             }
             for op in [Binary::Divide, Binary::Pow] {
                 let expected = Tensor::from_fn(dtype, &[300], |i| binary(op, a.at(i), b.at(i)));
-                run([&x, &y], |b, [x, y]| b.binary(case.note(op), x, y, dtype)).assert_parts(&expected, is_close);
+                run([&x, &y], |b, [x, y]| b.binary(case.note(op), x, y, dtype))
+                    .assert_parts(&expected, is_close);
             }
         }
     });

@@ -32,7 +32,8 @@ pub fn ulp(x: f64, dtype: DType) -> f64 {
 }
 
 fn round(x: f64, dtype: DType) -> f64 {
-    let rounded = if x.is_finite() { (x / ulp(x, dtype)).round_ties_even() * ulp(x, dtype) } else { x };
+    let rounded =
+        if x.is_finite() { (x / ulp(x, dtype)).round_ties_even() * ulp(x, dtype) } else { x };
     match float_format(dtype).2 {
         largest if dtype == DType::F8E4M3 => rounded.clamp(-largest, largest),
         largest if rounded.abs() > largest => f64::INFINITY.copysign(x),
@@ -55,7 +56,8 @@ pub fn cast(value: Scalar, dtype: DType) -> Scalar {
             _ => (value.real() as i128).clamp(low, high),
         });
     }
-    let re = if let Integer(n) = value { round_integer(n, dtype) } else { round(value.real(), dtype) };
+    let re =
+        if let Integer(n) = value { round_integer(n, dtype) } else { round(value.real(), dtype) };
     if dtype.is_complex() { Complex(re, round(complex(value).im, dtype)) } else { Real(re) }
 }
 

@@ -18,8 +18,16 @@ const SMALL: Values = Values::Whole(-3, 3);
 
 /// The types of the two operands and the result.
 fn dtypes(case: &mut Case) -> [DType; 3] {
-    let same = [F32, F32, F32, F32, F32, F64, F16, BF16, C64, C128, S32, S64].map(|dtype| [dtype; 3]);
-    let mixed = [[F32, BF16, F32], [F32, F16, F32], [BF16, F32, F32], [F16, BF16, F32], [S8, F32, F32], [F32, F64, F64]];
+    let same =
+        [F32, F32, F32, F32, F32, F64, F16, BF16, C64, C128, S32, S64].map(|dtype| [dtype; 3]);
+    let mixed = [
+        [F32, BF16, F32],
+        [F32, F16, F32],
+        [BF16, F32, F32],
+        [F16, BF16, F32],
+        [S8, F32, F32],
+        [F32, F64, F64],
+    ];
     case.pick(&[&same[..], &mixed].concat())
 }
 
@@ -55,13 +63,22 @@ fn product(a: &Array, b: &Array, dimensions: &[Vec<usize>; 4], out: DType) -> Te
     Tensor::from_fn(out, &[0, 1, 3].map(|i| &dimensions[i][..]).concat(), |_| sums.next().unwrap())
 }
 
-fn operands(case: &mut Case, dtypes: [DType; 2], [batch, m, k, n]: &[Vec<usize>; 4], values: Values) -> [Array; 2] {
-    [case.array(dtypes[0], &[&batch[..], m, k].concat(), values), case.array(dtypes[1], &[&batch[..], k, n].concat(), values)]
+fn operands(
+    case: &mut Case,
+    dtypes: [DType; 2],
+    [batch, m, k, n]: &[Vec<usize>; 4],
+    values: Values,
+) -> [Array; 2] {
+    [
+        case.array(dtypes[0], &[&batch[..], m, k].concat(), values),
+        case.array(dtypes[1], &[&batch[..], k, n].concat(), values),
+    ]
 }
 
 fn dot(a: &Array, b: &Array, [batch, m, k, _]: &[Vec<usize>; 4], out: DType) -> Tensor {
     let [batch, m, k] = [batch, m, k].map(|sizes| sizes.len() as isize);
-    let axes = |first| DotAxes { batch: (0..batch).collect(), contracted: (first..first + k).collect() };
+    let axes =
+        |first| DotAxes { batch: (0..batch).collect(), contracted: (first..first + k).collect() };
     run([a, b], |builder, [a, b]| builder.dot(a, &axes(batch + m), b, &axes(batch), out))
 }
 
@@ -76,12 +93,20 @@ fn products_of_whole_numbers_are_exact() {
 
 #[test]
 fn products_larger_than_a_cache_block_keep_full_precision() {
-    for sizes in [[1, 1100, 1300], [5, 2100, 300], [300, 1100, 70], [37, 300, 2500], [1500, 700, 1], [2, 70_000, 2]] {
+    for sizes in [
+        [1, 1100, 1300],
+        [5, 2100, 300],
+        [300, 1100, 70],
+        [37, 300, 2500],
+        [1500, 700, 1],
+        [2, 70_000, 2],
+    ] {
         check(3, |case| {
             let dimensions = [vec![], vec![sizes[0]], vec![sizes[1]], vec![sizes[2]]];
             let weights = case.pick(&[F32, F32, BF16]);
             let [a, b] = operands(case, [F32, weights], &dimensions, Values::Fractions);
-            dot(&a, &b, &dimensions, F32).assert_within(&product(&a, &b, &dimensions, F32), 2e-6 * sizes[1] as f64);
+            dot(&a, &b, &dimensions, F32)
+                .assert_within(&product(&a, &b, &dimensions, F32), 2e-6 * sizes[1] as f64);
         });
     }
 }
@@ -102,7 +127,10 @@ fn a_nan_spoils_only_its_own_row() {
 #[test]
 fn epilogues_see_the_finished_product() {
     check(400, |case| {
-        let (dtypes, dimensions) = (case.pick(&[[F32, F32], [F32, F32], [F32, BF16], [F16, F16], [F64, F64]]), dimensions(case));
+        let (dtypes, dimensions) = (
+            case.pick(&[[F32, F32], [F32, F32], [F32, BF16], [F16, F16], [F64, F64]]),
+            dimensions(case),
+        );
         let ([a, b], lane) = (operands(case, dtypes, &dimensions, SMALL), dtypes[0].lane());
         let (product, mut formula) = (product(&a, &b, &dimensions, lane), Formula::default());
         let shape = product.shape.clone();
@@ -111,11 +139,21 @@ fn epilogues_see_the_finished_product() {
         let last = formula.grow(case, None);
         let Formula { mut expr, inputs, .. } = formula;
         expr.outputs.push(last);
-        let values: Vec<_> = std::iter::once(product).chain(inputs.iter().map(Tensor::of)).collect();
+        let values: Vec<_> =
+            std::iter::once(product).chain(inputs.iter().map(Tensor::of)).collect();
         let expected = evaluate(&expr, &values, &shape).remove(last);
-        let kernel = Kernel::Dot { batch: dimensions[0].len(), contracted: dimensions[2].len(), epilogue: Some(expr) };
-        let result = launch(&case.note(kernel), &[vec![a, b], inputs].concat(), &[Spec::new(expected.dtype, &shape).unwrap()]);
-        result[0].assert_equal(&Tensor::from_fn(expected.dtype, &shape, |index| expected.at(index)));
+        let kernel = Kernel::Dot {
+            batch: dimensions[0].len(),
+            contracted: dimensions[2].len(),
+            epilogue: Some(expr),
+        };
+        let result = launch(
+            &case.note(kernel),
+            &[vec![a, b], inputs].concat(),
+            &[Spec::new(expected.dtype, &shape).unwrap()],
+        );
+        result[0]
+            .assert_equal(&Tensor::from_fn(expected.dtype, &shape, |index| expected.at(index)));
     });
 }
 
@@ -133,28 +171,55 @@ fn convolutions_take_every_option() {
     check(300, |case| {
         let ([left, right, out], spatial) = (dtypes(case), case.pick(&[1, 2, 2, 2, 3]));
         let (by_feature, by_batch) = case.pick(&[(1, 1), (1, 1), (1, 1), (2, 1), (5, 1), (1, 2)]);
-        let (images, channels, filters) = (case.size(2), case.size(case.budget.isqrt().min(20)), case.size(20));
+        let (images, channels, filters) =
+            (case.size(2), case.size(case.budget.isqrt().min(20)), case.size(20));
         let mut few = |most: usize| (0..spatial).map(|_| case.size(most)).collect::<Vec<_>>();
         let (field, steps, dilations, spread) = (few(3), few(2), few(2), few(2));
-        let mut sizes = case.sizes(spatial, case.budget / (images * channels * filters * spatial * by_feature));
+        let mut sizes =
+            case.sizes(spatial, case.budget / (images * channels * filters * spatial * by_feature));
         (0..spatial).for_each(|i| sizes[i] += field[i] * dilations[i] - dilations[i] + 1);
-        let edges = |spread: &usize| Padding { low: case.rng.isize(-1..2), high: case.rng.isize(0..2), interior: *spread as isize - 1 };
+        let edges = |spread: &usize| Padding {
+            low: case.rng.isize(-1..2),
+            high: case.rng.isize(0..2),
+            interior: *spread as isize - 1,
+        };
         let padding: Vec<_> = spread.iter().map(edges).collect();
         let channels_last = [&[0, spatial + 1][..], &(1..=spatial).collect::<Vec<_>>()].concat();
         let usual = if case.rng.bool() { channels_last } else { (0..spatial + 2).collect() };
-        let orders = [4, 2, 4].map(|odds| if case.one_in(odds) { case.permutation(spatial + 2) } else { usual.clone() });
+        let orders = [4, 2, 4].map(|odds| {
+            if case.one_in(odds) { case.permutation(spatial + 2) } else { usual.clone() }
+        });
 
         let groups = by_feature * by_batch;
-        let (x, input) = permuted(case, left, &[&[images * by_batch, channels * by_feature], &sizes[..]].concat(), &orders[0]);
-        let (kernel, weights) = permuted(case, right, &[&[filters * groups, channels], &field[..]].concat(), &orders[1]);
-        let places = (0..spatial).map(|i| (padded_size(sizes[i], padding[i]) - (field[i] - 1) * dilations[i]).div_ceil(steps[i]));
+        let (x, input) = permuted(
+            case,
+            left,
+            &[&[images * by_batch, channels * by_feature], &sizes[..]].concat(),
+            &orders[0],
+        );
+        let (kernel, weights) = permuted(
+            case,
+            right,
+            &[&[filters * groups, channels], &field[..]].concat(),
+            &orders[1],
+        );
+        let places = (0..spatial).map(|i| {
+            (padded_size(sizes[i], padding[i]) - (field[i] - 1) * dilations[i]).div_ceil(steps[i])
+        });
         let shape: Vec<_> = [images, filters * groups].into_iter().chain(places).collect();
         let expected = Tensor::from_fn(out, &shape, |index| {
             let (group, mut sum) = (index[1] / filters, Complex64::ZERO);
             each_index(&field, |tap| {
-                let origin = |i: usize| unpadded(index[i + 2] * steps[i] + tap[i] * dilations[i], padding[i], sizes[i]);
-                let Some(origin) = (0..spatial).map(origin).collect::<Option<Vec<_>>>() else { return };
-                let (mut from, mut by) = ([&[group % by_batch * images + index[0], 0], &origin[..]].concat(), [&[index[1], 0], tap].concat());
+                let origin = |i: usize| {
+                    unpadded(index[i + 2] * steps[i] + tap[i] * dilations[i], padding[i], sizes[i])
+                };
+                let Some(origin) = (0..spatial).map(origin).collect::<Option<Vec<_>>>() else {
+                    return;
+                };
+                let (mut from, mut by) = (
+                    [&[group % by_batch * images + index[0], 0], &origin[..]].concat(),
+                    [&[index[1], 0], tap].concat(),
+                );
                 for channel in 0..channels {
                     (from[1], by[1]) = (group % by_feature * channels + channel, channel);
                     sum += complex(input.at(&from)) * complex(weights.at(&by));

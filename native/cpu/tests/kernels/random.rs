@@ -37,7 +37,8 @@ fn threefry(key: [u32; 2], [mut a, mut b]: [u32; 2]) -> [u32; 2] {
 #[test]
 fn threefry_gives_the_published_vectors() {
     for [key, counter, result] in PUBLISHED {
-        run([&pair(key), &pair(counter)], |b, [key, counter]| b.threefry(key, counter)).assert_identical(&Tensor::of(&pair(result)));
+        run([&pair(key), &pair(counter)], |b, [key, counter]| b.threefry(key, counter))
+            .assert_identical(&Tensor::of(&pair(result)));
         assert_eq!(threefry(key, counter), result);
     }
 }
@@ -48,8 +49,11 @@ fn threefry_encrypts_each_pair() {
         let (key, shape) = ([case.rng.u32(..), case.rng.u32(..)], [2, case.budget / 3]);
         let counters = case.array(DType::U32, &shape, Values::Wild);
         let words = Tensor::of(&counters);
-        let word = |i: &[usize]| threefry(key, [0, 1].map(|half| integer(words.at(&[half, i[1]])) as u32))[i[0]];
+        let word = |i: &[usize]| {
+            threefry(key, [0, 1].map(|half| integer(words.at(&[half, i[1]])) as u32))[i[0]]
+        };
         let expected = Tensor::from_fn(DType::U32, &shape, |i| Integer(word(i).into()));
-        run([&pair(key), &counters], |b, [key, counters]| b.threefry(key, counters)).assert_identical(&expected);
+        run([&pair(key), &counters], |b, [key, counters]| b.threefry(key, counters))
+            .assert_identical(&expected);
     });
 }

@@ -17,8 +17,16 @@ pub fn foldable(case: &mut Case, fold: Fold, shape: &[usize]) -> Array {
     case.array_of(dtype, shape, &mut |case| match fold {
         // Odd factors never wrap to zero.
         Fold::Product if dtype.is_integer() => Integer(case.rng.i128(..) | 1),
-        Fold::Product if dtype.is_complex() => [Complex(0.0, 1.0), Complex(-1.0, 0.0)][case.rng.usize(..2)],
-        _ if has_nans && !dtype.is_integer() && !dtype.is_complex() && case.one_in(size.div_ceil(2).max(1)) => Real(f64::NAN),
+        Fold::Product if dtype.is_complex() => {
+            [Complex(0.0, 1.0), Complex(-1.0, 0.0)][case.rng.usize(..2)]
+        }
+        _ if has_nans
+            && !dtype.is_integer()
+            && !dtype.is_complex()
+            && case.one_in(size.div_ceil(2).max(1)) =>
+        {
+            Real(f64::NAN)
+        }
         Fold::Product => Real(if case.rng.bool() { 1.0 } else { -1.0 }),
         Fold::Sum if !dtype.is_integer() => case.value(dtype, Values::Whole(-8, 8)),
         _ => case.value(dtype, Values::Fractions),
@@ -35,10 +43,15 @@ pub fn some_axes(case: &mut Case, rank: usize) -> Vec<usize> {
 fn folds_cover_any_axes() {
     check(1000, |case| {
         let fold = case.pick(Fold::ALL);
-        let shape = if matches!(fold, Fold::Sum | Fold::Product) { case.maybe_empty_shape(0) } else { case.shape(0) };
+        let shape = if matches!(fold, Fold::Sum | Fold::Product) {
+            case.maybe_empty_shape(0)
+        } else {
+            case.shape(0)
+        };
         let (x, axes) = (foldable(case, fold, &shape), some_axes(case, shape.len()));
         let out = case.pick(&[x.dtype(), x.dtype().lane()]);
-        let folded = run([&x], |b, [x]| b.reduce(Aggregate::Fold(fold), x, &signed(&axes), true, out));
+        let folded =
+            run([&x], |b, [x]| b.reduce(Aggregate::Fold(fold), x, &signed(&axes), true, out));
         folded.assert_equal(&Tensor::of(&x).fold(fold, &axes, out));
     });
 }
@@ -48,10 +61,14 @@ fn all_and_any_find_a_rare_exception() {
     check(200, |case| {
         let (dtype, shape, all) = (case.dtype(|_| true), case.shape(0), case.pick(&[false, true]));
         let (rarity, axes) = (case.size(shape.iter().product()), some_axes(case, shape.len()));
-        let x = case.array_of(dtype, &shape, &mut |case| if case.one_in(rarity) == all { Integer(0) } else { Integer(1) });
+        let x = case.array_of(dtype, &shape, &mut |case| {
+            if case.one_in(rarity) == all { Integer(0) } else { Integer(1) }
+        });
         let values = Tensor::of(&x);
-        let truths = Tensor::from_fn(DType::U8, &shape, |index| Integer(is_true(values.at(index)).into()));
-        let (aggregate, fold) = if all { (Aggregate::All, Fold::Min) } else { (Aggregate::Any, Fold::Max) };
+        let truths =
+            Tensor::from_fn(DType::U8, &shape, |index| Integer(is_true(values.at(index)).into()));
+        let (aggregate, fold) =
+            if all { (Aggregate::All, Fold::Min) } else { (Aggregate::Any, Fold::Max) };
         let folded = run([&x], |b, [x]| b.reduce(aggregate, x, &signed(&axes), true, DType::U8));
         folded.assert_identical(&truths.fold(fold, &axes, DType::U8));
     });
@@ -59,12 +76,20 @@ fn all_and_any_find_a_rare_exception() {
 
 #[test]
 fn long_float_sums_stay_accurate_in_every_direction() {
-    for (shape, axis) in [([1, 1_000_000], 1), ([400_000, 3], 0), ([30_000, 40], 0), ([3, 400_000], 1)] {
+    for (shape, axis) in
+        [([1, 1_000_000], 1), ([400_000, 3], 0), ([30_000, 40], 0), ([3, 400_000], 1)]
+    {
         for dtype in [DType::F32, DType::BF16] {
-            let x = Tensor::from_fn(dtype, &shape, |index| Real(0.1 + (index[axis] % 7) as f64 / 1000.0));
-            let sums = run([&x.to_array()], |b, [x]| b.reduce(Aggregate::Fold(Fold::Sum), x, &[axis as isize], true, dtype));
+            let x = Tensor::from_fn(dtype, &shape, |index| {
+                Real(0.1 + (index[axis] % 7) as f64 / 1000.0)
+            });
+            let sums = run([&x.to_array()], |b, [x]| {
+                b.reduce(Aggregate::Fold(Fold::Sum), x, &[axis as isize], true, dtype)
+            });
             let ulps = if dtype == DType::F32 { 32.0 } else { 1.0 };
-            sums.assert_parts(&x.fold(Fold::Sum, &[axis], dtype), |ours, exact| (ours - exact).abs() <= ulps * ulp(exact, dtype));
+            sums.assert_parts(&x.fold(Fold::Sum, &[axis], dtype), |ours, exact| {
+                (ours - exact).abs() <= ulps * ulp(exact, dtype)
+            });
         }
     }
 }
@@ -74,9 +99,12 @@ fn inexact_sums_have_the_same_bits_on_any_number_of_threads() {
     check(40, |case| {
         case.budget = 300_000;
         let shape = case.shape(1);
-        let (x, axes) = (case.array(DType::F32, &shape, Values::Fractions), some_axes(case, shape.len()));
+        let (x, axes) =
+            (case.array(DType::F32, &shape, Values::Fractions), some_axes(case, shape.len()));
         let expected = Tensor::of(&x).fold(Fold::Sum, &axes, DType::F32);
-        let sums = run([&x], |b, [x]| b.reduce(Aggregate::Fold(Fold::Sum), x, &signed(&axes), true, DType::F32));
+        let sums = run([&x], |b, [x]| {
+            b.reduce(Aggregate::Fold(Fold::Sum), x, &signed(&axes), true, DType::F32)
+        });
         sums.assert_within(&expected, 4e-6 * (x.size() / expected.values.len()) as f64);
     });
 }

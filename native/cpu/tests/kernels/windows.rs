@@ -15,14 +15,25 @@ fn window(case: &mut Case, most_dilation: usize) -> (Vec<usize>, Window, Vec<usi
     case.budget /= 4;
     let mut shape = case.shape(1);
     shape.truncate(4);
-    let mut window = Window { shape: [][..].into(), steps: [][..].into(), dilations: [][..].into(), padding: vec![] };
+    let mut window = Window {
+        shape: [][..].into(),
+        steps: [][..].into(),
+        dilations: [][..].into(),
+        padding: vec![],
+    };
     let mut positions = Vec::new();
     for &size in &shape {
         let slides = case.rng.usize(..shape.len()) < 2;
-        let mut edge = || if slides && case.rng.bool() { case.rng.isize(-isize::from(size > 2)..3) } else { 0 };
+        let mut edge = || {
+            if slides && case.rng.bool() { case.rng.isize(-isize::from(size > 2)..3) } else { 0 }
+        };
         let padding = Padding { low: edge(), high: edge(), interior: 0 };
         let (padded, dilation) = (padded_size(size, padding), case.size(most_dilation));
-        let (length, step) = if slides { (case.rng.usize(1..=padded.div_ceil(dilation).min(3)), case.size(4)) } else { (1, 1) };
+        let (length, step) = if slides {
+            (case.rng.usize(1..=padded.div_ceil(dilation).min(3)), case.size(4))
+        } else {
+            (1, 1)
+        };
         positions.push((padded - (length - 1) * dilation).div_ceil(step));
         window.shape.push(length);
         window.steps.push(step);
@@ -36,7 +47,13 @@ fn window(case: &mut Case, most_dilation: usize) -> (Vec<usize>, Window, Vec<usi
 fn places(x: &Tensor, window: &Window, position: &[usize]) -> Vec<usize> {
     let mut places = Vec::new();
     each_index(&window.shape, |tap| {
-        let origin = |i: usize| unpadded(position[i] * window.steps[i] + tap[i] * window.dilations[i], window.padding[i], x.shape[i]);
+        let origin = |i: usize| {
+            unpadded(
+                position[i] * window.steps[i] + tap[i] * window.dilations[i],
+                window.padding[i],
+                x.shape[i],
+            )
+        };
         places.extend((0..tap.len()).try_fold(0, |place, i| Some(place * x.shape[i] + origin(i)?)));
     });
     places
@@ -50,8 +67,11 @@ fn windows_fold_what_is_under_them() {
         let (values, dtype) = (Tensor::of(&x), x.dtype());
         let identity = [0.0, 1.0, f64::INFINITY, f64::NEG_INFINITY][fold as usize];
         let expected = Tensor::from_fn(dtype, &positions, |position| {
-            let under = places(&values, &window, position).into_iter().map(|place| values.values[place]);
-            under.fold(cast(tenrec_core::Scalar::Real(identity), dtype), |total, value| binary(fold.step(), total, value))
+            let under =
+                places(&values, &window, position).into_iter().map(|place| values.values[place]);
+            under.fold(cast(tenrec_core::Scalar::Real(identity), dtype), |total, value| {
+                binary(fold.step(), total, value)
+            })
         });
         run([&x], |b, [x]| b.window_fold(fold, x, &window, dtype)).assert_equal(&expected);
     });
@@ -60,19 +80,30 @@ fn windows_fold_what_is_under_them() {
 #[test]
 fn window_scatter_adds_in_order_at_the_last_extreme() {
     check(400, |case| {
-        let (dtype, (shape, window, positions)) = (case.dtype(|dtype| !dtype.is_complex()), window(case, 1));
-        let (largest, values) = (case.pick(&[false, true]), case.pick(&[Values::Wild, Values::Whole(0, 1)]));
+        let (dtype, (shape, window, positions)) =
+            (case.dtype(|dtype| !dtype.is_complex()), window(case, 1));
+        let (largest, values) =
+            (case.pick(&[false, true]), case.pick(&[Values::Wild, Values::Whole(0, 1)]));
         let x = case.array(dtype, &shape, values);
-        let [source, initial] = [&positions[..], &[]].map(|shape| case.array(dtype, shape, Values::Fractions));
+        let [source, initial] =
+            [&positions[..], &[]].map(|shape| case.array(dtype, shape, Values::Fractions));
         let [values, terms, start] = [&x, &source, &initial].map(Tensor::of);
         let mut expected = Tensor::from_fn(dtype.lane(), &shape, |_| start.values[0]);
         each_index(&positions, |position| {
-            let (places, at) = (places(&values, &window, position), |place: &usize| values.values[*place]);
-            let extreme = places.iter().max_by(|a, b| if largest { rank(at(a), at(b)) } else { rank(at(b), at(a)) });
-            if let Some(&place) = places.iter().rfind(|place| at(place).real().is_nan()).or(extreme) {
-                expected.values[place] = cast(binary(Binary::Add, expected.values[place], terms.at(position)), dtype.lane());
+            let (places, at) =
+                (places(&values, &window, position), |place: &usize| values.values[*place]);
+            let extreme = places
+                .iter()
+                .max_by(|a, b| if largest { rank(at(a), at(b)) } else { rank(at(b), at(a)) });
+            if let Some(&place) = places.iter().rfind(|place| at(place).real().is_nan()).or(extreme)
+            {
+                expected.values[place] = cast(
+                    binary(Binary::Add, expected.values[place], terms.at(position)),
+                    dtype.lane(),
+                );
             }
         });
-        run([&x, &source, &initial], |b, args| b.window_scatter(args, largest, &window, dtype)).assert_identical(&expected.cast(dtype));
+        run([&x, &source, &initial], |b, args| b.window_scatter(args, largest, &window, dtype))
+            .assert_identical(&expected.cast(dtype));
     });
 }
