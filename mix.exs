@@ -91,13 +91,13 @@ defmodule Tenrec.MixProject do
       # Consolidation would miss the implementations of an Nx that is not a Mix dependency.
       consolidate_protocols: hex?(),
       deps: if(hex?(), do: deps(), else: []),
-      package: [
-        licenses: ["Apache-2.0"],
-        links: %{},
-        files: ~w(lib native kernels Cargo.toml Cargo.lock mix.exs README.md LICENSE)
-      ]
+      package: package(),
+      name: "Tenrec",
+      docs: &docs/0
     ]
   end
+
+  def cli, do: [preferred_envs: [docs: :docs, "hex.publish": :docs]]
 
   def application do
     installed = if hex?(), do: [], else: [nx: :optional, telemetry: :optional]
@@ -106,12 +106,47 @@ defmodule Tenrec.MixProject do
 
   defp deps do
     [
-      {:nx, "~> 0.12 or ~> 1.0"},
+      nx(System.get_env("TENREC_NX_VERSION", "")),
       {:telemetry, "~> 1.0"},
       {:bumblebee, "~> 0.7", only: :test},
       {:scholar, "~> 0.4", only: :test},
       {:nx_signal, "~> 0.3", only: :test, override: true},
-      {:credo, "~> 1.7", only: [:dev, :test], runtime: false}
+      {:kino_vega_lite, "~> 0.1.13", only: :test},
+      {:credo, "~> 1.7", only: [:dev, :test], runtime: false},
+      {:ex_doc, "~> 0.38", only: :docs, runtime: false}
+    ]
+  end
+
+  # Bumblebee allows one series of Nx, so testing another takes an override.
+  defp nx(""), do: {:nx, "~> 0.12 or ~> 1.0"}
+  defp nx(version), do: {:nx, version, override: true}
+
+  defp package do
+    [
+      licenses: ["Apache-2.0"],
+      links: %{},
+      build_tools: ["mix"],
+      files:
+        ~w(lib native kernels docs notebooks Cargo.toml Cargo.lock mix.exs) ++
+          ~w(README.md CHANGELOG.md LICENSE)
+    ]
+  end
+
+  defp docs do
+    pages = ~w(migrating semantics compiler cuda deployment performance architecture)
+    notebooks = ~w(indexing training search generation)
+
+    [
+      main: "readme",
+      extras:
+        ["README.md", "CHANGELOG.md"] ++
+          Enum.map(pages, &"docs/#{&1}.md") ++ Enum.map(notebooks, &"notebooks/#{&1}.livemd"),
+      groups_for_extras: [Manual: ~r"docs/", Notebooks: ~r"notebooks/"],
+      groups_for_modules: [
+        Nx: [Tenrec.Backend, Tenrec.Compiler],
+        Arrays: [Tenrec.Array, Tenrec.Array.LinAlg],
+        Runtime: [Tenrec.Memory, Tenrec.Stream, Tenrec.Telemetry]
+      ]
     ]
   end
 
@@ -125,6 +160,6 @@ defmodule Tenrec.MixProject do
 
   # Mix recompiles everything when these change, as they do once Nx is installed.
   defp library_paths do
-    if nx?(), do: ["lib"], else: ["lib/tenrec.ex", "lib/tenrec"]
+    if nx?(), do: ["lib"], else: ["lib/tenrec.ex", "lib/tenrec", "lib/mix"]
   end
 end
