@@ -1,23 +1,25 @@
-# Runs Dialyzer on lib/. The argument is a folder in which to keep the analysis of other code.
+# Runs Dialyzer on lib/. Of other code it analyses only the modules that lib/ calls, which takes
+# seconds where all of Erlang and Elixir would take minutes.
 
-[folder] = System.argv()
-Mix.ensure_application!(:dialyzer)
+Enum.each([:dialyzer, :syntax_tools], &Mix.ensure_application!/1)
 
-others =
-  for app <- ~w(erts kernel stdlib elixir mix nx complex telemetry)a,
-      is_list(:code.lib_dir(app)),
-      do: :code.lib_dir(app) ++ ~c"/ebin"
+ours = for path <- Path.wildcard("#{Mix.Project.compile_path()}/*.beam"), do: to_charlist(path)
 
-plt = Path.join(folder, "dialyzer-#{:erlang.phash2(others)}.plt")
+theirs =
+  for beam <- ours,
+      {:ok, {_, imports: imports}} = :beam_lib.chunks(beam, [:imports]),
+      {module, _function, _arity} <- imports,
+      path = :code.where_is_file(~c"#{module}.beam"),
+      is_list(path) and path not in ours,
+      uniq: true,
+      do: path
+
+plt = ~c"#{Mix.Project.build_path()}/#{:erlang.phash2(Enum.sort(theirs))}.plt"
 
 unless File.exists?(plt) do
-  IO.puts("Analysing Erlang, Elixir and Nx into #{plt} (once)")
-  File.mkdir_p!(folder)
-  :dialyzer.run(analysis_type: :plt_build, files_rec: others, output_plt: to_charlist(plt))
+  :dialyzer.run(analysis_type: :plt_build, files: theirs, output_plt: plt)
 end
 
-warnings =
-  :dialyzer.run(plts: [to_charlist(plt)], files_rec: [to_charlist(Mix.Project.compile_path())])
-
+warnings = :dialyzer.run(plts: [plt], files: ours, warnings: [:no_unknown])
 Enum.each(warnings, &IO.write(:dialyzer.format_warning(&1, filename_opt: :fullpath)))
 if warnings != [], do: Mix.raise("Dialyzer has #{length(warnings)} findings")
