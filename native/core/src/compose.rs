@@ -45,7 +45,7 @@ impl Layout {
     }
 
     /// The axes, with neighbours joined where they are walked as one.
-    pub(crate) fn runs(&self) -> Runs {
+    fn runs(&self) -> Runs {
         let mut runs = Runs::new();
         for (size, stride) in self.axes().filter(|&(size, _)| size != 1) {
             match runs.last_mut() {
@@ -56,6 +56,30 @@ impl Layout {
             }
         }
         runs
+    }
+
+    pub(crate) fn run_sizes(&self) -> Shape {
+        self.runs().into_iter().map(|(size, _)| size).collect()
+    }
+
+    /// For each axis of this outer layout, the sizes that it splits into, as far as it can, so
+    /// that none crosses an axis of the `inner` shape.
+    pub(crate) fn pieces(&self, inner: &[usize]) -> Vec<Shape> {
+        let split = |(mut size, stride): (usize, isize)| {
+            let (mut pieces, mut stride, mut boundary) =
+                (Shape::new(), stride.unsigned_abs(), 1usize);
+            for length in inner.iter().rev() {
+                boundary *= length;
+                let piece = if boundary.is_multiple_of(stride) { boundary / stride } else { 1 };
+                if 1 < piece && piece < size && size.is_multiple_of(piece) {
+                    pieces.insert(0, piece);
+                    (size, stride) = (size / piece, boundary);
+                }
+            }
+            pieces.insert(0, size);
+            pieces
+        };
+        self.axes().map(split).collect()
     }
 
     /// Splits the offset and each stride into steps along `runs`. Gives the offset and strides

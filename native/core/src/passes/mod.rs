@@ -8,6 +8,7 @@ mod dead;
 mod epilogue;
 mod evaluate;
 mod fuse;
+mod halves;
 mod hoist;
 mod in_place;
 mod lower;
@@ -30,6 +31,7 @@ pub fn optimize(mut graph: Graph, host: &Context) -> Result<Graph> {
         dead::run,
         slices::run,
         hoist::run,
+        halves::run,
         fuse::run,
         epilogue::run,
         schedule::run,

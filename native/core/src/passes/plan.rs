@@ -9,7 +9,7 @@ use crate::compose::Region;
 use crate::expr::{Expr, Form};
 use crate::graph::Values;
 use crate::op::{Control, View};
-use crate::{Array, DType, Kernel, Layout, Op, Spec, Value};
+use crate::{Array, DType, Kernel, Layout, Op, Shape, Spec, Value};
 
 /// A value, seen through a layout over the row-major positions of its elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +69,12 @@ impl Operand {
         } else {
             self.viewed(&View::Broadcast, shape).expect("a checked broadcast")
         }
+    }
+
+    /// Splits each axis into several of these sizes.
+    pub fn split(&self, pieces: &[Shape]) -> Self {
+        self.viewed(&View::Reshape, &pieces.iter().flatten().copied().collect::<Shape>())
+            .expect("any axis can be split")
     }
 
     pub fn transposed(&self, axes: impl IntoIterator<Item = usize>) -> Self {

@@ -177,3 +177,27 @@ fn equal_work_is_done_once_and_constant_work_not_at_all() {
     s.un(Unary::Exp, x);
     assert_eq!(s.check(&sorted).kernels, 2);
 }
+
+#[test]
+fn a_broadcast_fuses_through_a_reshape_that_joins_its_axes() {
+    let mut s = Sketch::default();
+    let (x, bias, flat) = (s.input(&[60, 40]), s.input(&[40]), s.input(&[2400]));
+    let y = s.bin(Add, x, bias);
+    let y = s.reshape(y, &[2400]).unwrap();
+    let y = s.bin(Multiply, y, flat);
+    assert_eq!(s.check(&[y]).kernels, 1);
+}
+
+#[test]
+fn a_rotary_embedding_is_one_kernel() {
+    let mut s = Sketch::default();
+    let (x, cos, sin) = (s.input(&[1, 9, 64]), s.input(&[64]), s.input(&[64]));
+    let [first, second] =
+        [0, 32].map(|at| s.slice(x, &[0, 0, at], &[1, 9, at + 32], &[1; 3]).unwrap());
+    let second = s.un(Unary::Negate, second);
+    let turned = s.concatenate(&[second, first], -1, DType::F32).unwrap();
+    let (along, across) = (s.bin(Multiply, x, cos), s.bin(Multiply, turned, sin));
+    let y = s.bin(Add, along, across);
+    let work = s.finish(&[y]).check(0.0);
+    assert_eq!((work.kernels, work.bytes_copied), (1, 0));
+}

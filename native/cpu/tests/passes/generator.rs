@@ -134,7 +134,9 @@ impl Generator {
             1 => self.sketch.cast(x, other),
             2 => self.sketch.binary(Binary::Multiply, x, y, out).map(|product| self.tame(product)),
             3 => {
-                let mask = self.sketch.compare(Compare::Less, x, y)?;
+                let y = if self.below(2) == 0 { y } else { self.sketch.real(0.0) };
+                self.pool.push(self.sketch.binary(Binary::Max, x, y, out)?);
+                let mask = self.sketch.compare(Compare::Greater, x, y)?;
                 self.sketch.select(mask, x, y, out)
             }
             4 => {
@@ -241,12 +243,17 @@ impl Generator {
             0 => self.sketch.clamped_slice(x, &starts, &block, &vec![1; shape.len()]),
             1 => {
                 let y = self.like(&shape, dtype)?;
-                self.sketch.concatenate(&[x, y], -1, dtype)
+                let axis = self.below(shape.len().max(1));
+                self.sketch.concatenate(&[x, y], axis as isize, dtype)
             }
             2 if shape.first().is_some_and(|&size| size > 3) => {
                 self.sketch.take(x, starts[0], 0, RULES)
             }
             3 => self.sketch.iota(dtype, &shape, Some(-1)),
+            4 => {
+                let target = self.sketch.concatenate(&[x, x, x], 0, dtype)?;
+                self.sketch.clamped_update(target, x, &starts, dtype)
+            }
             _ => {
                 let update = self.like(&block, dtype)?;
                 self.sketch.clamped_update(x, update, &starts, dtype)

@@ -98,3 +98,15 @@ fn attention_never_holds_all_of_its_scores() {
         assert!(case.optimized.peak_bytes() < 9 << 20, "{}", case.optimized.explain());
     }
 }
+
+#[test]
+fn repeated_heads_go_straight_into_their_cache() {
+    let mut s = Sketch::default();
+    let (heads, cache, at) = (s.input(&[1, 2, 1, 32]), s.input(&[40, 8, 32]), s.unknown(5));
+    let cache = s.with(Add, cache, 1.0);
+    let heads = s.with(Add, heads, 1.0);
+    let heads = s.broadcast(heads, &[1, 2, 4, 32]).unwrap();
+    let heads = s.reshape(heads, &[1, 8, 32]).unwrap();
+    let cache = s.clamped_update(cache, heads, &[at; 3], DType::F32).unwrap();
+    assert_eq!(s.check(&[cache]).bytes_copied, ROW);
+}

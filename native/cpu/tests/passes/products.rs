@@ -1,5 +1,6 @@
 use tenrec_core::build::{Conv, Padding};
 use tenrec_core::expr::Binary::*;
+use tenrec_core::expr::Compare;
 use tenrec_core::{DType, Op, Shape};
 
 use crate::fusion::gelu;
@@ -111,4 +112,16 @@ fn only_the_row_that_is_read_is_computed() {
     let case = s.finish(&[last]);
     assert_eq!((case.check(1e-5).kernels, case.largest_write()), (2, 500));
     assert!(case.optimized.explain().contains("f32{1, 1, 64} = dot["));
+}
+
+#[test]
+fn a_relus_gradient_does_not_keep_it_from_being_an_epilogue() {
+    let mut s = Sketch::default();
+    let (x, zero) = (s.input(&[30, 48]), s.real(0.0));
+    let y = s.dense(x, 48);
+    let rectified = s.bin(Max, y, zero);
+    let next = s.dense(rectified, 48);
+    let passes = s.compare(Compare::Greater, y, zero).unwrap();
+    let gradient = s.select(passes, next, zero, DType::F32).unwrap();
+    assert_eq!(s.finish(&[gradient]).check(0.0).kernels, 2);
 }

@@ -135,7 +135,15 @@ impl Group {
             *space.strides.last_mut()? = 1;
             space
         };
-        let args = step.args.iter().map(|arg| plan.compose(arg, &space)).collect::<Option<_>>()?;
+        let over = |space: &Layout| {
+            step.args.iter().map(|arg| plan.compose(arg, space)).collect::<Option<_>>()
+        };
+        let args = over(&space).or_else(|| {
+            // The group joins axes that the step's arguments keep apart, so it splits them again.
+            (self.rows == 0 && step.plain_map().is_some()).then_some(())?;
+            result = result.split(&space.pieces(parts(step).1));
+            over(&result.layout)
+        })?;
         self.with_room(plan, Member { position, result, args, is_output: false })
     }
 
@@ -172,14 +180,16 @@ impl Group {
     pub fn join(&mut self, plan: &Plan, member: Member, mut on_new_input: impl FnMut(Value)) {
         self.inputs.retain(|input| input.value != member.result.value);
         if member.result.layout.shape != self.shape {
+            let is_split = member.result.layout.size() == self.shape.iter().product();
             self.shape = member.result.layout.shape.clone();
             let members = self
                 .members
                 .iter_mut()
                 .flat_map(|member| member.args.iter_mut().chain([&mut member.result]));
-            members
-                .chain(&mut self.inputs)
-                .for_each(|operand| widen(&mut operand.layout, self.shape[self.shape.len() - 1]));
+            members.chain(&mut self.inputs).for_each(|operand| match is_split {
+                true => *operand = operand.split(std::slice::from_ref(&self.shape)),
+                false => widen(&mut operand.layout, self.shape[self.shape.len() - 1]),
+            });
         }
         for arg in &member.args {
             if self.inputs.iter().all(|input| input.value != arg.value) {

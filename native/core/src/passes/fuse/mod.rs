@@ -129,8 +129,8 @@ impl Fuser<'_> {
         let position = self.groups[group].position;
         let (value, sibling) = (self.result(i), self.result(position));
         let first_read = self.first_read(value);
-        let related = self.plan.specs[value].size() <= SMALL
-            || first_read == self.readers[sibling].first_other;
+        let related =
+            self.plan.specs[value].size() <= SMALL || first_read == self.first_read(sibling);
         let follows_product =
             self.traits[value].follows_product || self.traits[sibling].follows_product;
         (position < first_read && related && !follows_product).then_some(())?;

@@ -28,19 +28,22 @@ impl Seen {
         }
     }
 
-    /// The position of a step equal to `step`. If there is none, `step` must come next in `plan`.
-    pub fn find_or_note(&mut self, step: &Step, plan: &Plan) -> Option<usize> {
+    /// The position of a step equal to `step`, with results like its own. Otherwise its hash.
+    pub fn find(&self, step: &Step, plan: &Plan) -> Result<usize, u64> {
         let hash = FxBuildHasher.hash_one((&step.op, &step.args, &plan.specs[step.outs[0]]));
         let specs = |step: &Step| step.outs.clone().into_iter().map(|out| &plan.specs[out]);
         let equal = |other: &Step| {
             other.op == step.op && other.args == step.args && specs(other).eq(specs(step))
         };
-        let found =
-            self.positions.get(&hash).copied().filter(|&position| equal(&plan.steps[position]));
-        if found.is_none() {
-            self.positions.insert(hash, plan.steps.len());
-            self.hashes.push(hash);
-        }
-        found
+        self.positions
+            .get(&hash)
+            .copied()
+            .filter(|&position| equal(&plan.steps[position]))
+            .ok_or(hash)
+    }
+
+    pub fn note(&mut self, hash: u64, position: usize) {
+        self.positions.insert(hash, position);
+        self.hashes.push(hash);
     }
 }

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 
 use super::Simplifier;
-use crate::expr::{Binary, Expr, Form, Term, TermId};
+use crate::expr::{Binary, Compare, Expr, Form, Term, TermId};
+use crate::graph::Values;
 use crate::passes::plan::{Operand, Step};
 use crate::passes::terms::Terms;
 use crate::{Axes, Kernel, Op, Scalar, Shape};
@@ -57,12 +58,36 @@ impl Simplifier<'_> {
             space = order.iter().map(|&axis| space[axis]).collect::<Shape>();
         }
         self.plan.specs[outs[0]].shape = space.clone();
+        if let Some(rectified) = self.rectified(&expr, &args) {
+            args[0] = rectified;
+        }
         let mut result =
             self.add_one(Step { op: Op::Kernel(Kernel::Map { expr, shape: space }), args, outs });
         if let Some(order) = order {
             result = result.transposed(crate::build::inverse(&order));
         }
         result.broadcast(&shape)
+    }
+
+    /// For `x > c`, an earlier `max(x, c)`, which compares alike. The gradient of a ReLU then
+    /// needs only its result, so what went into it is not kept, nor even stored.
+    fn rectified(&mut self, expr: &Expr, args: &[Operand]) -> Option<Operand> {
+        let [x, bound, Term { form: Form::Compare(Compare::Greater, 0, 1), .. }] = expr.terms[..]
+        else {
+            return None;
+        };
+        ([x.form, bound.form] == [Form::Input(0), Form::Input(1)]
+            && self.scalar(&args[1]).is_some())
+        .then_some(())?;
+        let (mut expr, spec) = (expr.clone(), self.plan.spec(&args[0]));
+        expr.terms[2] = Term { form: Form::Binary(Binary::Max, 0, 1), dtype: x.dtype };
+        let op = Op::Kernel(Kernel::Map { expr, shape: spec.shape.clone() });
+        let maximum = Step {
+            op,
+            args: args.to_vec(),
+            outs: Values::from_slice(&[self.plan.new_value(spec, true)]),
+        };
+        Some(self.plan.whole(self.plan.steps[self.seen.find(&maximum, &self.plan).ok()?].outs[0]))
     }
 
     /// If all full-size arguments are transposed alike, the order of axes that undoes it. The map

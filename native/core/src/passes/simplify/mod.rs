@@ -111,7 +111,7 @@ impl Simplifier<'_> {
                 one(self.swapped_product(&step, single_use).unwrap_or_else(|| self.view(step)))
             }
             Op::Slice { .. } => one(self.slice(step)),
-            Op::Update if step.args[0].shape() == step.args[1].shape() => one(step.args[1].clone()),
+            Op::Update => one(self.update(step)),
             Op::Kernel(Kernel::Map { .. } | Kernel::Reduce { .. }) if outs.len() == 1 => {
                 one(self.map(step))
             }
@@ -124,8 +124,9 @@ impl Simplifier<'_> {
 
     /// Appends a step, unless an equal one is in sight, and returns its results.
     fn add(&mut self, step: Step) -> Operands {
-        let position = self.seen.find_or_note(&step, &self.plan).unwrap_or_else(|| {
+        let position = self.seen.find(&step, &self.plan).unwrap_or_else(|hash| {
             let position = self.plan.steps.len();
+            self.seen.note(hash, position);
             for &out in &step.outs {
                 self.plan.dense[out] = !step.is_view();
                 self.sources.insert(out, position);

@@ -5,7 +5,7 @@ use crate::expr::Form;
 use crate::graph::Values;
 use crate::op::View;
 use crate::passes::plan::{Operand, Step};
-use crate::{DType, Kernel, Layout, Op, Shape};
+use crate::{DType, Kernel, Op, Shape};
 
 /// With fewer rows or columns, a product streams one operand, and which one matters.
 const MIN_SWAPPED: usize = 8;
@@ -89,8 +89,7 @@ impl Simplifier<'_> {
     fn skip_copy(&self, product: &mut Product, side: usize) -> Option<()> {
         let (own, other) = (&product.sides[side], &product.sides[1 - side]);
         let original = &self.source(own).filter(|source| source.is_copy())?.args[0];
-        let pieces: Vec<Shape> =
-            own.layout.axes().map(|axis| split(axis, &original.layout)).collect();
+        let pieces = own.layout.pieces(&original.layout.run_sizes());
         let k_starts = [product.sides[0].shape().len() - product.contracted, product.batch];
         let (batch, contracted) =
             (&pieces[..product.batch], &pieces[k_starts[side]..][..product.contracted]);
@@ -98,13 +97,9 @@ impl Simplifier<'_> {
         let mut theirs: Vec<Shape> = other.shape().chunks(1).map(Shape::from_slice).collect();
         theirs[..batch.len()].clone_from_slice(batch);
         theirs[k_starts[1 - side]..][..contracted.len()].clone_from_slice(contracted);
-        let reshaped = |operand: &Operand, pieces: &[Shape]| {
-            operand.viewed(&View::Reshape, &pieces.iter().flatten().copied().collect::<Shape>())
-        };
-        let mut sides = [
-            self.plan.compose(original, &reshaped(own, &pieces)?.layout)?,
-            reshaped(other, &theirs)?,
-        ];
+
+        let mut sides =
+            [self.plan.compose(original, &own.split(&pieces).layout)?, other.split(&theirs)];
         sides.rotate_left(side);
         let [batch, contracted] = [batch, contracted].map(|axes| axes.iter().map(Shape::len).sum());
         *product = Product { sides, batch, contracted };
@@ -119,20 +114,4 @@ impl Product {
         };
         Some(Self { sides: [step.args[0].clone(), step.args[1].clone()], batch, contracted })
     }
-}
-
-/// The sizes, outermost first, that an axis splits into so that none crosses a run of `inner`.
-fn split((mut size, stride): (usize, isize), inner: &Layout) -> Shape {
-    let (mut pieces, mut stride, mut boundary) = (Shape::new(), stride.unsigned_abs(), 1usize);
-    for (run, _) in inner.runs().into_iter().rev() {
-        boundary *= run;
-        let piece =
-            if stride > 0 && boundary.is_multiple_of(stride) { boundary / stride } else { 1 };
-        if 1 < piece && piece < size && size.is_multiple_of(piece) {
-            pieces.insert(0, piece);
-            (size, stride) = (size / piece, boundary);
-        }
-    }
-    pieces.insert(0, size);
-    pieces
 }

@@ -38,4 +38,42 @@ impl Simplifier<'_> {
         step.args.truncate(1);
         self.view(step)
     }
+
+    /// An update reads through a copy that only joins axes which it fills, by splitting them in
+    /// its target. Repeated attention heads reach their cache that way.
+    pub(super) fn update(&mut self, mut step: Step) -> Operand {
+        let (target, block) = (&step.args[0], &step.args[1]);
+        if target.shape() == block.shape() {
+            return block.clone();
+        }
+        let shape = target.layout.shape.clone();
+        if let Some(args) = self.without_copy(target, block, &step.args[2..]) {
+            self.plan.specs[step.outs[0]].shape = args[0].layout.shape.clone();
+            step.args = args;
+        }
+        self.add_one(step).viewed(&View::Reshape, &shape).expect("a row-major result")
+    }
+
+    fn without_copy(
+        &self,
+        target: &Operand,
+        block: &Operand,
+        starts: &[Operand],
+    ) -> Option<Vec<Operand>> {
+        let original = &self.source(block).filter(|source| source.is_copy())?.args[0];
+        let mut pieces = block.layout.pieces(&original.layout.run_sizes());
+        let block = self.plan.compose(original, &block.split(&pieces).layout)?;
+        for (pieces, &size) in pieces.iter_mut().zip(target.shape()) {
+            match &mut pieces[..] {
+                [only] => *only = size,
+                several => (several.iter().product::<usize>() == size).then_some(())?,
+            }
+        }
+        // Along an axis that the block fills, any start is clamped to zero.
+        let starts = starts
+            .iter()
+            .zip(&pieces)
+            .flat_map(|(start, pieces)| std::iter::repeat_n(start.clone(), pieces.len()));
+        Some([target.split(&pieces), block].into_iter().chain(starts).collect())
+    }
 }
