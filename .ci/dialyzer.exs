@@ -1,4 +1,4 @@
-# Runs Dialyzer on lib/. Of other code it analyses only the modules that lib/ calls, which takes
+# Runs Dialyzer on lib/. Of other code it analyses only the modules that lib/ uses, which takes
 # seconds where all of Erlang and Elixir would take minutes.
 
 Enum.each([:dialyzer, :syntax_tools], &Mix.ensure_application!/1)
@@ -7,8 +7,9 @@ ours = for path <- Path.wildcard("#{Mix.Project.compile_path()}/*.beam"), do: to
 
 theirs =
   for beam <- ours,
-      {:ok, {_, imports: imports}} = :beam_lib.chunks(beam, [:imports]),
-      {module, _function, _arity} <- imports,
+      {:ok, {_, chunks}} = :beam_lib.chunks(beam, [:imports, :attributes]),
+      called = Enum.map(chunks[:imports], &elem(&1, 0)),
+      module <- [Nx.Tensor | called] ++ Keyword.get(chunks[:attributes], :behaviour, []),
       path = :code.where_is_file(~c"#{module}.beam"),
       is_list(path) and path not in ours,
       uniq: true,
