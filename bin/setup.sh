@@ -1,7 +1,7 @@
 # Sourced by the other scripts. Moves to the repository's root, puts Elixir on PATH, and either
 # fetches the Hex packages or sets TENREC_NO_HEX=1.
 
-cd "$(dirname "${BASH_SOURCE[0]}")/.."
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 tools="${XDG_CACHE_HOME:-$HOME/.cache}/tenrec"
 
 # File names and arguments are UTF-8 even where no locale is set.
@@ -40,7 +40,9 @@ fi
 
 if [ "${TENREC_NO_HEX:-0}" = 0 ]; then
   if hex_answers; then
-    mix do local.hex --force --if-missing + local.rebar --force --if-missing + deps.get </dev/null
+    mix local.hex --force --if-missing
+    mix local.rebar --force --if-missing
+    mix deps.get </dev/null
   elif [ ! -d deps/nx ]; then
     echo "Hex does not answer, so TENREC_NO_HEX=1: Nx is used only if it is installed." >&2
     export TENREC_NO_HEX=1

@@ -108,6 +108,8 @@ defmodule Tenrec.Backend do
   @impl true
   def to_binary(%T{data: %{ref: ref}}, limit), do: Engine.to_bitstring(ref, limit)
 
+  # The callback's spec says a list, but `Nx.to_batched/3` documents a stream.
+  @dialyzer {:nowarn_function, to_batched: 3}
   @impl true
   def to_batched(out, tensor, options) do
     {size, [total | row]} = {elem(out.shape, 0), Tuple.to_list(tensor.shape)}

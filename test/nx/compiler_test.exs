@@ -3,6 +3,8 @@ defmodule Tenrec.CompilerTest do
 
   import Nx.Defn
 
+  alias Nx.Defn.Composite
+
   defn(gelu(x), do: x * (1 + Nx.erf(x / Nx.sqrt(2))) / 2)
 
   defn softmax(x) do
@@ -68,7 +70,7 @@ defmodule Tenrec.CompilerTest do
     assert %{rest: {_, _, {}}} =
              assert_same(
                compiled(fun, [x]),
-               on_binary_backend(fun, [x]) |> Nx.Defn.Composite.traverse(&Nx.to_tensor/1)
+               on_binary_backend(fun, [x]) |> Composite.traverse(&Nx.to_tensor/1)
              )
   end
 

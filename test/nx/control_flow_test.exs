@@ -3,6 +3,8 @@ defmodule Tenrec.ControlFlowTest do
 
   import Nx.Defn
 
+  alias Nx.Defn.Expr
+
   defp assert_as_evaluated(fun, args),
     do: assert_same(compiled(fun, args), on_binary_backend(fun, args))
 
@@ -102,7 +104,7 @@ defmodule Tenrec.ControlFlowTest do
   test "branches nested 10,000 deep" do
     nested = fn x ->
       Enum.reduce(1..10_000, x, fn level, inner ->
-        Nx.Defn.Expr.cond([{Nx.less(x, level), Nx.add(inner, 1)}], Nx.negate(x))
+        Expr.cond([{Nx.less(x, level), Nx.add(inner, 1)}], Nx.negate(x))
       end)
     end
 

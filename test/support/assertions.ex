@@ -3,9 +3,10 @@ defmodule Tenrec.Test.Assertions do
 
   import ExUnit.Assertions
 
+  alias Nx.Defn.Composite
   alias Tenrec.Array
 
-  @compile {:no_warn_undefined, [Nx, Nx.Defn.Composite]}
+  @compile {:no_warn_undefined, [Nx, Composite]}
 
   @tolerances %{8 => 0.13, 16 => 1.0e-2, 32 => 1.0e-5, 64 => 1.0e-11}
 
@@ -44,7 +45,7 @@ defmodule Tenrec.Test.Assertions do
   end
 
   def assert_same(actual, expected, options) do
-    [leaves, wanted] = Enum.map([actual, expected], &Nx.Defn.Composite.flatten_list([&1]))
+    [leaves, wanted] = Enum.map([actual, expected], &Composite.flatten_list([&1]))
     assert length(leaves) == length(wanted)
     Enum.zip_with(leaves, wanted, &assert_same(&1, &2, options))
     actual
