@@ -9,7 +9,9 @@ theirs =
   for beam <- ours,
       {:ok, {_, chunks}} = :beam_lib.chunks(beam, [:imports, :attributes]),
       called = Enum.map(chunks[:imports], &elem(&1, 0)),
-      module <- [Nx.Tensor | called] ++ Keyword.get(chunks[:attributes], :behaviour, []),
+      module <- called ++ Keyword.get(chunks[:attributes], :behaviour, []),
+      # Its type for a tensor's data has no room for any backend's fields.
+      module != Nx.Tensor,
       path = :code.where_is_file(~c"#{module}.beam"),
       is_list(path) and path not in ours,
       uniq: true,
