@@ -6,6 +6,8 @@ defmodule Tenrec.Collector do
 
   alias Tenrec.{Native, Telemetry}
 
+  # The VM counts the handle itself, which is about this large.
+  @negligible 128
   @minor_bytes 8 * 1024 * 1024
   @major_bytes 96 * 1024 * 1024
 
@@ -14,7 +16,7 @@ defmodule Tenrec.Collector do
 
   @doc "Counts native bytes that the calling process now keeps alive."
   @spec charge(non_neg_integer()) :: :ok
-  def charge(0), do: :ok
+  def charge(bytes) when bytes <= @negligible, do: :ok
 
   def charge(bytes) do
     young = Process.get(@young, 0) + bytes

@@ -25,11 +25,18 @@ defmodule Tenrec.Engine do
   def run(call, device \\ nil) do
     stream = Device.stream()
 
-    attempt = fn ->
-      with :heavy <- Native.run(call, device, stream), do: Native.run_dirty(call, device, stream)
-    end
+    case Native.run(call, device, stream) do
+      {_bytes, _handles} = answer ->
+        received!(answer, :run)
 
-    attempt |> with_room() |> received!(elem(call, 0))
+      {:error, kind, _, _} = error when kind != :out_of_memory ->
+        ok!(error, elem(call, 0))
+
+      _heavy_or_full ->
+        fn -> Native.run_dirty(call, device, stream) end
+        |> with_room()
+        |> received!(elem(call, 0))
+    end
   end
 
   @doc "The first `limit` elements in row-major order, reading little more than those."

@@ -250,7 +250,8 @@ fn products(rules: &mut Rules) {
             b.triangular_solve([a, y], [lower, left, transpose, conjugate], out)
         };
     }
-    let factors: [(_, fn(bool) -> Factor); 6] = [
+    type GivenComplete = fn(bool) -> Factor;
+    let factors: [(_, GivenComplete); 6] = [
         ("cholesky", |_| Factor::Cholesky),
         ("qr", |_| Factor::Qr),
         ("lu", |_| Factor::Lu),

@@ -38,8 +38,8 @@ pub struct Builder {
 impl Builder {
     pub fn new() -> Self {
         let mut builder = Self::default();
-        // An eager op makes about this many nodes; growing to it step by step would show.
-        builder.graph.nodes.reserve(4);
+        // Enough for a binary op, and few enough for malloc's per-thread cache, which 4 are not.
+        builder.graph.nodes.reserve_exact(3);
         builder
     }
 
