@@ -22,7 +22,7 @@ defmodule Tenrec.Compiler do
   ## The cache
 
   A function is compiled once for each set of argument types and shapes. The cache keeps the 256
-  most recently used programs (`config :tenrec, cache_size: n`), within 512 MB of constants. It
+  most recently used programs (`config :tenrec, cache_size: n`), within about 512 MB. It
   cannot see a change in a module that the function only calls: after reloading one, use
   `clear_cache/0`.
   """

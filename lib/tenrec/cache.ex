@@ -26,6 +26,8 @@ defmodule Tenrec.Cache do
 
       nil ->
         {size, {value, bytes}} = {size!(), make.()}
+        # A closure that captures a model can outweigh its program.
+        bytes = bytes + :erlang.external_size(key)
         :ets.insert(__MODULE__, {key, {touch(:atomics.new(1, [])), bytes, value}})
         evict(size)
         value
