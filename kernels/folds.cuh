@@ -36,7 +36,7 @@ template <class Type> struct Max : ValueFold<typename Type::Lane> {
 };
 
 // The position of the largest or smallest value, or of the last NaN.
-template <class Type, bool LARGEST, bool LAST_TIE> struct Extreme {
+template <class Type, bool HIGH, bool LAST_TIE> struct Extreme {
   typedef typename Type::Lane T;
   struct alignas(16) State { T value; i64 position; };
   typedef i64 Result;
@@ -49,7 +49,7 @@ template <class Type, bool LARGEST, bool LAST_TIE> struct Extreme {
     bool later = a.position > b.position;
     if (a.position < 0 || b.position < 0) return later;
     if (is_nan(a.value)) return later || !is_nan(b.value);
-    return a.value == b.value ? later == LAST_TIE : LARGEST ? a.value > b.value : a.value < b.value;
+    return a.value == b.value ? later == LAST_TIE : HIGH ? a.value > b.value : a.value < b.value;
   }
 
   static INLINE State join(State a, State b) {

@@ -34,7 +34,7 @@ struct Params {
 INLINE Key key_of(T value) {
   constexpr Key TOP = Key(1) << (8 * sizeof(Key) - 1);
   Key bits = bits_as<Key>(value);
-  if constexpr (is_float<T>) return value != value ? ~Key(0) : value == 0 ? TOP : value < 0 ? ~bits : bits | TOP;
+  if constexpr (is_float<T>) return value != value ? ~Key(0) : value == 0 ? TOP : bits & TOP ? ~bits : bits | TOP;
   else return is_signed<T> ? bits ^ TOP : bits;
 }
 

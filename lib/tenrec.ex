@@ -51,6 +51,19 @@ defmodule Tenrec do
   def with_stream(%Tenrec.Stream{ref: ref, device: device}, fun) when is_function(fun, 0),
     do: Device.scoped(device, ref, fun)
 
+  @doc """
+  Waits for the work that is queued on the calling process's stream for `device`. Reading a result
+  waits by itself, so this is only needed to time a GPU.
+
+      iex> Tenrec.synchronize()
+      :ok
+  """
+  @spec synchronize(device_option() | nil) :: :ok
+  def synchronize(device \\ nil) do
+    answer = Tenrec.Native.synchronize(Device.resolve!(device), Device.stream())
+    Tenrec.Engine.ok!(answer, :synchronize)
+  end
+
   with_nx do
     import Nx.Defn, only: [deftransform: 2]
 

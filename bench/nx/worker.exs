@@ -52,8 +52,8 @@ defmodule Bench.Worker do
        when op in ~w(put_along_axis scatter_add_axis),
        do: %{}
 
-  defp handle(request, _app, device, defn_options) do
-    job = request |> prepare(defn_options) |> wait_for(device)
+  defp handle(request, app, device, defn_options) do
+    job = request |> prepare(defn_options) |> wait_for(app, device)
     {timing, answer} = Bench.Timer.measure(job, request["seconds"])
     File.write!(request["answer"], Nx.to_binary(answer))
     {kind, bits} = Nx.type(answer)
@@ -84,11 +84,10 @@ defmodule Bench.Worker do
     |> Nx.reshape(List.to_tuple(shape))
   end
 
-  defp wait_for(job, :cpu), do: job
+  defp wait_for(job, _app, :cpu), do: job
 
-  # Reading one element waits for the work queued before it.
-  defp wait_for(%{run: run} = job, :cuda),
-    do: %{job | run: fn -> tap(run.(), &Nx.to_binary(&1, limit: 1)) end}
+  defp wait_for(%{run: run} = job, :tenrec, :cuda),
+    do: %{job | run: fn -> tap(run.(), fn _ -> Tenrec.synchronize(:cuda) end) end}
 
   defp reply(message), do: IO.puts(["@reply ", JSON.encode!(message)])
 end

@@ -124,6 +124,11 @@ defmodule Tenrec.Engine do
     value
   end
 
+  def received!({:hosted, ops, answer}, op) do
+    Telemetry.fallbacks(ops)
+    received!(answer, op)
+  end
+
   def received!(error, op), do: ok!(error, op)
 
   @doc "Raises if the answer is a failure, naming `op` unless the engine names one."

@@ -47,7 +47,8 @@ defmodule Tenrec.Memory do
 
   @doc """
   Limits the active bytes of the `:device`. An op that would pass the limit raises
-  `Tenrec.OutOfMemoryError`. For the CPU, `:default` is what the machine or its cgroup has.
+  `Tenrec.OutOfMemoryError`. For the CPU, `:default` is what the machine or its cgroup has,
+  and for a GPU all its memory.
 
       iex> Tenrec.Memory.set_limit(:default, device: :cpu)
       :ok

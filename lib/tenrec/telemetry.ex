@@ -1,6 +1,6 @@
 defmodule Tenrec.Telemetry do
   @moduledoc """
-  The `:telemetry` events that Tenrec emits. Single eager ops emit none.
+  The `:telemetry` events that Tenrec emits. Single eager ops emit only a fallback.
 
   | Event | Measurements | Metadata |
   |---|---|---|
@@ -8,12 +8,14 @@ defmodule Tenrec.Telemetry do
   | `[:tenrec, :compile]` | `:trace_duration`, `:duration`, `:bytes` | `:key` |
   | `[:tenrec, :run]` | `:duration`, `:kernels`, `:bytes_copied` | `:key` |
   | `[:tenrec, :transfer]` | `:bytes` | `:from`, `:to` |
+  | `[:tenrec, :cpu_fallback]` | `:bytes` | `:op` |
   | `[:tenrec, :memory, :collect]` | `:active`, `:freed` | `:reason` |
 
   Durations are in native time units, and a compile's `:duration` leaves out tracing. `:key` is
   the compiled function as `{module, name, arity}`. A transfer is a copy to another device or a
   GPU's array read as a binary. A collection is a full garbage collection of the calling process,
-  for the reason `:growth` or `:out_of_memory`.
+  for the reason `:growth` or `:out_of_memory`. A fallback is an FFT or a decomposition of a
+  GPU's arrays, which runs on the CPU; `:bytes` counts its operands and results.
   """
 
   @doc false
@@ -24,6 +26,11 @@ defmodule Tenrec.Telemetry do
   else
     def execute(_event, _measurements, _metadata), do: :ok
   end
+
+  @doc false
+  @spec fallbacks([{atom(), non_neg_integer()}]) :: :ok
+  def fallbacks(ops),
+    do: Enum.each(ops, fn {op, bytes} -> execute([:cpu_fallback], %{bytes: bytes}, %{op: op}) end)
 
   @doc false
   @spec transfer(Tenrec.device(), Tenrec.device(), non_neg_integer()) :: :ok

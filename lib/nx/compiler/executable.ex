@@ -87,6 +87,11 @@ defmodule Tenrec.Compiler.Executable do
     run |> Native.resume({:tuple, [], answer}) |> finish(callbacks, hooks)
   end
 
+  defp finish({:hosted, ops, outcome}, callbacks, hooks) do
+    Telemetry.fallbacks(ops)
+    finish(outcome, callbacks, hooks)
+  end
+
   defp finish(outcome, _callbacks, _hooks), do: outcome
 
   defp elapsed(since), do: System.monotonic_time() - since

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::op::Control;
-use crate::{Op, Spec};
+use crate::{Kernel, Op, Spec};
 
 /// An index into a graph's specs. Each value is defined once, by a parameter or a node.
 pub type Value = usize;
@@ -41,6 +41,20 @@ impl Graph {
 
     pub fn spec(&self, value: Value) -> &Spec {
         &self.specs[value]
+    }
+
+    /// If the graph ends in a product and a map of only that, makes the map its epilogue. An eager
+    /// product of half-precision matrices is then written once, and not first as f32.
+    pub fn round_in_last_product(&mut self) {
+        let [.., product, map] = &mut self.nodes[..] else { return };
+        if let Op::Kernel(Kernel::Dot { epilogue: epilogue @ None, .. }) = &mut product.op
+            && let Op::Kernel(Kernel::Map { expr, .. }) = &map.op
+            && map.args == product.outs
+            && map.outs == self.outputs
+        {
+            (*epilogue, product.outs) = (Some(expr.clone()), map.outs.clone());
+            self.nodes.pop();
+        }
     }
 
     pub(crate) fn new_value(&mut self, spec: Spec) -> Value {

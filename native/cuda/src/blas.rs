@@ -112,6 +112,7 @@ impl Call<'_> {
         // cuBLAS loads its kernels as it first needs them.
         self.may_wait()?;
         let queue = self.stream.queue;
+        queue.pace(|| Ok(()))?;
         with_large_stack(|| match &mut *lock(&queue.blas) {
             Some(blas) => blas.multiply(product, self.options.tf32),
             none => none.insert(Blas::new(queue)?).multiply(product, self.options.tf32),

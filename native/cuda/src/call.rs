@@ -4,7 +4,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tenrec_core::{
-    Array, Buffer, Context, DType, Device, DeviceId, Error, ErrorKind, Kernel, Result, Shift, Spec,
+    Array, Buffer, Context, DType, Device, DeviceId, Error, ErrorKind, Graph, Kernel, Op, Result,
+    Shift, Spec,
 };
 
 use crate::driver::cu;
@@ -40,6 +41,15 @@ pub struct Call<'a> {
     gave_up: AtomicBool,
 }
 
+/// Whether running the graph is sure to wait, so that trying it without would be wasted.
+pub fn will_wait(graph: &Graph) -> bool {
+    use Kernel::*;
+    let waits = |kernel: &Kernel| {
+        matches!(kernel, Dot { .. } | Gather(_) | Scatter { .. } | Fft { .. } | Factor(_))
+    };
+    graph.nodes().iter().any(|node| matches!(&node.op, Op::Kernel(kernel) if waits(kernel)))
+}
+
 impl Stream {
     /// Lets `work` queue kernels, on this thread only. They may still be running on return, but
     /// any bad index or divisor among them has been found, and is the error.
@@ -55,6 +65,7 @@ impl Stream {
             hosted: Mutex::default(),
             gave_up: false.into(),
         };
+        let _slow = options.may_wait.then(|| self.gpu.slow_calls.clone());
         let result = self.gpu.bind().and_then(|()| work(&call));
         // A fault came before any error that the host met, and may be its cause.
         let result = call.settle().and(result);
@@ -132,7 +143,7 @@ impl Device for Call<'_> {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        memory::allocate(self.stream.gpu, self.stream.queue, bytes)
+        memory::allocate(self, bytes)
     }
 
     fn upload(&self, cx: &Context, array: &Array) -> Result<Array> {
@@ -157,6 +168,8 @@ impl Device for Call<'_> {
         let (copy, queue) =
             (Array::new(Buffer::host(dense.bytes())?, &dense.spec()), self.stream.queue);
         if dense.size() > 0 {
+            // A copy to pageable memory would wait inside the driver, holding up other threads.
+            queue.synchronize()?;
             // SAFETY: both are row-major with one spec, and the copy is not touched before the wait.
             unsafe {
                 cu!(cuMemcpyDtoHAsync_v2(

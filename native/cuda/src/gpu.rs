@@ -2,7 +2,8 @@
 
 use std::ffi::CStr;
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute};
 use once_cell::sync::OnceCell;
@@ -32,9 +33,10 @@ pub struct Description {
     opened: OnceCell<Gpu>,
 }
 
+static ALL: OnceCell<Vec<Description>> = OnceCell::new();
+
 /// Every GPU, by ordinal, or why CUDA cannot be used. This takes no GPU memory.
 pub fn describe() -> Result<&'static [Description]> {
-    static ALL: OnceCell<Vec<Description>> = OnceCell::new();
     libraries::load()?;
     let all = ALL.get_or_try_init(|| {
         let mut count = 0;
@@ -43,6 +45,11 @@ pub fn describe() -> Result<&'static [Description]> {
         (0..count).map(Description::query).collect()
     });
     all.map(Vec::as_slice)
+}
+
+/// The GPUs that anything has used so far. This does not load CUDA.
+pub fn opened() -> impl Iterator<Item = &'static Gpu> {
+    ALL.get().into_iter().flatten().filter_map(|description| description.opened.get())
 }
 
 impl Description {
@@ -89,20 +96,17 @@ impl Description {
         }
         crate::compiler::check_target(*capability, name)
     }
-
-    /// The GPU, if anything has used it yet.
-    pub fn opened(&self) -> Option<&Gpu> {
-        self.opened.get()
-    }
 }
 
 pub struct Gpu {
-    pub(crate) id: DeviceId,
-    pub(crate) description: &'static Description,
+    pub id: DeviceId,
+    pub description: &'static Description,
     pub(crate) pool: Pool,
     pub(crate) kernels: Kernels,
     pub(crate) idle_queues: Mutex<Vec<&'static Queue>>,
     pub(crate) idle_pages: Mutex<Vec<Page>>,
+    /// Each call that may wait holds a clone.
+    pub(crate) slow_calls: Arc<()>,
     context: Handle<CUcontext>,
     default_stream: OnceCell<Stream>,
 }
@@ -135,6 +139,7 @@ impl Gpu {
             kernels: Kernels::new(description.capability),
             idle_queues: Mutex::default(),
             idle_pages: Mutex::default(),
+            slow_calls: Arc::default(),
             context: Handle(context),
             default_stream: OnceCell::new(),
         })
@@ -146,6 +151,10 @@ impl Gpu {
         unsafe { cu!(cuCtxSetCurrent(self.context.0)) }
     }
 
+    pub(crate) fn has_slow_calls(&self) -> bool {
+        Arc::strong_count(&self.slow_calls) > 1
+    }
+
     pub fn default_stream(&'static self) -> Result<&'static Stream> {
         self.default_stream.get_or_try_init(|| Stream::new(self))
     }
@@ -154,15 +163,20 @@ impl Gpu {
         &self.pool.ledger
     }
 
-    pub fn memory_stats(&self) -> Result<Stats> {
-        self.bind()?;
+    pub fn memory_stats(&self) -> Stats {
         self.pool.stats()
     }
 
     /// Waits for all work, then gives the driver back the memory that no array holds.
     pub fn clear_cache(&self) -> Result<()> {
+        self.trim(Duration::ZERO)
+    }
+
+    /// Clears the cache if no memory was freed for `idle`.
+    pub fn trim(&self, idle: Duration) -> Result<()> {
+        let _slow = self.slow_calls.clone();
         self.bind()?;
-        self.pool.clear_cache()
+        if idle.is_zero() { self.pool.clear_cache() } else { self.pool.trim(idle) }
     }
 
     /// How many distinct kernels are loaded.

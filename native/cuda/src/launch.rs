@@ -85,6 +85,7 @@ impl Call<'_> {
         let function = kernels
             .loaded(&source)
             .map_or_else(|| self.may_wait().and_then(|()| kernels.load(&source)), Ok)?;
+        self.stream.queue.pace(|| self.may_wait())?;
         let marker = |number: u32| ptr::without_provenance_mut::<c_void>(number as usize);
         let mut extra = [
             marker(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT),

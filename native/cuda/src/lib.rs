@@ -20,6 +20,6 @@ mod source;
 mod space;
 mod stream;
 
-pub use call::{Call, Options, Report};
-pub use gpu::{Description, Gpu, describe};
+pub use call::{Call, Options, Report, will_wait};
+pub use gpu::{Description, Gpu, describe, opened};
 pub use stream::Stream;

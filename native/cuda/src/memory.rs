@@ -3,6 +3,8 @@
 use std::mem;
 use std::ptr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{
     CUmemAllocationHandleType, CUmemAllocationType, CUmemLocation, CUmemLocationType,
@@ -12,7 +14,7 @@ use smallvec::SmallVec;
 use tenrec_core::memory::{Ledger, Stats};
 use tenrec_core::{Buffer, Error, ErrorKind, Result};
 
-use crate::Gpu;
+use crate::Call;
 use crate::driver::{Handle, cu};
 use crate::gpu::lock;
 use crate::stream::Queue;
@@ -25,6 +27,10 @@ pub struct Pool {
     handle: Handle<CUmemoryPool>,
     /// Destructors run on the BEAM's schedulers, so they leave the driver's work to the next call.
     dropped: Mutex<Vec<(u64, Users)>>,
+    /// What the driver had set aside when last asked. Asking may wait for other threads.
+    reserved: AtomicUsize,
+    /// When memory was last freed, unless the cache was cleared since.
+    last_freed: Mutex<Option<Instant>>,
 }
 
 /// The streams that may still be using an allocation.
@@ -66,11 +72,23 @@ impl Pool {
             cu!(cuMemPoolCreate(&mut handle, &properties))?;
             cu!(cuMemPoolSetAttribute(handle, threshold, (&raw mut kept).cast()))?;
         }
-        Ok(Self { ledger: Ledger::new(limit), handle: Handle(handle), dropped: Mutex::default() })
+        Ok(Self {
+            ledger: Ledger::new(limit),
+            handle: Handle(handle),
+            dropped: Mutex::default(),
+            reserved: 0.into(),
+            last_freed: Mutex::default(),
+        })
     }
 
-    fn take(&self, bytes: usize, queue: &Queue) -> Result<u64> {
-        let mut address = 0;
+    fn take(&self, call: &Call, bytes: usize) -> Result<u64> {
+        let (mut address, queue) = (0, call.stream.queue);
+        // Growing maps memory, and another thread's long call may be holding the driver's locks.
+        if self.ledger.stats(0).active > self.reserved.load(Relaxed)
+            || call.stream.gpu.has_slow_calls()
+        {
+            call.may_wait()?;
+        }
         // SAFETY: pools and streams are never destroyed.
         let mut ask = || unsafe {
             cu!(cuMemAllocFromPoolAsync(&mut address, bytes, self.handle.0, queue.raw()))
@@ -79,11 +97,12 @@ impl Pool {
         let outcome = match ask() {
             // Other streams may be about to free what is needed.
             Err(error) if error.kind == ErrorKind::OutOfMemory => {
-                self.clear_cache().and_then(|()| ask())
+                call.may_wait().and_then(|()| self.clear_cache()).and_then(|()| ask())
             }
             outcome => outcome,
         };
-        outcome.map(|()| address).map_err(|error| match error.kind {
+        let measure = |()| if call.options.may_wait { self.measure() } else { Ok(()) };
+        outcome.and_then(measure).map(|()| address).map_err(|error| match error.kind {
             ErrorKind::OutOfMemory => {
                 let held = self.ledger.stats(0).active - bytes;
                 Error::new(error.kind, format!("cannot allocate {bytes} bytes: the GPU is full, and arrays hold {held} bytes"))
@@ -94,6 +113,9 @@ impl Pool {
 
     fn free_dropped(&self) -> Result<()> {
         let dropped = mem::take(&mut *lock(&self.dropped));
+        if !dropped.is_empty() {
+            *lock(&self.last_freed) = Some(Instant::now());
+        }
         dropped.into_iter().try_for_each(|(address, Users { writer, readers })| {
             readers.iter().try_for_each(|reader| writer.follow(reader))?;
             // SAFETY: no array refers to the memory, and this stream now follows all that used it.
@@ -103,40 +125,49 @@ impl Pool {
 
     pub fn clear_cache(&self) -> Result<()> {
         self.free_dropped()?;
+        *lock(&self.last_freed) = None;
         // SAFETY: the pool is never destroyed, and trimming spares memory in use.
         unsafe {
             cu!(cuCtxSynchronize())?;
-            cu!(cuMemPoolTrimTo(self.handle.0, 0))
+            cu!(cuMemPoolTrimTo(self.handle.0, 0))?;
         }
+        self.measure()
     }
 
-    pub fn stats(&self) -> Result<Stats> {
+    /// Clears the cache if nothing has entered it for `idle`.
+    pub fn trim(&self, idle: Duration) -> Result<()> {
+        self.free_dropped()?;
+        let stale = lock(&self.last_freed).is_some_and(|freed| freed.elapsed() >= idle);
+        if stale { self.clear_cache() } else { Ok(()) }
+    }
+
+    fn measure(&self) -> Result<()> {
         let (attribute, mut reserved) =
             (CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 0u64);
         // SAFETY: this attribute is a u64.
         unsafe {
             cu!(cuMemPoolGetAttribute(self.handle.0, attribute, (&raw mut reserved).cast()))
         }?;
+        self.reserved.store(reserved as usize, Relaxed);
+        Ok(())
+    }
+
+    pub fn stats(&self) -> Stats {
         let stats = self.ledger.stats(0);
-        Ok(Stats { cached: (reserved as usize).saturating_sub(stats.active), ..stats })
+        Stats { cached: self.reserved.load(Relaxed).saturating_sub(stats.active), ..stats }
     }
 }
 
-/// Memory that work queued on `queue` from now on may use.
-pub fn allocate(gpu: &'static Gpu, queue: &'static Queue, wanted: usize) -> Result<Buffer> {
-    let (pool, bytes) = (&gpu.pool, wanted.max(1).next_multiple_of(WIDEST_ACCESS));
+/// Memory that work queued on the call's stream from now on may use.
+pub fn allocate(call: &Call, wanted: usize) -> Result<Buffer> {
+    let (gpu, bytes) = (call.stream.gpu, wanted.max(1).next_multiple_of(WIDEST_ACCESS));
+    let pool = &gpu.pool;
     pool.ledger.reserve(bytes)?;
-    let address = pool.take(bytes, queue).inspect_err(|_| pool.ledger.release(bytes))?;
-    let users = Mutex::new(Users { writer: queue, readers: SmallVec::new() });
-    // SAFETY: the memory is freed only after the allocation is dropped.
-    Ok(unsafe {
-        Buffer::on_device(
-            gpu.id,
-            address as usize,
-            wanted,
-            Box::new(Allocation { pool, address, bytes, users }),
-        )
-    })
+    let address = pool.take(call, bytes).inspect_err(|_| pool.ledger.release(bytes))?;
+    let users = Mutex::new(Users { writer: call.stream.queue, readers: SmallVec::new() });
+    let owner = Box::new(Allocation { pool, address, bytes, users });
+    // SAFETY: the memory is freed only after its owner is dropped.
+    Ok(unsafe { Buffer::on_device(gpu.id, address as usize, wanted, owner) })
 }
 
 /// Orders `queue` after whatever wrote `buffer`. Host buffers need nothing.

@@ -2,14 +2,19 @@
 
 use std::ptr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags};
+use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult, CUstream, CUstream_flags};
 use tenrec_core::{DeviceId, Result};
 
 use crate::Gpu;
 use crate::blas::Blas;
 use crate::driver::{Handle, cu};
 use crate::gpu::lock;
+
+/// At most twice this many launches are ever unfinished. The driver's own queue holds about 1024,
+/// and a launch blocks when that is full.
+const LAP: usize = 256;
 
 /// The right to queue work. Arrays may be used on any stream of their GPU.
 pub struct Stream {
@@ -22,6 +27,8 @@ pub struct Stream {
 pub struct Queue {
     stream: Handle<CUstream>,
     tail: Event,
+    launches: AtomicUsize,
+    lap_start: Event,
     pub blas: Mutex<Option<Blas>>,
 }
 
@@ -54,10 +61,16 @@ impl Drop for Stream {
 
 impl Queue {
     fn create() -> Result<&'static Self> {
-        let (mut stream, tail) = (ptr::null_mut(), Event::new()?);
+        let (mut stream, tail, lap_start) = (ptr::null_mut(), Event::new()?, Event::new()?);
         // SAFETY: the pointer is to a live handle.
         unsafe { cu!(cuStreamCreate(&mut stream, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)) }?;
-        Ok(Box::leak(Box::new(Self { stream: Handle(stream), tail, blas: Mutex::default() })))
+        Ok(Box::leak(Box::new(Self {
+            stream: Handle(stream),
+            tail,
+            launches: 0.into(),
+            lap_start,
+            blas: Mutex::default(),
+        })))
     }
 
     pub fn raw(&self) -> CUstream {
@@ -67,6 +80,20 @@ impl Queue {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: streams are never destroyed.
         unsafe { cu!(cuStreamSynchronize(self.raw())) }
+    }
+
+    /// Counts a launch, and keeps the host from running too far ahead of the GPU.
+    pub fn pace(&self, may_wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.launches.load(Relaxed) >= LAP {
+            if !self.lap_start.has_passed() {
+                may_wait()?;
+                self.lap_start.wait()?;
+            }
+            self.launches.store(0, Relaxed);
+            self.lap_start.record(self)?;
+        }
+        self.launches.fetch_add(1, Relaxed);
+        Ok(())
     }
 
     /// Makes later work here wait for all that `other` holds now.
@@ -98,6 +125,11 @@ impl Event {
     pub fn record(&self, queue: &Queue) -> Result<()> {
         // SAFETY: streams and events are never destroyed.
         unsafe { cu!(cuEventRecord(self.0.0, queue.raw())) }
+    }
+
+    fn has_passed(&self) -> bool {
+        // SAFETY: events are never destroyed.
+        unsafe { sys::cuEventQuery(self.0.0) == CUresult::CUDA_SUCCESS }
     }
 
     pub fn wait(&self) -> Result<()> {

@@ -1,13 +1,14 @@
 //! The process that called a NIF: how long it may be kept, whether it lives, and what it is told.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rustler::schedule::consume_timeslice;
 use rustler::{Encoder, Env, Term};
-use tenrec_core::{Context, Device, Error, ErrorKind, Result};
+use tenrec_core::{Context, Error, ErrorKind, Result};
 
-use crate::terms::atoms;
+use crate::devices::{Hosted, Queue};
+use crate::terms::{atom, atoms};
 
 /// Nanoseconds of estimated work that may run on a normal scheduler.
 const INLINE_BUDGET: f64 = 200_000.0;
@@ -18,11 +19,12 @@ pub struct Caller<'a> {
     pub env: Env<'a>,
     dirty: bool,
     spent: Cell<f64>,
+    hosted: RefCell<Hosted>,
 }
 
 /// Runs `work` on a normal scheduler. Answers `:heavy` if it turns out not to belong there.
 pub fn inline<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
-    let caller = Caller { env, dirty: false, spent: Cell::new(0.0) };
+    let caller = Caller { env, dirty: false, spent: Cell::new(0.0), hosted: RefCell::default() };
     let answer = caller.answer(work);
     if (PERCENT..=INLINE_BUDGET).contains(&caller.spent.get()) {
         consume_timeslice(env, (caller.spent.get() / PERCENT) as i32);
@@ -32,7 +34,7 @@ pub fn inline<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a
 
 /// Runs `work` on a dirty scheduler.
 pub fn dirty<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
-    Caller { env, dirty: true, spent: Cell::new(0.0) }.answer(work)
+    Caller { env, dirty: true, spent: Cell::new(0.0), hosted: RefCell::default() }.answer(work)
 }
 
 impl<'a> Caller<'a> {
@@ -52,17 +54,25 @@ impl<'a> Caller<'a> {
         self.spend(f64::INFINITY)
     }
 
-    pub fn on<R>(&self, device: &dyn Device, work: impl FnOnce(&Context) -> R) -> R {
+    pub fn on<R>(&self, queue: Queue, work: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
         // SAFETY: the closure is neither Send nor Sync, so it runs on the thread that owns `env`.
         let alive =
             || unsafe { rustler::sys::enif_is_current_process_alive(self.env.as_c_arg()) != 0 };
-        work(&Context { device, wanted: &|| !self.dirty || alive(), may_block: self.dirty })
+        queue.visit(self.dirty, &mut self.hosted.borrow_mut(), |device| {
+            work(&Context { device, wanted: &|| !self.dirty || alive(), may_block: self.dirty })
+        })
     }
 
-    /// Failures become `{:error, kind, op | nil, message}`.
+    /// Failures become `{:error, kind, op | nil, message}`. If a GPU left some kernels to the CPU,
+    /// success becomes `{:hosted, [{op, bytes}], answer}`.
     fn answer(&self, work: impl FnOnce(&Self) -> Result<Term<'a>>) -> Term<'a> {
         let (kind, op, message) = match catch_unwind(AssertUnwindSafe(|| work(self))) {
-            Ok(Ok(term)) => return term,
+            Ok(Ok(term)) if self.hosted.borrow().is_empty() => return term,
+            Ok(Ok(term)) => {
+                let named =
+                    self.hosted.take().into_iter().map(|(op, bytes)| (atom(self.env, op), bytes));
+                return (atoms::hosted(), named.collect::<Vec<_>>(), term).encode(self.env);
+            }
             Ok(Err(Error { kind, op, message })) => {
                 let kind = match kind {
                     ErrorKind::Cancelled if !self.dirty => return atoms::heavy().encode(self.env),

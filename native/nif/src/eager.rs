@@ -2,7 +2,7 @@
 
 use rustler::{Env, Term};
 use tenrec_core::exec::{Arrays, run_once};
-use tenrec_core::{DeviceId, Node, Op, Result};
+use tenrec_core::{DeviceId, Result};
 
 use crate::caller::{Caller, dirty, inline};
 use crate::devices::{self, Stream};
@@ -20,13 +20,11 @@ pub fn evaluate<'a>(
     let mut reader = Reader::new(caller);
     let outputs = reader.values(operand)?;
     let device = device.unwrap_or(reader.device);
-    let graph = reader.builder.finish(&outputs)?;
-    caller.spend(graph.cost())?;
-    let is_ready =
-        |node: &Node| matches!(&node.op, Op::Constant(array) if is_settled(array, device));
-    if device != DeviceId::Cpu && !graph.nodes().iter().all(is_ready) {
-        caller.block()?;
+    let mut graph = reader.builder.finish(&outputs)?;
+    if device != DeviceId::Cpu {
+        graph.round_in_last_product();
     }
+    caller.spend(devices::cost(&graph, device))?;
     caller.on(devices::queue(device, stream)?, |cx| {
         let mut arrays = run_once(cx, &graph)?;
         for array in arrays.iter_mut().filter(|array| !is_settled(array, device)) {

@@ -96,8 +96,10 @@ fn compact_views() {
 
 fn compact(slot: &Slot) -> Result<()> {
     let Some(view) = slot.lock().array.clone() else { return Ok(()) };
-    let cx = Context { may_block: false, ..Context::new(devices::get(view.device())?) };
-    let copy = cx.copy(&view.without_broadcast())?.broadcast_to(view.shape())?;
+    let copy = devices::get(view.device())?.visit(true, &mut Vec::new(), |device| {
+        let cx = Context { may_block: false, ..Context::new(device) };
+        cx.copy(&view.without_broadcast())?.broadcast_to(view.shape())
+    })?;
     let mut held = slot.lock();
     if held.array.is_some() && !held.pinned {
         held.array = Some(copy);

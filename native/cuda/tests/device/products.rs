@@ -1,0 +1,182 @@
+//! Matrix products and convolutions.
+
+use tenrec_core::build::{Conv, DotAxes, Padding};
+use tenrec_core::expr::{Binary, Unary};
+use tenrec_core::{Builder, DType, DType::*, Result, Scalar, Value};
+
+use crate::arrays::{assert_close, random, scalar, tabulate, values};
+use crate::harness::{
+    GPU, agree, agree_fused, alone, call, execute, graph, host, options, place, program,
+};
+
+fn axes(contracted: &[isize], batch: &[isize]) -> DotAxes {
+    DotAxes { contracted: contracted.into(), batch: batch.into() }
+}
+
+fn matmul(b: &mut Builder, left: Value, right: Value, out: DType) -> Result<Value> {
+    b.dot(left, &axes(&[1], &[]), right, &axes(&[0], &[]), out)
+}
+
+#[test]
+fn products_of_every_type() {
+    let types = [
+        (F32, F32, F32),
+        (F64, F64, F64),
+        (C64, C64, C64),
+        (C128, C128, C128),
+        (F16, F16, F32),
+        (BF16, F32, F32),
+        (F16, BF16, F32),
+        (S32, S32, S32),
+        (U8, S64, S64),
+    ];
+    for (left, right, out) in types {
+        agree(1e-5, &[random(left, &[7, 20], 1), random(right, &[20, 12], 2)], |b, x| {
+            Ok(vec![matmul(b, x[0], x[1], out)?])
+        });
+    }
+}
+
+#[test]
+fn operands_in_any_layout() {
+    agree(
+        1e-5,
+        &[
+            random(F32, &[12, 12], 1),
+            random(F32, &[24, 24], 2),
+            random(F32, &[12], 3),
+            scalar(F32, 2.0),
+        ],
+        |b, x| {
+            let views = [
+                x[0],
+                b.transpose(x[0], &[1, 0])?,
+                b.reverse(x[0], &[0])?,
+                b.slice(x[1], &[1, 3], &[13, 15], &[1, 1])?,
+                b.slice(x[1], &[0, 0], &[24, 24], &[2, 2])?,
+                b.broadcast(x[2], &[12, 12])?,
+                b.broadcast(x[3], &[12, 12])?,
+            ];
+            let mut products = vec![b.dot(x[2], &axes(&[0], &[]), x[0], &axes(&[0], &[]), F32)?];
+            for view in views {
+                products.extend([
+                    matmul(b, view, x[0], F32)?,
+                    matmul(b, x[0], view, F32)?,
+                    matmul(b, view, x[2], F32)?,
+                ]);
+            }
+            Ok(products)
+        },
+    );
+}
+
+#[test]
+fn batches_that_merge_loop_or_must_be_packed() {
+    for (count, heads) in [(1, 3), (2, 5), (9, 10)] {
+        agree(
+            1e-5,
+            &[
+                random(F32, &[count, 6, heads, 4], 1),
+                random(F32, &[count, heads, 4, 5], 2),
+                random(F32, &[4, 5], 3),
+            ],
+            |b, x| {
+                let rights =
+                    [x[1], b.reverse(x[1], &[1])?, b.broadcast(x[2], &[count, heads, 4, 5])?];
+                rights
+                    .map(|right| {
+                        b.dot(x[0], &axes(&[3], &[0, 2]), right, &axes(&[2], &[0, 1]), F32)
+                    })
+                    .into_iter()
+                    .collect()
+            },
+        );
+    }
+}
+
+#[test]
+fn epilogues() {
+    for (dtype, tolerance) in [(F32, 1e-5), (BF16, 2e-2)] {
+        agree_fused(
+            tolerance,
+            &[random(dtype, &[9, 16], 1), random(dtype, &[16, 8], 2), random(dtype, &[8], 3)],
+            |b, x| {
+                let product = matmul(b, x[0], x[1], dtype)?;
+                let biased = b.binary(Binary::Add, product, x[2], dtype)?;
+                let activated = b.unary(Unary::Tanh, biased, dtype)?;
+                Ok(vec![activated, b.dot(x[0], &axes(&[1], &[]), x[0], &axes(&[1], &[]), dtype)?])
+            },
+        );
+    }
+}
+
+fn conv(b: &mut Builder, x: &[Value], groups: usize, order: [isize; 4]) -> Result<Vec<Value>> {
+    let conv = Conv {
+        steps: [2, 1][..].into(),
+        padding: vec![Padding { low: 1, high: 1, interior: 0 }; 2],
+        kernel_dilations: [1, 2][..].into(),
+        feature_groups: groups,
+        batch_groups: 1,
+        permutations: [order.into(), vec![0, 1, 2, 3], order.into()],
+    };
+    Ok(vec![b.conv(x[0], x[1], &conv, F32)?])
+}
+
+#[test]
+fn convolutions() {
+    for groups in [1, 2] {
+        for (shape, order) in [([3, 4, 9, 8], [0, 1, 2, 3]), ([3, 9, 8, 4], [0, 3, 1, 2])] {
+            agree(
+                1e-5,
+                &[random(F32, &shape, 1), random(F32, &[6, 4 / groups, 3, 3], 2)],
+                |b, x| conv(b, x, groups, order),
+            );
+        }
+    }
+}
+
+#[test]
+fn a_convolution_packs_its_windows_piece_by_piece() {
+    for (shape, order) in [([16, 4, 9, 8], [0, 1, 2, 3]), ([16, 9, 8, 4], [0, 3, 1, 2])] {
+        let inputs = [random(F32, &shape, 1), random(F32, &[2, 4, 3, 3], 2)];
+        let program = program(graph(&inputs, |b, x| conv(b, x, 1, order)));
+        let result = alone(|stream| {
+            let before = GPU.ledger().stats(0);
+            // The windows alone would take 69,120 bytes.
+            GPU.ledger().set_limit(before.active + 60_000);
+            let (result, _) = call(stream, options(), |cx| {
+                cx.to_host(execute(cx, &program, place(cx, &inputs)?)?.remove(0))
+            });
+            GPU.ledger().set_limit(before.limit);
+            result.unwrap()
+        });
+        assert_close(
+            &result,
+            &execute(&host(), &program, inputs.into()).unwrap()[0],
+            1e-5,
+            "the convolution",
+        );
+    }
+}
+
+#[test]
+fn tf32_is_used_only_on_request() {
+    let precise = 1.0 + 2f64.powi(-15);
+    let inputs = [
+        tabulate(F32, &[128, 128], |_| Scalar::Real(precise)),
+        tabulate(F32, &[128, 128], |i| Scalar::Integer((i % 129 == 0).into())),
+    ];
+    let program = program(graph(&inputs, |b, x| Ok(vec![matmul(b, x[0], x[1], F32)?])));
+    let first = |tf32| {
+        let options = tenrec_cuda::Options { tf32, ..options() };
+        let (result, _) = alone(|stream| {
+            call(stream, options, |cx| {
+                cx.to_host(execute(cx, &program, place(cx, &inputs)?)?.remove(0))
+            })
+        });
+        values(&result.unwrap())[0].real()
+    };
+    assert_eq!(first(false), precise);
+    // A GPU may keep the precision that it was allowed to drop.
+    assert!(first(true) == 1.0 || crate::harness::is_real() && first(true) == precise);
+}
