@@ -28,8 +28,9 @@ pub unsafe fn run(
     workers.ranges(grid.count(), nanos, |range| {
         // SAFETY: the plan was made for these arrays, and each tile is visited once.
         unsafe {
-            let evaluator = Evaluator::new(&plan, &grid.first_tiles(&arrays), tile)?;
-            grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent))
+            let mut evaluator = Evaluator::new(&plan, &grid.first_tiles(&arrays), tile)?;
+            evaluator.look_ahead(&grid, &arrays);
+grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent))
         }
     })
 }

@@ -62,7 +62,7 @@ pub unsafe fn run(
     workers.ranges(out_tiles * pieces, nanos, |tasks| {
         // SAFETY: the plan was made for these arrays, and each task writes other results.
         unsafe {
-            let evaluator = Evaluator::new(&plan, &grid.first_tiles(&arrays), tile)?;
+            let mut evaluator = Evaluator::new(&plan, &grid.first_tiles(&arrays), tile)?;
             let mut total = Total::new(fold, lane, folds, tile, length)?;
             for task in tasks {
                 let (piece, first) = (task / out_tiles, task % out_tiles * steps);
@@ -70,7 +70,7 @@ pub unsafe fn run(
                 let range = first + piece * length..first + piece * length + left;
                 grid.visit(&arrays, range, |tiles, extent| {
                     evaluator.run(tiles, extent)?;
-                    total.add(evaluator.result(tiles, extent), extent);
+                    total.add(evaluator.result(), extent);
                     left -= 1;
                     if left == 0 {
                         let mut to = tiles[args.len()];

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Compare, Expr, Form, TermId, Unary};
 
+
 use super::loops::Primitive;
 use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
 use super::{binary, cast, fold, unary};
@@ -50,6 +51,10 @@ impl<'a> Lowering<'a> {
                 let a = self.in_lane(a);
                 self.emit(Action::Guard(binary::find_zero(lane), None), self.reach(a), a, [a; 3]);
                 a
+            }
+            Form::Unary(Unary::Erf, a) if dtype.lane() == DType::F32 => {
+                let half = self.apply(unary::ERF_HALVES[0], a);
+                self.compute(Action::Run(unary::ERF_HALVES[1]), self.reach(half), [half; 3])
             }
             Form::Unary(op, a) => self.apply(unary::primitive(op, lane_of(a)), a),
             Form::Binary(op, a, b) => self.binary(op, lane_of(a), a, b),

@@ -1,33 +1,44 @@
 //! Evaluates an expression a tile at a time: one vector loop per term, between registers that stay
 //! in the first-level cache.
 
+mod ahead;
 mod binary;
 mod cast;
+
 pub mod fold;
+
 mod loops;
 mod lower;
 mod plan;
 mod unary;
 
+use ahead::Ahead;
 pub use loops::{Call, Primitive};
 pub use plan::{Access, Plan};
 use plan::{Action, Place, Reach, Step};
-use tenrec_core::Result;
+use smallvec::SmallVec;
+use tenrec_core::{Array, Result};
 use tenrec_core::expr::Unary;
 
+use crate::grid::Grid;
 use crate::scratch::Scratch;
 use crate::tile::{self, Extent, Tile};
 
 /// Room for one element of any type.
 const CELL_BYTES: usize = 16;
+const FAR_BYTES: usize = 512 << 10;
 
 /// One thread's registers for a plan.
 pub struct Evaluator<'a> {
     plan: &'a Plan,
     _scratch: Scratch,
-    registers: *mut u8,
-    register_bytes: usize,
-    cells: *mut u8,
+    /// Where each of the plan's values is.
+    tiles: SmallVec<[Tile; 16]>,
+    /// The values that are arrays, and which.
+    arrays: SmallVec<[(u16, u16); 8]>,
+    /// The length of the registers' rows.
+    cols: usize,
+    ahead: Ahead,
 }
 
 impl<'a> Evaluator<'a> {
@@ -35,66 +46,85 @@ impl<'a> Evaluator<'a> {
     ///
     /// # Safety
     /// As for [`Evaluator::run`], with the arrays' first tiles.
+    #[inline(always)]
     pub unsafe fn new(plan: &'a Plan, arrays: &[Tile], largest: Extent) -> Result<Self> {
         let register_bytes = (largest[0] * largest[1] * plan.width).next_multiple_of(64);
         let all_registers = plan.registers * register_bytes;
         let mut scratch = Scratch::new(all_registers + plan.cells * CELL_BYTES)?;
-        let registers = scratch.address::<u8>();
-        let cells = registers.wrapping_add(all_registers);
-        let evaluator = Self { plan, _scratch: scratch, registers, register_bytes, cells };
+        let (registers, cols) = (scratch.address::<u8>(), largest[1]);
+        let mut this = Self { plan, _scratch: scratch, tiles: SmallVec::new(), arrays: SmallVec::new(), cols, ahead: Ahead::default() };
+        this.tiles.reserve(plan.values.len());
+        for (id, value) in plan.values.iter().enumerate() {
+            let own = |offset| value.reach.tile(registers.wrapping_add(offset), cols);
+            this.tiles.push(match value.place {
+                Place::Array(i) => {
+                    this.arrays.push((id as u16, i));
+                    arrays[usize::from(i)]
+                }
+                Place::Register(i) => own(usize::from(i) * register_bytes),
+                Place::Cell(i) => own(all_registers + usize::from(i) * CELL_BYTES),
+                Place::Open => own(0),
+            });
+        }
         // SAFETY: passed on from the caller.
-        unsafe { evaluator.perform(&plan.steps[..plan.once], arrays, largest) }?;
-        Ok(evaluator)
+        unsafe { this.perform(&plan.steps[..plan.once], largest) }?;
+        Ok(this)
     }
 
     /// # Safety
     /// `arrays` are laid out as the plan was told, with `extent` valid elements each. Nothing else
     /// uses those of the outputs.
-    pub unsafe fn run(&self, arrays: &[Tile], extent: Extent) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { self.perform(&self.plan.steps[self.plan.once..], arrays, extent) }
+    pub unsafe fn run(&mut self, arrays: &[Tile], extent: Extent) -> Result<()> {
+        if self.cols != extent[1] {
+            self.cols = extent[1];
+            for (tile, value) in self.tiles.iter_mut().zip(&self.plan.values) {
+                *tile = value.reach.tile(tile.start, self.cols);
+            }
+        }
+        for &(value, array) in &self.arrays {
+            self.tiles[usize::from(value)] = arrays[usize::from(array)];
+        }
+        self.ahead.aim(arrays, extent);
+// SAFETY: passed on from the caller.
+ unsafe { self.perform(&self.plan.steps[self.plan.once..], extent) }
+    }
+
+    /// Prefetches those of the arrays that are dense and too large to be near at hand.
+    pub fn look_ahead(&mut self, grid: &Grid, arrays: &[&Array]) {
+        for (i, array) in arrays.iter().enumerate().filter(|_| self.plan.long_steps > 2) {
+            let dense = grid.cols.strides[i] == 1 && (grid.tile[0] == 1 || grid.rows.strides[i] == grid.tile[1] as isize);
+            if dense && array.bytes() >= FAR_BYTES && !array.layout().is_broadcast() {
+                self.ahead.follow(i, array.dtype().width());
+            }
+        }
     }
 
     /// Where the last run of a [`Plan::keeping`] left its result, in dense rows.
-    pub fn result(&self, arrays: &[Tile], extent: Extent) -> Tile {
-        self.locate(self.plan.result, arrays, extent[1])
-    }
-
-    #[inline(always)]
-    fn locate(&self, value: u16, arrays: &[Tile], cols: usize) -> Tile {
-        let value = self.plan.values[usize::from(value)];
-        let start = match value.place {
-            Place::Array(i) => return arrays[usize::from(i)],
-            Place::Register(i) => self.registers.wrapping_add(usize::from(i) * self.register_bytes),
-            Place::Cell(i) => self.cells.wrapping_add(usize::from(i) * CELL_BYTES),
-            Place::Open => unreachable!("every value was placed"),
-        };
-        let (by_row, by_col) = (value.reach.has(Reach::ROWS), value.reach.has(Reach::COLS));
-        let row_stride = if by_col { cols as isize } else { 1 } * isize::from(by_row);
-        Tile { start, row_stride, col_stride: isize::from(by_col) }
+    pub fn result(&self) -> Tile {
+        self.tiles[usize::from(self.plan.result)]
     }
 
     /// # Safety
     /// As for [`Evaluator::run`].
-    unsafe fn perform(&self, steps: &[Step], arrays: &[Tile], [rows, cols]: Extent) -> Result<()> {
+    unsafe fn perform(&mut self, steps: &[Step], [rows, cols]: Extent) -> Result<()> {
+        let tiles = &self.tiles[..];
+let share = if self.ahead.is_idle() { 0 } else { (rows * cols).div_ceil(self.plan.long_steps) };
         for step in steps {
-            let at = |value| self.locate(value, arrays, cols);
             let side = |reach, size| if step.reach.has(reach) { size } else { 1 };
-            let mut call = Call {
-                tiles: [at(step.out), at(step.args[0]), at(step.args[1]), at(step.args[2])],
-                extent: [side(Reach::ROWS, rows), side(Reach::COLS, cols)],
-            };
-            if !matches!(step.action, Action::Fold(_)) {
+            let extent = [side(Reach::ROWS, rows), side(Reach::COLS, cols)];
+            if share > 0 && step.reach.has(Reach::COLS) { self.ahead.fetch(share); }
+let at = |value: u16| tiles[usize::from(value)];
+            let mut call = Call { tiles: [at(step.out), at(step.args[0]), at(step.args[1]), at(step.args[2])], extent };
+            if extent[0] > 1 && !matches!(step.action, Action::Fold(_)) {
                 call.straighten(step.reach.has(Reach::COLS));
             }
-            let [out, a, ..] = call.tiles;
             // SAFETY: the plan gives each action operands of the types and layouts that it needs,
             // and an output that overlaps none of them.
             unsafe {
                 match step.action {
-                    Action::Run(primitive) | Action::Fold(primitive) => primitive(&call),
-                    Action::Copy(width) => tile::copy(width.into(), out, a, call.extent),
-                    Action::Literal(bits) => *out.start.cast() = [bits, 0],
+                    Action::Run(run) |  Action::Fold(run) => run(&call),
+                    Action::Copy(width) => tile::copy(width.into(), call.tiles[0], call.tiles[1], call.extent),
+                    Action::Literal(bits) => *call.tiles[0].start.cast() = [bits, 0],
                     Action::Guard(find, op) => {
                         if let Some(bad) = find(&call) {
                             return Err(op.map_or_else(Unary::zero_divisor, |op| op.fault(bad)));

@@ -8,6 +8,7 @@ use tenrec_core::expr::{Binary, Expr};
 use super::loops::{Primitive, Search};
 use super::lower::Lowering;
 use crate::grid::Space;
+use crate::tile::Tile;
 
 /// All registers together should leave a third of the first-level cache to the arrays.
 const REGISTER_BUDGET: usize = 20 << 10;
@@ -62,6 +63,13 @@ impl Reach {
 
     pub fn without(self, part: Self) -> Self {
         Self(self.0 & !part.0)
+    }
+
+    /// How a register with rows of `cols` holds a value of this reach.
+    pub fn tile(self, start: *mut u8, cols: usize) -> Tile {
+        let (by_row, by_col) = (self.has(Self::ROWS), self.has(Self::COLS));
+        let row_stride = if by_col { cols as isize } else { 1 } * isize::from(by_row);
+        Tile { start, row_stride, col_stride: isize::from(by_col) }
     }
 
     /// The side that a step's loops run along.
@@ -121,6 +129,8 @@ pub struct Plan {
     pub(super) steps: SmallVec<[Step; 8]>,
     /// This many steps run before the first tile, and the others for each.
     pub(super) once: usize,
+/// How many of those others run along the columns.
+pub(super) long_steps: usize,
     pub(super) result: u16,
     pub(super) registers: usize,
     pub(super) cells: usize,
@@ -178,7 +188,8 @@ impl Plan {
             }
         }
         self.once = self.steps.iter().filter(|step| !step.reach.has(Reach::TILES)).count();
-        if self.once > 0 {
+        self.long_steps = self.steps.iter().filter(|step| step.reach.has(Reach::TILES | Reach::COLS)).count();
+if self.once > 0 {
             self.steps.sort_by_key(|step| step.reach.has(Reach::TILES));
         }
     }

@@ -9,6 +9,12 @@ use super::loops::{Call, Primitive, primitive};
 use crate::element::Lane;
 use crate::math::{self, Float};
 
+/// In two loops, the processor overlaps twice as many of the long chains of multiplications.
+pub const ERF_HALVES: [Primitive; 2] = [
+    primitive!(true, |level, x: f32| math::log_erfc(level, x)),
+    primitive!(true, |level, x: f32| math::erf_from_log_erfc(level, x)),
+];
+
 pub fn primitive(op: Unary, lane: DType) -> Primitive {
     match lane {
         DType::F32 => single(op),
@@ -26,7 +32,7 @@ fn single(op: Unary) -> Primitive {
     const SIN: Primitive = primitive!(true, |level, x: f32| math::sin(level, x));
     const COS: Primitive = primitive!(true, |level, x: f32| math::cos(level, x));
     match op {
-        Erf => primitive!(true, |level, x: f32| math::erf(level, x)),
+        
         ErfInv => primitive!(true, |level, x: f32| math::rough_erf_inv(level, x.into()) as f32),
         // SAFETY: each closure is only ever called as a `Primitive`.
         Sin => |call| unsafe { periodic(call, SIN, f64::sin) },

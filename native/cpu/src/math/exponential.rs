@@ -1,6 +1,6 @@
 //! The exponential, and functions made from it.
 
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{LN_2, LOG2_E};
 
 use num_traits::{One, WrappingAdd, WrappingSub};
 
@@ -24,10 +24,14 @@ const DOUBLE_SERIES: [f64; 12] = {
 
 /// `k` in the low bits, and `m`, such that `exp(x) = 2^k (1 + m)`.
 #[inline(always)]
-fn split<T: Float>(level: Level, x: T) -> (T::Bits, T) {
+fn split<T: Float, const EXACT: bool>(level: Level, x: T) -> (T::Bits, T) {
     let shifted = level.mul_add(x, T::of(LOG2_E), T::rounder());
     let k = shifted - T::rounder();
-    let r = level.mul_add(k, T::of(-T::LN_2[1]), level.mul_add(k, T::of(-T::LN_2[0]), x));
+    let r = if EXACT {
+        level.mul_add(k, T::of(-T::LN_2[1]), level.mul_add(k, T::of(-T::LN_2[0]), x))
+    } else {
+        level.mul_add(k, T::of(-LN_2), x)
+    };
     let series = if T::SINGLE {
         polynomial(level, r, SINGLE_SERIES)
     } else {
@@ -46,7 +50,7 @@ fn raised<T: Float>(base: f64, exponent: T::Bits) -> T {
 pub fn exp<T: Float>(level: Level, x: T) -> T {
     // Underflowing is slow on some processors, so what would round to zero is not computed.
     let vanishes = x < T::either(-104.0, -746.0);
-    let (k, m) = split(level, if vanishes { T::ZERO } else { x.at_most(T::either(89.0, 710.0)) });
+    let (k, m) = split::<T, true>(level, if vanishes { T::ZERO } else { x.at_most(T::either(89.0, 710.0)) });
     // 2^k alone may be out of range, so it is applied in two halves.
     let half = (k & !T::Bits::one()) << (T::FRACTION - 1);
     let (first, second) =
@@ -55,10 +59,10 @@ pub fn exp<T: Float>(level: Level, x: T) -> T {
     if vanishes { T::ZERO } else { result }
 }
 
-/// For `|x|` up to 80.
+/// For `|x|` up to 80, and for callers that need less accuracy the larger it is.
 #[inline(always)]
 pub(super) fn moderate_expm1<T: Float>(level: Level, x: T) -> T {
-    let (k, m) = split(level, x);
+    let (k, m) = split::<T, false>(level, x);
     let scale = raised::<T>(1.0, k << T::FRACTION);
     level.mul_add(m, scale, scale - T::ONE)
 }
@@ -66,7 +70,7 @@ pub(super) fn moderate_expm1<T: Float>(level: Level, x: T) -> T {
 #[inline(always)]
 pub fn expm1<T: Float>(level: Level, x: T) -> T {
     let lowest = T::of(-40.0);
-    let (k, m) = split(level, if x < lowest { lowest } else { x.at_most(T::either(89.0, 710.0)) });
+    let (k, m) = split::<T, true>(level, if x < lowest { lowest } else { x.at_most(T::either(89.0, 710.0)) });
     let half_scale = raised::<T>(0.5, k << T::FRACTION);
     let half = level.mul_add(m, half_scale, half_scale - T::of(0.5));
     if x.abs() < T::of(1e-30) { x } else { half + half }

@@ -7,7 +7,7 @@ mod logarithm;
 mod periodic;
 
 pub use complex::*;
-pub use error_function::{erf, erf_inv, rough_erf_inv};
+pub use error_function::{erf_from_log_erfc, erf_inv, log_erfc, rough_erf_inv};
 pub use exponential::{exp, expm1, sigmoid, tanh};
 pub use logarithm::{acosh, log, log1p};
 use num_traits::{PrimInt, WrappingAdd, WrappingSub};
@@ -77,12 +77,12 @@ floats! {
     f64, u64, [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
 }
 
-/// Coefficients go from the highest degree down.
+/// Coefficients go from the highest degree down. Odd and even ones are summed side by side.
 #[inline(always)]
 fn polynomial<T: Float, const N: usize>(level: Level, x: T, coefficients: [f64; N]) -> T {
-    let mut sum = T::of(coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        sum = level.mul_add(sum, x, T::of(coefficient));
+    let mut sums = [T::of(coefficients[0]), T::of(coefficients[1])];
+    for i in 2..N {
+        sums[i % 2] = level.mul_add(sums[i % 2], x * x, T::of(coefficients[i]));
     }
-    sum
+    level.mul_add(sums[N % 2], x, sums[(N - 1) % 2])
 }
