@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::layout::Tuple;
 use crate::op::View;
-use crate::{Buffer, DType, DeviceId, Layout, Result, Scalar, Shape, ensure, invalid};
+use crate::{Axes, Buffer, DType, DeviceId, Layout, Result, Scalar, Shape, ensure, invalid};
 
 /// The type and shape of a value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -152,6 +152,15 @@ impl Array {
     pub fn flattened(&self) -> Self {
         assert!(self.layout.is_row_major());
         self.with_layout(self.dtype, Layout { offset: self.layout.offset, ..Layout::dense(&[self.size()]) })
+    }
+
+    /// # Panics
+    /// Unless `axes` is a permutation.
+    pub fn transposed(&self, axes: Axes) -> Self {
+        let rank = self.shape().len();
+        assert!(axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis)));
+        let shape: Shape = axes.iter().map(|&axis| self.shape()[axis]).collect();
+        self.viewed(&View::Transpose(axes), &Spec { dtype: self.dtype, shape }).expect("a view")
     }
 
     /// Stretches axes of one element, and adds leading axes, to reach `shape`.

@@ -1,10 +1,18 @@
 //! Raw host memory from the system.
 
 use std::alloc::{Layout, alloc, dealloc};
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 /// From this size on, blocks are mapped, so that freeing one always returns it to the system.
 const MAPPED: usize = 128 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// Smaller blocks are cut from mappings of this size, so that they too lie in huge pages. Weights
+/// stream much faster from those.
+const REGION: usize = 64 << 20;
+
+/// What is left of the newest region. Addresses are handed out only once.
+static UNUSED: Mutex<Range<usize>> = Mutex::new(0..0);
 
 pub struct Block {
     start: usize,
@@ -15,25 +23,17 @@ impl Block {
     pub fn new(capacity: usize) -> Option<Self> {
         let start = if capacity < MAPPED {
             // SAFETY: the layout is never of size zero.
-            Some(unsafe { alloc(heap_layout(capacity)) }).filter(|start| !start.is_null())?
+            Some(unsafe { alloc(heap_layout(capacity)) } as usize).filter(|&start| start != 0)?
+        } else if capacity < REGION / 4 {
+            cut(whole_pages(capacity))?
         } else {
-            let (access, flags) =
-                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-            // SAFETY: an anonymous mapping at an address of the kernel's choice harms nothing.
-            let start = unsafe { libc::mmap(std::ptr::null_mut(), span(capacity), access, flags, -1, 0) };
-            (start != libc::MAP_FAILED).then_some(start.cast())?
+            map(whole_pages(capacity))?
         };
-        let block = Self { start: start as usize, capacity };
-        #[cfg(target_os = "linux")]
-        if capacity >= HUGE_PAGE {
-            // SAFETY: the range is inside the mapping, and the advice changes no contents.
-            unsafe { libc::madvise(block.address() as *mut _, capacity, libc::MADV_HUGEPAGE) };
-        }
-        Some(block)
+        Some(Self { start, capacity })
     }
 
     pub fn address(&self) -> usize {
-        if self.capacity < HUGE_PAGE { self.start } else { self.start.next_multiple_of(HUGE_PAGE) }
+        self.start
     }
 }
 
@@ -44,15 +44,54 @@ impl Drop for Block {
             if self.capacity < MAPPED {
                 dealloc(self.start as *mut u8, heap_layout(self.capacity));
             } else {
-                libc::munmap(self.start as *mut _, span(self.capacity));
+                unmap(self.start..self.start + whole_pages(self.capacity));
             }
         }
     }
 }
 
-/// Includes room to align to a huge page. That room is never touched, so it is never resident.
-fn span(capacity: usize) -> usize {
-    if capacity < HUGE_PAGE { capacity } else { capacity + HUGE_PAGE }
+fn cut(bytes: usize) -> Option<usize> {
+    let mut unused = UNUSED.lock().unwrap_or_else(PoisonError::into_inner);
+    if unused.len() < bytes {
+        let start = map(REGION)?;
+        // SAFETY: these addresses were never handed out.
+        unsafe { unmap(std::mem::replace(&mut unused, start..start + REGION)) };
+    }
+    unused.start += bytes;
+    Some(unused.start - bytes)
+}
+
+/// New pages, from the start of a huge page.
+fn map(bytes: usize) -> Option<usize> {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let span = bytes.checked_add(HUGE_PAGE)?;
+    // SAFETY: an anonymous mapping at an address of the kernel's choice harms nothing, and only
+    // parts of that mapping are then given back or advised on.
+    unsafe {
+        let first = libc::mmap(std::ptr::null_mut(), span, access, flags, -1, 0);
+        let first = (first != libc::MAP_FAILED).then_some(first as usize)?;
+        let start = first.next_multiple_of(HUGE_PAGE);
+        unmap(first..start);
+        unmap(start + bytes..first + span);
+        #[cfg(target_os = "linux")]
+        libc::madvise(start as *mut _, bytes, libc::MADV_HUGEPAGE);
+        Some(start)
+    }
+}
+
+/// # Safety
+/// The pages came from [`map`], and nothing refers to them.
+unsafe fn unmap(pages: Range<usize>) {
+    if !pages.is_empty() {
+        // SAFETY: passed on from the caller.
+        unsafe { libc::munmap(pages.start as *mut _, pages.len()) };
+    }
+}
+
+fn whole_pages(bytes: usize) -> usize {
+    // SAFETY: this only reads a setting.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    bytes.checked_next_multiple_of(page).unwrap_or(bytes)
 }
 
 fn heap_layout(capacity: usize) -> Layout {

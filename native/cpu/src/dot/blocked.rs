@@ -1,20 +1,22 @@
 //! The general f32 product: a packed block of B stays in the second-level cache while strips of A
 //! pass over it.
 
+use std::array::from_fn;
 use std::ops::Range;
+use std::slice;
 
 use tenrec_core::{Array, DType, Result};
 
 use super::epilogue::Epilogue;
-use super::pack::{GROUP, pack};
+use super::pack::{Block, GROUP, pack};
 use super::panel::{self, MOST_ROWS, Panels, Sums};
-use super::product::{A, B, Product, parts, step, tabulate};
+use super::product::{A, B, Product, parts, period, step, tabulate};
 use super::vector::{Vector, by_vector};
 use crate::scratch::Scratch;
 use crate::workers::Workers;
 
-/// The most steps of the sum in one block.
-const DEPTH: usize = 384;
+/// The most steps of the sum in any block.
+const DEEPEST: usize = 1152;
 const MOST_COLS: usize = 512;
 /// Rows of A whose offsets are worked out, or that are packed, together.
 const BAND: usize = 48;
@@ -22,7 +24,18 @@ const BAND: usize = 48;
 const TASK_ROWS: Range<usize> = 192..1024;
 
 pub fn is_one_pass(product: &Product) -> bool {
-    product.k <= DEPTH
+    product.k <= block_depth(product)
+}
+
+/// Narrow blocks can be deeper and still fit the cache.
+fn block_depth(product: &Product) -> usize {
+    DEEPEST / product.n.div_ceil(64).min(3)
+}
+
+fn blocks(product: &Product, depth: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let unit = GROUP * period(&product.depth, B);
+    let most = block_depth(product);
+    parts(depth, if is_one_pass(product) { most } else { most / unit * unit }, unit)
 }
 
 /// Adds the steps in `depth` to these columns of `out`, or starts them if they are the first.
@@ -40,9 +53,9 @@ pub unsafe fn run(
     let (lanes, vectors) = by_vector!(V => (V::LANES, V::WIDEST));
     let width = lanes * vectors;
     let nanos = product.nanos(depth.len(), cols.len());
-    let deepest = parts(depth.clone(), DEPTH, GROUP).next().map_or(1, |part| part.len());
+    let deepest = blocks(product, depth.clone()).map(|block| block.len()).max().unwrap_or(1);
     // Processors with the widest vectors have at least twice the cache.
-    let block_elements = if lanes == 16 { 128 << 10 } else { 64 << 10 };
+    let block_elements = DEEPEST * if lanes == 16 { 128 } else { 64 };
     let (panels, most_panels) =
         (cols.len().div_ceil(width), (block_elements / deepest).min(MOST_COLS) / width);
     let [down, across] = split(product, panels, most_panels, workers.threads_for(nanos));
@@ -53,7 +66,8 @@ pub unsafe fn run(
         let packed_b = scratch.address::<f32>();
         let packed_a = packed_b.wrapping_add(deepest * widest);
         let strip = packed_a.wrapping_add(deepest * BAND);
-        for task in tasks {
+        let mut tables = Tables::new(deepest, widest)?;
+for task in tasks {
             let (matrix, i, j) = (task / (down * across), task / across % down, task % across);
             let edge = |j: usize| cols.end.min(cols.start + panels * j / across * width);
             let task = Task {
@@ -67,10 +81,10 @@ pub unsafe fn run(
                 packed_b,
                 strip,
             };
-            for depth in parts(depth.clone(), DEPTH, GROUP) {
+            for depth in blocks(product, depth.clone()) {
                 let epilogue = epilogue.filter(|_| depth.end == product.k);
                 // SAFETY: tasks cover different results, and the scratch fits the largest block.
-                by_vector!(V => unsafe { task.add::<V>(depth, epilogue) })?;
+                by_vector!(V => unsafe { task.add::<V>(&mut tables, depth, epilogue) })?;
             }
         }
         Ok(())
@@ -111,48 +125,39 @@ struct Task<'a> {
 impl Task<'_> {
     /// # Safety
     /// The processor has the level of `V`, and the task's pointers are valid for it alone.
-    unsafe fn add<V: Vector>(
-        &self,
-        depth: Range<usize>,
-        epilogue: Option<&Epilogue>,
-    ) -> Result<()> {
+    unsafe fn add<V: Vector>(&self, tables: &mut Tables, depth: Range<usize>, epilogue: Option<&Epilogue>) -> Result<()> {
         let (product, width) = (self.product, V::LANES * V::WIDEST);
         let (a, b) = product.matrices(self.matrix);
-        let (mut steps, mut offsets) = ([0; DEPTH], [0; MOST_COLS]);
-        let steps = &mut steps[..depth.len()];
-        tabulate(&product.depth, B, depth.start, steps);
-        tabulate(&product.cols, B, self.cols.start, &mut offsets[..self.cols.len()]);
+        let [a_steps, b_steps, across] = tables.of(product, &depth, &self.cols);
+        let block = Block { from: b, depth: b_steps, across, period: period(&product.depth, B) };
         // SAFETY: the tables hold offsets of elements of B.
-        unsafe { pack(self.packed_b, width, b, steps, &offsets[..self.cols.len()]) };
+        unsafe { pack(self.packed_b, width, V::LANES.max(GROUP), block) };
 
-        tabulate(&product.depth, A, depth.start, steps);
         let far_steps = step(&product.depth, A).abs() >= 16 && step(&product.rows, A) == 1;
         let packs_a = a.dtype != DType::F32 || far_steps && self.cols.len() > 2 * width;
-        let packed_steps: &[isize; DEPTH] = &const { multiples_of_group() };
+        let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
+        let largest = [MOST_ROWS, self.cols.len()];
         // SAFETY: the epilogue was made for this product, and gets no more than one strip at a time.
-        let mut finisher = epilogue
-            .map(|e| unsafe { e.start(self.matrix, [MOST_ROWS, self.cols.len()]) })
-            .transpose()?;
+        let mut finisher = epilogue.map(|epilogue| unsafe { epilogue.start(self.matrix, largest) }).transpose()?;
         for band in parts(self.rows.clone(), BAND, MOST_ROWS) {
-            let offsets = &mut offsets[..band.len()];
-            tabulate(&product.rows, A, band.start, offsets);
+            let mut offsets = [0; BAND + MOST_ROWS];
+            let known = (band.len() + if packs_a { 0 } else { MOST_ROWS }).min(self.rows.end - band.start);
+            tabulate(&product.rows, A, band.start, &mut offsets[..known]);
+            let mut rows = offsets.map(|offset| a.start::<f32>().wrapping_offset(offset));
             if packs_a {
+                let across = &offsets[..band.len()];
+                let block = Block { from: a, depth: a_steps, across, period: period(&product.depth, A) };
                 // SAFETY: the tables hold offsets of elements of A.
-                unsafe { pack(self.packed_a, GROUP, a, steps, offsets) };
+                unsafe { pack(self.packed_a, GROUP, GROUP, block) };
+                rows = from_fn(|i| self.packed_a.wrapping_add(i / GROUP * GROUP * depth.len() + i % GROUP).cast_const());
             }
-            let row_of_a = |i: usize| match packs_a {
-                true => self
-                    .packed_a
-                    .wrapping_add(i / GROUP * GROUP * depth.len() + i % GROUP)
-                    .cast_const(),
-                false => a.start::<f32>().wrapping_offset(offsets[i]),
-            };
             for strip in parts(0..band.len(), MOST_ROWS, 1) {
                 let sums = self.out.at(band.start + strip.start, self.cols.start);
                 let waiting = Sums { start: self.strip, stride: self.cols.len() };
                 let panels = Panels {
-                    a: std::array::from_fn(|i| row_of_a((strip.start + i).min(strip.end - 1))),
-                    depth: if packs_a { &packed_steps[..depth.len()] } else { steps },
+                    a: from_fn(|i| rows[strip.start + i]),
+                    a_next: from_fn(|i| rows[(strip.end + i.min(MOST_ROWS - 1)).min(known - 1)]),
+                    depth: if packs_a { &packed_steps[..depth.len()] } else { a_steps },
                     b: self.packed_b.cast(),
                     b_step: width as isize,
                     b_panel: (width * depth.len()) as isize,
@@ -161,13 +166,13 @@ impl Task<'_> {
                     from: (depth.start > 0).then_some(sums),
                     to: if finisher.is_some() { waiting } else { sums },
                 };
+                let (corner, extent) = ([band.start + strip.start, self.cols.start], [strip.len(), self.cols.len()]);
                 // SAFETY: the strip's rows of A, the packed block and the task's results are valid.
                 unsafe {
                     panel::widest::<V, f32>(strip.len())(&panels);
                     last_panel::<V>(panels, strip.len(), self.cols.len() % width);
                     if let Some(finisher) = &mut finisher {
-                        let corner = [band.start + strip.start, self.cols.start];
-                        finisher.run(waiting, corner, [strip.len(), self.cols.len()])?;
+                        finisher.run(waiting, corner, extent)?;
                     }
                 }
             }
@@ -176,13 +181,30 @@ impl Task<'_> {
     }
 }
 
-const fn multiples_of_group() -> [isize; DEPTH] {
-    let (mut multiples, mut i) = ([0; DEPTH], 0);
-    while i < DEPTH {
-        multiples[i] = (i * GROUP) as isize;
-        i += 1;
+/// The offsets of a block's steps in A and in B, and of its columns. A batch shares them.
+struct Tables {
+    scratch: Scratch,
+    block: [Range<usize>; 2],
+}
+
+impl Tables {
+    fn new(deepest: usize, widest: usize) -> Result<Self> {
+        Ok(Self { scratch: Scratch::new((2 * deepest + widest) * size_of::<isize>())?, block: [0..0, 0..0] })
     }
-    multiples
+
+    fn of(&mut self, product: &Product, depth: &Range<usize>, cols: &Range<usize>) -> [&[isize]; 3] {
+        // SAFETY: the scratch was made for the largest block, and any bits are an `isize`.
+        let all = unsafe { slice::from_raw_parts_mut(self.scratch.address(), 2 * depth.len() + cols.len()) };
+        let (steps, across) = all.split_at_mut(2 * depth.len());
+        let (a_steps, b_steps) = steps.split_at_mut(depth.len());
+        if self.block.each_ref() != [depth, cols] {
+            self.block = [depth.clone(), cols.clone()];
+            tabulate(&product.depth, A, depth.start, a_steps);
+            tabulate(&product.depth, B, depth.start, b_steps);
+            tabulate(&product.cols, B, cols.start, across);
+        }
+        [a_steps, b_steps, across]
+    }
 }
 
 /// The `cols` columns after the whole panels.

@@ -15,14 +15,14 @@ use std::slice;
 
 use epilogue::Epilogue;
 use num_complex::{Complex32, Complex64};
-use product::Product;
+use product::{B, Product, step};
 use smallvec::SmallVec;
 use tenrec_core::expr::Expr;
-use tenrec_core::{Array, DType, Result, Spec};
+use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
 
 use crate::element::by_type;
-use crate::map;
 use crate::workers::Workers;
+use crate::{copy, map};
 
 /// Longer sums take several rounds of tasks, which bounds the time to notice a cancellation.
 const ROUND: usize = 1 << 14;
@@ -37,25 +37,39 @@ pub unsafe fn run(
     args: &[Array],
     out: &Array,
 ) -> Result<()> {
-    let product = Product::new(&args[0], &args[1], batch, contracted);
-    // SAFETY: passed on from the caller; the intermediate array is new and has the product's spec.
+    let mut product = Product::new(&args[0], &args[1], batch, contracted);
+    let (lane, turned) = (args[0].dtype().lane(), is_better_turned(&product));
+    // SAFETY: passed on from the caller; the intermediate array is new and has the product's size.
     unsafe {
-        let Some(expr) = epilogue else { return multiply(workers, product, None, out) };
-        let lane = args[0].dtype().lane();
-        let in_strips = lane == DType::F32 && !few_rows::suits(&product) && product.n > 1;
+        if epilogue.is_none() && !turned {
+            return multiply(workers, product, None, out);
+        }
+        let in_strips = lane == DType::F32 && !turned && !few_rows::suits(&product) && product.n > 1;
         let holds_sums = out.dtype().width() == 4 || blocked::is_one_pass(&product);
-        if let Some(fused) = (in_strips && holds_sums)
-            .then(|| Epilogue::new(expr, &product, &args[2..], out))
-            .flatten()
-        {
+        let in_strips = epilogue.filter(|_| in_strips && holds_sums);
+        if let Some(fused) = in_strips.and_then(|expr| Epilogue::new(expr, &product, &args[2..], out)) {
             return multiply(workers, product, Some(&fused), out);
         }
-        let mut inputs = SmallVec::<[Array; 4]>::new();
-        inputs.push(workers.cx.allocate(&Spec::new(lane, out.shape())?)?);
-        multiply(workers, product, None, &inputs[0])?;
-        inputs.extend(args[2..].iter().cloned());
+        let (mut shape, rows) = (Shape::from_slice(out.shape()), product.row_axes.clone());
+        let mut axes: Axes = (0..shape.len()).collect();
+        if turned {
+            product.transpose();
+            shape[rows.start..].rotate_left(rows.len());
+            axes[rows.start..].rotate_right(rows.len());
+        }
+        let sums = workers.cx.allocate(&Spec::new(lane, &shape)?)?;
+        multiply(workers, product, None, &sums)?;
+        let sums = if turned { sums.transposed(axes) } else { sums };
+        let Some(expr) = epilogue else { return copy::run(workers, out, &sums) };
+        let inputs: SmallVec<[Array; 4]> = [sums].into_iter().chain(args[2..].iter().cloned()).collect();
         map::run(workers, expr, out.shape(), &inputs, slice::from_ref(out))
     }
+}
+
+/// Only B is packed, so large weights with dense columns are better read in place as A.
+fn is_better_turned(product: &Product) -> bool {
+    let dense_columns = product.b.dtype == DType::F32 && step(&product.depth, B) == 1;
+    dense_columns && (17..=256).contains(&product.m) && product.n >= product.m && product.k >= 512
 }
 
 /// # Safety

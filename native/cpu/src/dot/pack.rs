@@ -9,67 +9,66 @@ use crate::tile::transpose_8x8;
 
 pub const GROUP: usize = 8;
 
-/// Writes the element at `depth[k] + across[j]` to `to[j / width][k][j % width]`, and zeros up to
-/// the end of the last panel.
+/// The elements at `depth[k] + across[j]`.
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    pub from: Operand,
+    pub depth: &'a [isize],
+    pub across: &'a [isize],
+    /// How many steps of `depth` apart neighbours in memory may be.
+    pub period: usize,
+}
+
+/// Writes the block to `to[j / width][k][j % width]`, with columns up to a multiple of `padded_to`.
 ///
 /// # Safety
-/// Those elements are valid on either side, and `width` is a multiple of [`GROUP`].
-pub unsafe fn pack(to: *mut f32, width: usize, from: Operand, depth: &[isize], across: &[isize]) {
-    by_element!(from.dtype, E => vectorized(
+/// Those elements are valid on either side, and `width` and `padded_to` are multiples of [`GROUP`].
+pub unsafe fn pack(to: *mut f32, width: usize, padded_to: usize, block: Block) {
+    by_element!(block.from.dtype, E => vectorized(
         #[inline(always)]
         // SAFETY: passed on from the caller.
-        |level| unsafe { pack_as::<E>(level, to, width, from.start(), depth, across) }
+        |level| unsafe { pack_as::<E>(level, to, width, padded_to, block) }
     ));
 }
 
 #[inline(always)]
-fn is_run(offsets: &[isize]) -> bool {
-    offsets.len() == GROUP
-        && (0..GROUP).fold(true, |all, i| all & (offsets[i] == offsets[0] + i as isize))
+fn is_run(offsets: &[isize], period: usize) -> bool {
+    offsets.len() > (GROUP - 1) * period && (0..GROUP).all(|i| offsets[i * period] == offsets[0] + i as isize)
 }
 
 /// # Safety
 /// As for [`pack`].
 #[inline(always)]
-unsafe fn pack_as<E: Element>(
-    level: Level,
-    to: *mut f32,
-    width: usize,
-    from: *const E,
-    depth: &[isize],
-    across: &[isize],
-) {
+unsafe fn pack_as<E: Element>(level: Level, to: *mut f32, width: usize, padded_to: usize, block: Block) {
+    let (from, Block { depth, across, period, .. }) = (block.from.start::<E>(), block);
     let mut runs = SmallVec::<[(*mut f32, *const E); 64]>::new();
-    let depth_runs: SmallVec<[bool; 64]> = depth.chunks(GROUP).map(is_run).collect();
+    let mut depth_runs = None;
     // SAFETY: each access is to an element that the caller vouches for.
     unsafe {
-        for first in (0..across.len().next_multiple_of(width)).step_by(GROUP) {
+        for first in (0..across.len().next_multiple_of(padded_to)).step_by(GROUP) {
             let to = to.add(first / width * width * depth.len() + first % width);
             let group = &across[first.min(across.len())..across.len().min(first + GROUP)];
-            if is_run(group) {
+            if is_run(group, 1) {
                 runs.push((to, from.wrapping_offset(group[0])));
                 continue;
             }
-            let next = across.get(first + GROUP).map_or(0, |next| next - group[0]);
-            for (i, (steps, &adjoin)) in depth.chunks(GROUP).zip(&depth_runs).enumerate() {
-                let to = to.add(i * GROUP * width);
-                if adjoin && group.len() == GROUP {
-                    let lines: [*const E; GROUP] =
-                        std::array::from_fn(|j| from.offset(steps[0] + group[j]));
-                    lines.iter().for_each(|line| prefetch(line.wrapping_offset(next)));
-                    transpose(level, to, width, lines);
-                    continue;
-                }
-                for (k, step) in steps.iter().enumerate() {
-                    let line = &mut *to.add(k * width).cast::<[f32; GROUP]>();
-                    *line = [0.0; GROUP];
-                    line.iter_mut()
-                        .zip(group)
-                        .for_each(|(slot, at)| *slot = (*from.offset(step + at)).single());
+            // Columns past the last repeat it; their results are dropped.
+            let column = |j: usize| from.wrapping_offset(across[(first + j).min(across.len() - 1)]);
+            let (columns, next) = (std::array::from_fn::<_, GROUP, _>(column), column(GROUP));
+            let ahead = (next as isize).wrapping_sub(columns[0] as isize);
+            let (starts, others) = &*depth_runs.get_or_insert_with(|| find_runs(depth, period));
+            for &k in starts {
+                let lines = columns.map(|column| column.wrapping_offset(depth[usize::from(k)]));
+                lines.iter().for_each(|line| prefetch(line.wrapping_byte_offset(ahead)));
+                transpose(level, to.add(usize::from(k) * width), period * width, lines);
+            }
+            for &k in others {
+                for (j, column) in columns.iter().enumerate() {
+                    *to.add(usize::from(k) * width + j) = (*column.wrapping_offset(depth[usize::from(k)])).single();
                 }
             }
         }
-        for (k, &step) in depth.iter().enumerate() {
+        for (k, &step) in depth.iter().enumerate().filter(|_| !runs.is_empty()) {
             let ahead = depth[(k + 4).min(depth.len() - 1)];
             for &(to, from) in &runs {
                 prefetch(from.wrapping_offset(ahead));
@@ -77,6 +76,23 @@ unsafe fn pack_as<E: Element>(
             }
         }
     }
+}
+
+type Steps = SmallVec<[u16; 160]>;
+
+/// The steps that start a group of neighbours in memory, and the steps in no such group.
+fn find_runs(depth: &[isize], period: usize) -> (Steps, Steps) {
+    let (mut starts, mut others, mut k) = (Steps::new(), Steps::new(), 0);
+    while k < depth.len() {
+        if k + GROUP * period <= depth.len() && (k..k + period).all(|k| is_run(&depth[k..], period)) {
+            starts.extend(k as u16..(k + period) as u16);
+            k += GROUP * period;
+        } else {
+            others.push(k as u16);
+            k += 1;
+        }
+    }
+    (starts, others)
 }
 
 /// # Safety
@@ -92,21 +108,16 @@ unsafe fn widened<E: Element>(from: *const E) -> [f32; GROUP] {
 /// # Safety
 /// As for [`transpose_8x8`].
 #[inline(always)]
-unsafe fn transpose<E: Element>(
-    level: Level,
-    to: *mut f32,
-    width: usize,
-    lines: [*const E; GROUP],
-) {
+unsafe fn transpose<E: Element>(level: Level, to: *mut f32, stride: usize, lines: [*const E; GROUP]) {
     // SAFETY: passed on from the caller.
     unsafe {
         if size_of::<E>() == 4 {
-            return transpose_8x8(level, to, width as isize, lines.map(|line| line.cast()));
+            return transpose_8x8(level, to, stride as isize, lines.map(|line| line.cast()));
         }
         let mut singles = [[0.0; GROUP]; GROUP];
         for (slot, line) in singles.iter_mut().zip(lines) {
             *slot = widened(line);
         }
-        transpose_8x8(level, to, width as isize, singles.each_ref().map(|line| line.as_ptr()));
+        transpose_8x8(level, to, stride as isize, singles.each_ref().map(|line| line.as_ptr()));
     }
 }

@@ -21,6 +21,8 @@ impl Sums {
 
 pub struct Panels<'a> {
     pub a: [*const f32; MOST_ROWS],
+    /// The rows to prefetch, at the same steps.
+    pub a_next: [*const f32; 8],
     /// Where each step of the sum is in a row of A. A table, so that windows need no copy.
     pub depth: &'a [isize],
     pub b: *const u8,
@@ -67,7 +69,7 @@ fn of_rows<V: Vector, E: Element, const WIDTH: usize>(rows: usize) -> Kernel {
 /// As for a [`Kernel`].
 #[expect(clippy::needless_range_loop, reason = "the indices address several arrays")]
 unsafe fn multiply<V: Vector, E: Element, const ROWS: usize, const WIDTH: usize>(panels: &Panels) {
-    let &Panels { a, depth, b, b_step, b_panel, b_ahead, count, from, to } = panels;
+    let &Panels { a, ref a_next, depth, b, b_step, b_panel, b_ahead, count, from, to } = panels;
     // SAFETY: passed on from the caller.
     unsafe {
         V::enable(
@@ -82,20 +84,17 @@ unsafe fn multiply<V: Vector, E: Element, const ROWS: usize, const WIDTH: usize>
                     }
                     let mut sums = [[V::splat(0.0); WIDTH]; ROWS];
                     let mut b = b.cast::<E>().offset(panel as isize * b_panel);
-                    for &offset in depth {
-                        let mut right = [V::splat(0.0); WIDTH];
-                        for i in 0..WIDTH {
-                            right[i] = E::load(b.add(i * V::LANES));
-                            if (i * V::LANES * size_of::<E>()).is_multiple_of(64) {
-                                prefetch(b.add(i * V::LANES).wrapping_offset(b_ahead));
-                            }
+                    let (fours, rest) = depth.as_chunks::<4>();
+                    for (i, four) in fours.iter().enumerate() {
+                        prefetch(a_next[2 * i % 8].wrapping_offset(four[0]));
+                        prefetch(a_next[2 * i % 8 + 1].wrapping_offset(four[0]));
+                        for &offset in four {
+                            accumulate(&mut sums, &a, offset, b, b_ahead);
+                            b = b.wrapping_offset(b_step);
                         }
-                        for row in 0..ROWS {
-                            let left = V::splat(*a[row].offset(offset));
-                            for i in 0..WIDTH {
-                                sums[row][i] = left.mul_add(right[i], sums[row][i]);
-                            }
-                        }
+                    }
+                    for &offset in rest {
+                        accumulate(&mut sums, &a, offset, b, b_ahead);
                         b = b.wrapping_offset(b_step);
                     }
                     for row in 0..ROWS {
@@ -111,4 +110,44 @@ unsafe fn multiply<V: Vector, E: Element, const ROWS: usize, const WIDTH: usize>
             },
         );
     }
+}
+
+/// One step of the sums.
+///
+/// # Safety
+/// As for a [`Kernel`].
+#[inline(always)]
+unsafe fn accumulate<V: Vector, E: Element, const ROWS: usize, const WIDTH: usize>(
+    sums: &mut [[V; WIDTH]; ROWS],
+    a: &[*const f32; MOST_ROWS],
+    offset: isize,
+    b: *const E,
+    b_ahead: isize,
+) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let mut right = [V::splat(0.0); WIDTH];
+        for (i, right) in right.iter_mut().enumerate() {
+            *right = E::load(b.add(i * V::LANES));
+            if (i * V::LANES * size_of::<E>()).is_multiple_of(64) {
+                prefetch(b.add(i * V::LANES).wrapping_offset(b_ahead));
+            }
+        }
+        for (sums, row) in sums.iter_mut().zip(a) {
+            let left = V::splat(*row.offset(offset));
+            for (sum, right) in sums.iter_mut().zip(right) {
+                *sum = left.mul_add(right, *sum);
+            }
+        }
+    }
+}
+
+/// The table of steps for a row whose elements are `stride` apart.
+pub const fn multiples<const N: usize>(stride: usize) -> [isize; N] {
+    let (mut multiples, mut i) = ([0; N], 0);
+    while i < N {
+        multiples[i] = (i * stride) as isize;
+        i += 1;
+    }
+    multiples
 }

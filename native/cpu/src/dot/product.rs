@@ -138,3 +138,9 @@ pub fn parts(range: Range<usize>, most: usize, unit: usize) -> impl Iterator<Ite
         (length > 0).then(|| start - length..start)
     })
 }
+
+/// How many points of `dims` apart an operand's neighbours in memory are, if only a few.
+pub fn period(dims: &[Dim], operand: usize) -> usize {
+    let dense = dims.iter().rposition(|dim| dim.strides[operand] == 1 && dim.size >= 8);
+    dense.map(|i| points(&dims[i + 1..])).filter(|&period| period <= 32).unwrap_or(1)
+}

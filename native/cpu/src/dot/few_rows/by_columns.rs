@@ -1,0 +1,148 @@
+//! Where the columns of B are dense: each result is an inner product.
+
+use std::ops::Range;
+
+use tenrec_core::{Array, Result};
+
+use super::Pair;
+use crate::dot::panel::Sums;
+use crate::dot::product::{B, Product, parts, step};
+use crate::dot::vector::{Element, Vector, by_element, by_vector};
+use crate::simd::prefetch;
+use crate::workers::Workers;
+
+/// Columns of B that are read side by side, and rows of A that they meet at once.
+const COLS: usize = 4;
+const MOST_ROWS: usize = 3;
+/// How far ahead of the reading B is prefetched, at least.
+const AHEAD_BYTES: usize = 4096;
+
+/// # Safety
+/// As for [`super::run`].
+pub unsafe fn run(workers: &Workers, product: &Product, depth: Range<usize>, out: &Array) -> Result<()> {
+    let groups = product.n.div_ceil(COLS);
+    let stride = step(&product.cols, B);
+    let groups_ahead = AHEAD_BYTES.div_ceil(COLS * depth.len() * product.b.dtype.width());
+    workers.ranges(product.count() * groups, product.nanos(depth.len(), product.n), |tasks| {
+        for matrix in tasks.start / groups..tasks.end.div_ceil(groups) {
+            let task = Task {
+                pair: Pair::new(product, matrix, &depth)?,
+                rows: product.m,
+                depth: depth.len(),
+                stride,
+                ahead: (groups_ahead * COLS) as isize * stride,
+                adds: depth.start > 0,
+                out: Sums { start: out.address().cast(), stride: product.n }.at(matrix * product.m, 0),
+            };
+            let edge = |task: usize| product.n.min(task.saturating_sub(matrix * groups) * COLS);
+            // SAFETY: tasks cover different results.
+            by_vector!(V => by_element!(product.b.dtype, E => unsafe { task.run::<V, E>(edge(tasks.start)..edge(tasks.end)) }));
+        }
+        Ok(())
+    })
+}
+
+struct Task {
+    pair: Pair,
+    rows: usize,
+    depth: usize,
+    /// Elements of B from one column to the next, and to what to prefetch.
+    stride: isize,
+    ahead: isize,
+    adds: bool,
+    out: Sums,
+}
+
+impl Task {
+    /// # Safety
+    /// The processor has the level of `V`, and `cols` are this task's alone.
+    unsafe fn run<V: Vector, E: Element>(&self, cols: Range<usize>) {
+        let kernels = [Self::strip::<V, E, 1>, Self::strip::<V, E, 2>, Self::strip::<V, E, 3>];
+        let together = if self.rows > MOST_ROWS { COLS } else { cols.len() };
+        for first in cols.clone().step_by(together) {
+            for strip in parts(0..self.rows, MOST_ROWS, 1) {
+                // SAFETY: passed on from the caller.
+                unsafe { kernels[strip.len() - 1](self, strip.start, first..cols.end.min(first + together)) };
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Task::run`].
+    unsafe fn strip<V: Vector, E: Element, const ROWS: usize>(&self, first_row: usize, cols: Range<usize>) {
+        let &Self { depth, stride, ahead, adds, out, .. } = self;
+        let line = 64 / size_of::<E>();
+        let (lines, vectors) = (depth / line * line, depth / V::LANES * V::LANES);
+        let a: [*const f32; ROWS] = std::array::from_fn(|row| self.pair.a[first_row + row]);
+        let start = self.pair.b.start::<E>();
+        // SAFETY: whole vectors stay inside the rows and columns, whose ends are read from copies.
+        unsafe {
+            V::enable(
+                #[inline(always)]
+                move |_| {
+                    let a_ends = (vectors < depth).then(|| a.map(|row| padded(row.add(vectors), depth - vectors)));
+                    for col in cols.clone().step_by(COLS) {
+                        let b: [*const E; COLS] = std::array::from_fn(|i| start.offset((cols.end - 1).min(col + i) as isize * stride));
+                        let mut sums = [[V::splat(0.0); COLS]; ROWS];
+                        for k in (0..lines).step_by(line) {
+                            b.iter().for_each(|b| prefetch(b.add(k).wrapping_offset(ahead)));
+                            for vector in 0..line / V::LANES {
+                                accumulate(&mut sums, a, b, k + vector * V::LANES);
+                            }
+                        }
+                        for k in (lines..vectors).step_by(V::LANES) {
+                            accumulate(&mut sums, a, b, k);
+                        }
+                        if let Some(a_ends) = &a_ends {
+                            let b_ends = b.map(|column| padded(column.add(vectors), depth - vectors));
+                            let a = a_ends.each_ref().map(|end| end.as_ptr());
+                            accumulate(&mut sums, a, b_ends.each_ref().map(|end| end.as_ptr()), 0);
+                        }
+                        let mut totals = [[0.0; COLS]; ROWS];
+                        for (total, sums) in totals.iter_mut().zip(sums) {
+                            *total = V::sums(sums);
+                        }
+                        for (row, totals) in totals.iter().enumerate() {
+                            let to = out.at(first_row + row, col).start;
+                            if !adds && col + COLS <= cols.end {
+                                *to.cast() = *totals;
+                                continue;
+                            }
+                            for (i, &total) in totals.iter().enumerate().take(cols.end - col) {
+                                *to.add(i) = if adds { *to.add(i) + total } else { total };
+                            }
+                        }
+                    }
+                },
+            );
+        }
+    }
+}
+
+/// # Safety
+/// `length` elements are readable, and they are fewer than the widest vector has.
+#[inline(always)]
+unsafe fn padded<E: Element>(from: *const E, length: usize) -> [E; 16] {
+    // SAFETY: passed on from the caller.
+    std::array::from_fn(|i| if i < length { unsafe { *from.add(i) } } else { E::zeroed() })
+}
+
+/// # Safety
+/// As for a [`Vector`]'s methods, at `k`.
+#[inline(always)]
+unsafe fn accumulate<V: Vector, E: Element, const ROWS: usize>(
+    sums: &mut [[V; COLS]; ROWS],
+    a: [*const f32; ROWS],
+    b: [*const E; COLS],
+    k: usize,
+) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        for (col, b) in b.into_iter().enumerate() {
+            let right: V = E::load(b.add(k));
+            for (sums, a) in sums.iter_mut().zip(a) {
+                sums[col] = right.mul_add(f32::load(a.add(k)), sums[col]);
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Where the rows of B are dense: a few of them at a time are added to all the results.
+
+use std::ops::Range;
+
+use tenrec_core::{Array, Result};
+
+use super::{FEW, Pair};
+use crate::dot::blocked;
+use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
+use crate::dot::product::{B, Product, parts, step};
+use crate::dot::vector::{Element, Vector, by_element, by_vector};
+use crate::scratch::Scratch;
+use crate::workers::{Shared, Workers};
+
+/// Results that one task keeps adding to; they should stay in the first-level cache.
+const OPEN_SUMS: usize = 4096;
+/// Memory is read fastest in long runs, so threads share a narrow B by these sections of its rows.
+const SECTIONS: usize = 4;
+
+/// # Safety
+/// As for [`super::run`].
+pub unsafe fn run(workers: &Workers, product: &Product, depth: Range<usize>, out: &Array) -> Result<()> {
+    let &Product { m, n, .. } = product;
+    let width = by_vector!(V => V::LANES * V::WIDEST);
+    let (panels, nanos) = (n / width, product.nanos(depth.len(), n));
+    let narrow = product.count() == 1 && m * n <= 2 * OPEN_SUMS && depth.len() >= 64 * SECTIONS;
+    let sections = if narrow { SECTIONS } else { 1 };
+    let shares = workers.threads_for(nanos).div_ceil(product.count() * sections);
+    let pieces = (m * n).div_ceil(OPEN_SUMS).next_multiple_of(shares).min(panels);
+    let mut later_sections = Scratch::new((sections - 1) * m * n * size_of::<f32>())?;
+    let (results, partials) = (Shared::new(out.address().cast::<f32>()), Shared::new(later_sections.address::<f32>()));
+    workers.ranges(product.count() * sections * pieces, nanos, |tasks| {
+        for task in tasks {
+            let (matrix, section, piece) = (task / pieces / sections, task / pieces % sections, task % pieces);
+            let edge = |section| depth.start + depth.len() * section / sections;
+            let steps = edge(section)..edge(section + 1);
+            let pair = Pair::new(product, matrix, &steps)?;
+            let start = match section {
+                0 => results.get().wrapping_add(matrix * m * n),
+                _ => partials.get().wrapping_add((section - 1) * m * n),
+            };
+            let cols = panels * piece / pieces * width..panels * (piece + 1) / pieces * width;
+            let adds = section == 0 && depth.start > 0;
+            // SAFETY: tasks cover different results.
+            by_vector!(V => by_element!(pair.b.dtype, E => unsafe {
+                add::<V, E>(product, &pair, steps.len(), cols, adds, Sums { start, stride: n });
+            }));
+        }
+        Ok(())
+    })?;
+    // SAFETY: the tasks have ended, and have written these columns of every section.
+    unsafe {
+        for row in 0..(sections - 1) * m {
+            let sums = std::slice::from_raw_parts_mut(results.get().add(row % m * n), panels * width);
+            let parts = std::slice::from_raw_parts(partials.get().add(row * n), panels * width);
+            sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
+        }
+        if panels * width < n { blocked::run(workers, product, panels * width..n, depth, None, out) } else { Ok(()) }
+    }
+}
+
+/// # Safety
+/// The processor has the level of `V`, and `cols` are whole panels of `out` that nothing else uses.
+unsafe fn add<V: Vector, E: Element>(product: &Product, pair: &Pair, depth: usize, cols: Range<usize>, adds: bool, out: Sums) {
+    let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
+    let steps: &[isize; 64] = &const { panel::multiples(1) };
+    let together = match product {
+        Product { n: ..=128, .. } => 64,
+        Product { m: 5.., .. } => 16,
+        _ => 8,
+    };
+    for first in (0..depth).step_by(together) {
+        for strip in parts(0..product.m, MOST_ROWS, 1) {
+            let sums = out.at(strip.start, cols.start);
+            let a = std::array::from_fn(|i| pair.a[(strip.start + i) % FEW].wrapping_add(first));
+            let panels = Panels {
+                a,
+                a_next: [a[0]; 8],
+                depth: &steps[..together.min(depth - first)],
+                b: pair.b.at(first as isize * b_step + cols.start as isize).start(),
+                b_step,
+                b_panel: width as isize,
+                b_ahead: together as isize * b_step,
+                count: cols.len() / width,
+                from: (adds || first > 0).then_some(sums),
+                to: sums,
+            };
+            // SAFETY: passed on from the caller.
+            unsafe { panel::widest::<V, E>(strip.len())(&panels) };
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Products with so few rows that reading B is all the work. B is streamed once, as it lies.
+
+mod by_columns;
+mod by_rows;
+
+use std::ops::Range;
+
+use tenrec_core::{Array, DType, Result};
+
+use super::product::{A, B, Operand, Product, step, tabulate};
+use super::vector::{Element, by_element};
+use crate::scratch::Scratch;
+use crate::workers::Workers;
+
+const FEW: usize = 16;
+
+fn has_dense_columns(product: &Product) -> bool {
+    step(&product.depth, B) == 1 && product.k >= 16
+}
+
+pub fn suits(product: &Product) -> bool {
+    let dense_rows = step(&product.cols, B) == 1 && product.n >= 16;
+    let is_plain = product.depth.len() == 1 && product.cols.len() == 1;
+    product.m <= FEW && is_plain && (dense_rows || has_dense_columns(product))
+}
+
+/// Adds the steps in `depth` to `out`, or starts it if they are the first.
+///
+/// # Safety
+/// The product [`suits`], and `out` is a row-major array of its shape that nothing else uses.
+pub unsafe fn run(workers: &Workers, product: &Product, depth: Range<usize>, out: &Array) -> Result<()> {
+    let method = if has_dense_columns(product) { by_columns::run } else { by_rows::run };
+    // SAFETY: passed on from the caller.
+    unsafe { method(workers, product, depth, out) }
+}
+
+/// One pair of matrices over some steps of the sum.
+struct Pair {
+    /// Each row of A, as adjoining f32.
+    a: [*const f32; FEW],
+    b: Operand,
+    _copy: Option<Scratch>,
+}
+
+impl Pair {
+    fn new(product: &Product, matrix: usize, depth: &Range<usize>) -> Result<Self> {
+        let (a, b) = product.matrices(matrix);
+        let b = b.at(depth.start as isize * step(&product.depth, B));
+        let (mut offsets, stride) = ([0; FEW], step(&product.depth, A));
+        tabulate(&product.rows, A, 0, &mut offsets[..product.m]);
+        let rows = offsets.map(|offset| a.at(offset + depth.start as isize * stride));
+        if a.dtype == DType::F32 && stride == 1 {
+            return Ok(Self { a: rows.map(Operand::start), b, _copy: None });
+        }
+        let mut copy = Scratch::new(product.m * depth.len() * size_of::<f32>())?;
+        let start = copy.address::<f32>();
+        let copies: [_; FEW] = std::array::from_fn(|row| start.wrapping_add(row * depth.len()));
+        for (row, to) in rows.iter().zip(copies).take(product.m) {
+            // SAFETY: the row has these steps, and the copy has room for them.
+            by_element!(a.dtype, E => (0..depth.len()).for_each(|k| unsafe {
+                *to.add(k) = (*row.start::<E>().offset(k as isize * stride)).single();
+            }));
+        }
+        Ok(Self { a: copies.map(<*mut f32>::cast_const), b, _copy: Some(copy) })
+    }
+}
