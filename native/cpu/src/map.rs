@@ -30,7 +30,7 @@ pub unsafe fn run(
         unsafe {
             let mut evaluator = Evaluator::new(&plan, &grid.first_tiles(&arrays), tile)?;
             evaluator.look_ahead(&grid, &arrays);
-grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent))
+            grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent))
         }
     })
 }

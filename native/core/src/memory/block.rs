@@ -63,7 +63,8 @@ fn cut(bytes: usize) -> Option<usize> {
 
 /// New pages, from the start of a huge page.
 fn map(bytes: usize) -> Option<usize> {
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let (access, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     let span = bytes.checked_add(HUGE_PAGE)?;
     // SAFETY: an anonymous mapping at an address of the kernel's choice harms nothing, and only
     // parts of that mapping are then given back or advised on.

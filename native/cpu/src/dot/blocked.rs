@@ -67,7 +67,7 @@ pub unsafe fn run(
         let packed_a = packed_b.wrapping_add(deepest * widest);
         let strip = packed_a.wrapping_add(deepest * BAND);
         let mut tables = Tables::new(deepest, widest)?;
-for task in tasks {
+        for task in tasks {
             let (matrix, i, j) = (task / (down * across), task / across % down, task % across);
             let edge = |j: usize| cols.end.min(cols.start + panels * j / across * width);
             let task = Task {
@@ -125,7 +125,12 @@ struct Task<'a> {
 impl Task<'_> {
     /// # Safety
     /// The processor has the level of `V`, and the task's pointers are valid for it alone.
-    unsafe fn add<V: Vector>(&self, tables: &mut Tables, depth: Range<usize>, epilogue: Option<&Epilogue>) -> Result<()> {
+    unsafe fn add<V: Vector>(
+        &self,
+        tables: &mut Tables,
+        depth: Range<usize>,
+        epilogue: Option<&Epilogue>,
+    ) -> Result<()> {
         let (product, width) = (self.product, V::LANES * V::WIDEST);
         let (a, b) = product.matrices(self.matrix);
         let [a_steps, b_steps, across] = tables.of(product, &depth, &self.cols);
@@ -138,18 +143,25 @@ impl Task<'_> {
         let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
         let largest = [MOST_ROWS, self.cols.len()];
         // SAFETY: the epilogue was made for this product, and gets no more than one strip at a time.
-        let mut finisher = epilogue.map(|epilogue| unsafe { epilogue.start(self.matrix, largest) }).transpose()?;
+        let mut finisher =
+            epilogue.map(|epilogue| unsafe { epilogue.start(self.matrix, largest) }).transpose()?;
         for band in parts(self.rows.clone(), BAND, MOST_ROWS) {
             let mut offsets = [0; BAND + MOST_ROWS];
-            let known = (band.len() + if packs_a { 0 } else { MOST_ROWS }).min(self.rows.end - band.start);
+            let known =
+                (band.len() + if packs_a { 0 } else { MOST_ROWS }).min(self.rows.end - band.start);
             tabulate(&product.rows, A, band.start, &mut offsets[..known]);
             let mut rows = offsets.map(|offset| a.start::<f32>().wrapping_offset(offset));
             if packs_a {
                 let across = &offsets[..band.len()];
-                let block = Block { from: a, depth: a_steps, across, period: period(&product.depth, A) };
+                let block =
+                    Block { from: a, depth: a_steps, across, period: period(&product.depth, A) };
                 // SAFETY: the tables hold offsets of elements of A.
                 unsafe { pack(self.packed_a, GROUP, GROUP, block) };
-                rows = from_fn(|i| self.packed_a.wrapping_add(i / GROUP * GROUP * depth.len() + i % GROUP).cast_const());
+                rows = from_fn(|i| {
+                    self.packed_a
+                        .wrapping_add(i / GROUP * GROUP * depth.len() + i % GROUP)
+                        .cast_const()
+                });
             }
             for strip in parts(0..band.len(), MOST_ROWS, 1) {
                 let sums = self.out.at(band.start + strip.start, self.cols.start);
@@ -166,7 +178,8 @@ impl Task<'_> {
                     from: (depth.start > 0).then_some(sums),
                     to: if finisher.is_some() { waiting } else { sums },
                 };
-                let (corner, extent) = ([band.start + strip.start, self.cols.start], [strip.len(), self.cols.len()]);
+                let (corner, extent) =
+                    ([band.start + strip.start, self.cols.start], [strip.len(), self.cols.len()]);
                 // SAFETY: the strip's rows of A, the packed block and the task's results are valid.
                 unsafe {
                     panel::widest::<V, f32>(strip.len())(&panels);
@@ -189,12 +202,22 @@ struct Tables {
 
 impl Tables {
     fn new(deepest: usize, widest: usize) -> Result<Self> {
-        Ok(Self { scratch: Scratch::new((2 * deepest + widest) * size_of::<isize>())?, block: [0..0, 0..0] })
+        Ok(Self {
+            scratch: Scratch::new((2 * deepest + widest) * size_of::<isize>())?,
+            block: [0..0, 0..0],
+        })
     }
 
-    fn of(&mut self, product: &Product, depth: &Range<usize>, cols: &Range<usize>) -> [&[isize]; 3] {
+    fn of(
+        &mut self,
+        product: &Product,
+        depth: &Range<usize>,
+        cols: &Range<usize>,
+    ) -> [&[isize]; 3] {
         // SAFETY: the scratch was made for the largest block, and any bits are an `isize`.
-        let all = unsafe { slice::from_raw_parts_mut(self.scratch.address(), 2 * depth.len() + cols.len()) };
+        let all = unsafe {
+            slice::from_raw_parts_mut(self.scratch.address(), 2 * depth.len() + cols.len())
+        };
         let (steps, across) = all.split_at_mut(2 * depth.len());
         let (a_steps, b_steps) = steps.split_at_mut(depth.len());
         if self.block.each_ref() != [depth, cols] {

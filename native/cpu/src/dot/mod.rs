@@ -44,10 +44,13 @@ pub unsafe fn run(
         if epilogue.is_none() && !turned {
             return multiply(workers, product, None, out);
         }
-        let in_strips = lane == DType::F32 && !turned && !few_rows::suits(&product) && product.n > 1;
+        let in_strips =
+            lane == DType::F32 && !turned && !few_rows::suits(&product) && product.n > 1;
         let holds_sums = out.dtype().width() == 4 || blocked::is_one_pass(&product);
         let in_strips = epilogue.filter(|_| in_strips && holds_sums);
-        if let Some(fused) = in_strips.and_then(|expr| Epilogue::new(expr, &product, &args[2..], out)) {
+        if let Some(fused) =
+            in_strips.and_then(|expr| Epilogue::new(expr, &product, &args[2..], out))
+        {
             return multiply(workers, product, Some(&fused), out);
         }
         let (mut shape, rows) = (Shape::from_slice(out.shape()), product.row_axes.clone());
@@ -61,7 +64,8 @@ pub unsafe fn run(
         multiply(workers, product, None, &sums)?;
         let sums = if turned { sums.transposed(axes) } else { sums };
         let Some(expr) = epilogue else { return copy::run(workers, out, &sums) };
-        let inputs: SmallVec<[Array; 4]> = [sums].into_iter().chain(args[2..].iter().cloned()).collect();
+        let inputs: SmallVec<[Array; 4]> =
+            [sums].into_iter().chain(args[2..].iter().cloned()).collect();
         map::run(workers, expr, out.shape(), &inputs, slice::from_ref(out))
     }
 }

@@ -33,13 +33,20 @@ pub unsafe fn pack(to: *mut f32, width: usize, padded_to: usize, block: Block) {
 
 #[inline(always)]
 fn is_run(offsets: &[isize], period: usize) -> bool {
-    offsets.len() > (GROUP - 1) * period && (0..GROUP).all(|i| offsets[i * period] == offsets[0] + i as isize)
+    offsets.len() > (GROUP - 1) * period
+        && (0..GROUP).all(|i| offsets[i * period] == offsets[0] + i as isize)
 }
 
 /// # Safety
 /// As for [`pack`].
 #[inline(always)]
-unsafe fn pack_as<E: Element>(level: Level, to: *mut f32, width: usize, padded_to: usize, block: Block) {
+unsafe fn pack_as<E: Element>(
+    level: Level,
+    to: *mut f32,
+    width: usize,
+    padded_to: usize,
+    block: Block,
+) {
     let (from, Block { depth, across, period, .. }) = (block.from.start::<E>(), block);
     let mut runs = SmallVec::<[(*mut f32, *const E); 64]>::new();
     let mut depth_runs = None;
@@ -64,7 +71,8 @@ unsafe fn pack_as<E: Element>(level: Level, to: *mut f32, width: usize, padded_t
             }
             for &k in others {
                 for (j, column) in columns.iter().enumerate() {
-                    *to.add(usize::from(k) * width + j) = (*column.wrapping_offset(depth[usize::from(k)])).single();
+                    *to.add(usize::from(k) * width + j) =
+                        (*column.wrapping_offset(depth[usize::from(k)])).single();
                 }
             }
         }
@@ -84,7 +92,8 @@ type Steps = SmallVec<[u16; 160]>;
 fn find_runs(depth: &[isize], period: usize) -> (Steps, Steps) {
     let (mut starts, mut others, mut k) = (Steps::new(), Steps::new(), 0);
     while k < depth.len() {
-        if k + GROUP * period <= depth.len() && (k..k + period).all(|k| is_run(&depth[k..], period)) {
+        if k + GROUP * period <= depth.len() && (k..k + period).all(|k| is_run(&depth[k..], period))
+        {
             starts.extend(k as u16..(k + period) as u16);
             k += GROUP * period;
         } else {
@@ -108,7 +117,12 @@ unsafe fn widened<E: Element>(from: *const E) -> [f32; GROUP] {
 /// # Safety
 /// As for [`transpose_8x8`].
 #[inline(always)]
-unsafe fn transpose<E: Element>(level: Level, to: *mut f32, stride: usize, lines: [*const E; GROUP]) {
+unsafe fn transpose<E: Element>(
+    level: Level,
+    to: *mut f32,
+    stride: usize,
+    lines: [*const E; GROUP],
+) {
     // SAFETY: passed on from the caller.
     unsafe {
         if size_of::<E>() == 4 {

@@ -40,7 +40,8 @@ impl Ahead {
     pub fn fetch(&mut self, elements: usize) {
         for stream in &mut self.streams {
             let bytes = elements * stream.width;
-            (0..bytes.div_ceil(LINE)).for_each(|line| prefetch(stream.next.wrapping_add(line * LINE)));
+            (0..bytes.div_ceil(LINE))
+                .for_each(|line| prefetch(stream.next.wrapping_add(line * LINE)));
             stream.next = stream.next.wrapping_add(bytes);
         }
     }

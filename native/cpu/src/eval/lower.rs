@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Compare, Expr, Form, TermId, Unary};
 
-
 use super::loops::Primitive;
 use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
 use super::{binary, cast, fold, unary};

@@ -17,8 +17,8 @@ pub use loops::{Call, Primitive};
 pub use plan::{Access, Plan};
 use plan::{Action, Place, Reach, Step};
 use smallvec::SmallVec;
-use tenrec_core::{Array, Result};
 use tenrec_core::expr::Unary;
+use tenrec_core::{Array, Result};
 
 use crate::grid::Grid;
 use crate::scratch::Scratch;
@@ -52,7 +52,14 @@ impl<'a> Evaluator<'a> {
         let all_registers = plan.registers * register_bytes;
         let mut scratch = Scratch::new(all_registers + plan.cells * CELL_BYTES)?;
         let (registers, cols) = (scratch.address::<u8>(), largest[1]);
-        let mut this = Self { plan, _scratch: scratch, tiles: SmallVec::new(), arrays: SmallVec::new(), cols, ahead: Ahead::default() };
+        let mut this = Self {
+            plan,
+            _scratch: scratch,
+            tiles: SmallVec::new(),
+            arrays: SmallVec::new(),
+            cols,
+            ahead: Ahead::default(),
+        };
         this.tiles.reserve(plan.values.len());
         for (id, value) in plan.values.iter().enumerate() {
             let own = |offset| value.reach.tile(registers.wrapping_add(offset), cols);
@@ -85,14 +92,15 @@ impl<'a> Evaluator<'a> {
             self.tiles[usize::from(value)] = arrays[usize::from(array)];
         }
         self.ahead.aim(arrays, extent);
-// SAFETY: passed on from the caller.
- unsafe { self.perform(&self.plan.steps[self.plan.once..], extent) }
+        // SAFETY: passed on from the caller.
+        unsafe { self.perform(&self.plan.steps[self.plan.once..], extent) }
     }
 
     /// Prefetches those of the arrays that are dense and too large to be near at hand.
     pub fn look_ahead(&mut self, grid: &Grid, arrays: &[&Array]) {
         for (i, array) in arrays.iter().enumerate().filter(|_| self.plan.long_steps > 2) {
-            let dense = grid.cols.strides[i] == 1 && (grid.tile[0] == 1 || grid.rows.strides[i] == grid.tile[1] as isize);
+            let dense = grid.cols.strides[i] == 1
+                && (grid.tile[0] == 1 || grid.rows.strides[i] == grid.tile[1] as isize);
             if dense && array.bytes() >= FAR_BYTES && !array.layout().is_broadcast() {
                 self.ahead.follow(i, array.dtype().width());
             }
@@ -108,13 +116,19 @@ impl<'a> Evaluator<'a> {
     /// As for [`Evaluator::run`].
     unsafe fn perform(&mut self, steps: &[Step], [rows, cols]: Extent) -> Result<()> {
         let tiles = &self.tiles[..];
-let share = if self.ahead.is_idle() { 0 } else { (rows * cols).div_ceil(self.plan.long_steps) };
+        let share =
+            if self.ahead.is_idle() { 0 } else { (rows * cols).div_ceil(self.plan.long_steps) };
         for step in steps {
             let side = |reach, size| if step.reach.has(reach) { size } else { 1 };
             let extent = [side(Reach::ROWS, rows), side(Reach::COLS, cols)];
-            if share > 0 && step.reach.has(Reach::COLS) { self.ahead.fetch(share); }
-let at = |value: u16| tiles[usize::from(value)];
-            let mut call = Call { tiles: [at(step.out), at(step.args[0]), at(step.args[1]), at(step.args[2])], extent };
+            if share > 0 && step.reach.has(Reach::COLS) {
+                self.ahead.fetch(share);
+            }
+            let at = |value: u16| tiles[usize::from(value)];
+            let mut call = Call {
+                tiles: [at(step.out), at(step.args[0]), at(step.args[1]), at(step.args[2])],
+                extent,
+            };
             if extent[0] > 1 && !matches!(step.action, Action::Fold(_)) {
                 call.straighten(step.reach.has(Reach::COLS));
             }
@@ -122,8 +136,10 @@ let at = |value: u16| tiles[usize::from(value)];
             // and an output that overlaps none of them.
             unsafe {
                 match step.action {
-                    Action::Run(run) |  Action::Fold(run) => run(&call),
-                    Action::Copy(width) => tile::copy(width.into(), call.tiles[0], call.tiles[1], call.extent),
+                    Action::Run(run) | Action::Fold(run) => run(&call),
+                    Action::Copy(width) => {
+                        tile::copy(width.into(), call.tiles[0], call.tiles[1], call.extent)
+                    }
                     Action::Literal(bits) => *call.tiles[0].start.cast() = [bits, 0],
                     Action::Guard(find, op) => {
                         if let Some(bad) = find(&call) {

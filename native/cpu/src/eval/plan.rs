@@ -129,8 +129,8 @@ pub struct Plan {
     pub(super) steps: SmallVec<[Step; 8]>,
     /// This many steps run before the first tile, and the others for each.
     pub(super) once: usize,
-/// How many of those others run along the columns.
-pub(super) long_steps: usize,
+    /// How many of those others run along the columns.
+    pub(super) long_steps: usize,
     pub(super) result: u16,
     pub(super) registers: usize,
     pub(super) cells: usize,
@@ -188,8 +188,9 @@ impl Plan {
             }
         }
         self.once = self.steps.iter().filter(|step| !step.reach.has(Reach::TILES)).count();
-        self.long_steps = self.steps.iter().filter(|step| step.reach.has(Reach::TILES | Reach::COLS)).count();
-if self.once > 0 {
+        self.long_steps =
+            self.steps.iter().filter(|step| step.reach.has(Reach::TILES | Reach::COLS)).count();
+        if self.once > 0 {
             self.steps.sort_by_key(|step| step.reach.has(Reach::TILES));
         }
     }

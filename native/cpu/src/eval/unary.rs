@@ -32,7 +32,6 @@ fn single(op: Unary) -> Primitive {
     const SIN: Primitive = primitive!(true, |level, x: f32| math::sin(level, x));
     const COS: Primitive = primitive!(true, |level, x: f32| math::cos(level, x));
     match op {
-        
         ErfInv => primitive!(true, |level, x: f32| math::rough_erf_inv(level, x.into()) as f32),
         // SAFETY: each closure is only ever called as a `Primitive`.
         Sin => |call| unsafe { periodic(call, SIN, f64::sin) },

@@ -46,7 +46,8 @@ const INVERSE_TAIL: [f64; 9] = [
 #[inline(always)]
 pub fn log_erfc(level: Level, x: f32) -> f32 {
     let magnitude = x.abs().at_most(4.0);
-    let slope = level.mul_add(polynomial(level, magnitude, LOG_ERFC), magnitude, -FRAC_2_SQRT_PI as f32);
+    let slope =
+        level.mul_add(polynomial(level, magnitude, LOG_ERFC), magnitude, -FRAC_2_SQRT_PI as f32);
     (magnitude * slope).copysign(x)
 }
 

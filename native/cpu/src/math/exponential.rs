@@ -50,7 +50,8 @@ fn raised<T: Float>(base: f64, exponent: T::Bits) -> T {
 pub fn exp<T: Float>(level: Level, x: T) -> T {
     // Underflowing is slow on some processors, so what would round to zero is not computed.
     let vanishes = x < T::either(-104.0, -746.0);
-    let (k, m) = split::<T, true>(level, if vanishes { T::ZERO } else { x.at_most(T::either(89.0, 710.0)) });
+    let (k, m) =
+        split::<T, true>(level, if vanishes { T::ZERO } else { x.at_most(T::either(89.0, 710.0)) });
     // 2^k alone may be out of range, so it is applied in two halves.
     let half = (k & !T::Bits::one()) << (T::FRACTION - 1);
     let (first, second) =
@@ -70,7 +71,10 @@ pub(super) fn moderate_expm1<T: Float>(level: Level, x: T) -> T {
 #[inline(always)]
 pub fn expm1<T: Float>(level: Level, x: T) -> T {
     let lowest = T::of(-40.0);
-    let (k, m) = split::<T, true>(level, if x < lowest { lowest } else { x.at_most(T::either(89.0, 710.0)) });
+    let (k, m) = split::<T, true>(
+        level,
+        if x < lowest { lowest } else { x.at_most(T::either(89.0, 710.0)) },
+    );
     let half_scale = raised::<T>(0.5, k << T::FRACTION);
     let half = level.mul_add(m, half_scale, half_scale - T::of(0.5));
     if x.abs() < T::of(1e-30) { x } else { half + half }

@@ -19,7 +19,12 @@ const AHEAD_BYTES: usize = 4096;
 
 /// # Safety
 /// As for [`super::run`].
-pub unsafe fn run(workers: &Workers, product: &Product, depth: Range<usize>, out: &Array) -> Result<()> {
+pub unsafe fn run(
+    workers: &Workers,
+    product: &Product,
+    depth: Range<usize>,
+    out: &Array,
+) -> Result<()> {
     let groups = product.n.div_ceil(COLS);
     let stride = step(&product.cols, B);
     let groups_ahead = AHEAD_BYTES.div_ceil(COLS * depth.len() * product.b.dtype.width());
@@ -62,14 +67,24 @@ impl Task {
         for first in cols.clone().step_by(together) {
             for strip in parts(0..self.rows, MOST_ROWS, 1) {
                 // SAFETY: passed on from the caller.
-                unsafe { kernels[strip.len() - 1](self, strip.start, first..cols.end.min(first + together)) };
+                unsafe {
+                    kernels[strip.len() - 1](
+                        self,
+                        strip.start,
+                        first..cols.end.min(first + together),
+                    )
+                };
             }
         }
     }
 
     /// # Safety
     /// As for [`Task::run`].
-    unsafe fn strip<V: Vector, E: Element, const ROWS: usize>(&self, first_row: usize, cols: Range<usize>) {
+    unsafe fn strip<V: Vector, E: Element, const ROWS: usize>(
+        &self,
+        first_row: usize,
+        cols: Range<usize>,
+    ) {
         let &Self { depth, stride, ahead, adds, out, .. } = self;
         let line = 64 / size_of::<E>();
         let (lines, vectors) = (depth / line * line, depth / V::LANES * V::LANES);
@@ -80,9 +95,12 @@ impl Task {
             V::enable(
                 #[inline(always)]
                 move |_| {
-                    let a_ends = (vectors < depth).then(|| a.map(|row| padded(row.add(vectors), depth - vectors)));
+                    let a_ends = (vectors < depth)
+                        .then(|| a.map(|row| padded(row.add(vectors), depth - vectors)));
                     for col in cols.clone().step_by(COLS) {
-                        let b: [*const E; COLS] = std::array::from_fn(|i| start.offset((cols.end - 1).min(col + i) as isize * stride));
+                        let b: [*const E; COLS] = std::array::from_fn(|i| {
+                            start.offset((cols.end - 1).min(col + i) as isize * stride)
+                        });
                         let mut sums = [[V::splat(0.0); COLS]; ROWS];
                         for k in (0..lines).step_by(line) {
                             b.iter().for_each(|b| prefetch(b.add(k).wrapping_offset(ahead)));
@@ -94,7 +112,8 @@ impl Task {
                             accumulate(&mut sums, a, b, k);
                         }
                         if let Some(a_ends) = &a_ends {
-                            let b_ends = b.map(|column| padded(column.add(vectors), depth - vectors));
+                            let b_ends =
+                                b.map(|column| padded(column.add(vectors), depth - vectors));
                             let a = a_ends.each_ref().map(|end| end.as_ptr());
                             accumulate(&mut sums, a, b_ends.each_ref().map(|end| end.as_ptr()), 0);
                         }

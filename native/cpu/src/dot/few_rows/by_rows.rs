@@ -19,7 +19,12 @@ const SECTIONS: usize = 4;
 
 /// # Safety
 /// As for [`super::run`].
-pub unsafe fn run(workers: &Workers, product: &Product, depth: Range<usize>, out: &Array) -> Result<()> {
+pub unsafe fn run(
+    workers: &Workers,
+    product: &Product,
+    depth: Range<usize>,
+    out: &Array,
+) -> Result<()> {
     let &Product { m, n, .. } = product;
     let width = by_vector!(V => V::LANES * V::WIDEST);
     let (panels, nanos) = (n / width, product.nanos(depth.len(), n));
@@ -28,10 +33,12 @@ pub unsafe fn run(workers: &Workers, product: &Product, depth: Range<usize>, out
     let shares = workers.threads_for(nanos).div_ceil(product.count() * sections);
     let pieces = (m * n).div_ceil(OPEN_SUMS).next_multiple_of(shares).min(panels);
     let mut later_sections = Scratch::new((sections - 1) * m * n * size_of::<f32>())?;
-    let (results, partials) = (Shared::new(out.address().cast::<f32>()), Shared::new(later_sections.address::<f32>()));
+    let (results, partials) =
+        (Shared::new(out.address().cast::<f32>()), Shared::new(later_sections.address::<f32>()));
     workers.ranges(product.count() * sections * pieces, nanos, |tasks| {
         for task in tasks {
-            let (matrix, section, piece) = (task / pieces / sections, task / pieces % sections, task % pieces);
+            let (matrix, section, piece) =
+                (task / pieces / sections, task / pieces % sections, task % pieces);
             let edge = |section| depth.start + depth.len() * section / sections;
             let steps = edge(section)..edge(section + 1);
             let pair = Pair::new(product, matrix, &steps)?;
@@ -51,17 +58,29 @@ pub unsafe fn run(workers: &Workers, product: &Product, depth: Range<usize>, out
     // SAFETY: the tasks have ended, and have written these columns of every section.
     unsafe {
         for row in 0..(sections - 1) * m {
-            let sums = std::slice::from_raw_parts_mut(results.get().add(row % m * n), panels * width);
+            let sums =
+                std::slice::from_raw_parts_mut(results.get().add(row % m * n), panels * width);
             let parts = std::slice::from_raw_parts(partials.get().add(row * n), panels * width);
             sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
         }
-        if panels * width < n { blocked::run(workers, product, panels * width..n, depth, None, out) } else { Ok(()) }
+        if panels * width < n {
+            blocked::run(workers, product, panels * width..n, depth, None, out)
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// # Safety
 /// The processor has the level of `V`, and `cols` are whole panels of `out` that nothing else uses.
-unsafe fn add<V: Vector, E: Element>(product: &Product, pair: &Pair, depth: usize, cols: Range<usize>, adds: bool, out: Sums) {
+unsafe fn add<V: Vector, E: Element>(
+    product: &Product,
+    pair: &Pair,
+    depth: usize,
+    cols: Range<usize>,
+    adds: bool,
+    out: Sums,
+) {
     let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
     let steps: &[isize; 64] = &const { panel::multiples(1) };
     let together = match product {

@@ -28,7 +28,12 @@ pub fn suits(product: &Product) -> bool {
 ///
 /// # Safety
 /// The product [`suits`], and `out` is a row-major array of its shape that nothing else uses.
-pub unsafe fn run(workers: &Workers, product: &Product, depth: Range<usize>, out: &Array) -> Result<()> {
+pub unsafe fn run(
+    workers: &Workers,
+    product: &Product,
+    depth: Range<usize>,
+    out: &Array,
+) -> Result<()> {
     let method = if has_dense_columns(product) { by_columns::run } else { by_rows::run };
     // SAFETY: passed on from the caller.
     unsafe { method(workers, product, depth, out) }
