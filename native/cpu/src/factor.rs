@@ -4,6 +4,7 @@ use std::slice;
 
 use num_complex::{Complex32, Complex64};
 use smallvec::SmallVec;
+use tenrec_core::memory::HOST;
 use tenrec_core::op::Factor;
 use tenrec_core::{Array, DType, Error, ErrorKind, Result};
 use tenrec_dense::{Dense, Failure};
@@ -29,7 +30,10 @@ pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Arr
     // SAFETY: each matrix of the outputs is written by one call.
     let one =
         |index, threads| unsafe { one(factor, &args, outs, index, threads) }.map_err(error_for);
-    if count == 1 || nanos > LONG_NANOS {
+    let in_turn = count == 1 || nanos > LONG_NANOS;
+    let at_once = if in_turn { 1 } else { workers.threads_for(nanos * count as f64).min(count) };
+    let _allowance = Allowance::new(at_once * working_bytes(factor, &args, outs))?;
+    if in_turn {
         return (0..count).try_for_each(|index| {
             workers.cx.check_wanted()?;
             workers.install(nanos / 20.0, |threads| one(index, threads))?
@@ -56,6 +60,33 @@ fn nanos_per_matrix(factor: Factor, args: &[Array], outs: &[Array]) -> f64 {
     let order = args[0].shape()[1].min(args[0].shape()[2]) as f64;
     let passes = if matches!(factor, Factor::Eigh | Factor::Svd { .. }) { 20.0 } else { 1.0 };
     NANOS_PER_MATRIX + passes * elements * (NANOS_PER_ELEMENT + order * NANOS_PER_PRODUCT)
+}
+
+/// An estimate, since the routines allocate for themselves.
+fn working_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
+    let wide = if outs[0].dtype().is_complex() { size_of::<Complex64>() } else { size_of::<f64>() };
+    let all: usize = args.iter().chain(outs).map(matrix_size).sum();
+    match factor {
+        Factor::TriangularSolve { .. } => 0,
+        Factor::Qr => all * wide,
+        Factor::Eigh | Factor::Svd { .. } => 2 * all * wide,
+        _ => matrix_size(&args[0]) * wide,
+    }
+}
+
+/// Counts against the memory limit until it is dropped.
+struct Allowance(usize);
+
+impl Allowance {
+    fn new(bytes: usize) -> Result<Self> {
+        HOST.ledger.reserve(bytes).map(|()| Self(bytes))
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        HOST.ledger.release(self.0);
+    }
 }
 
 fn matrix_size(batch: &Array) -> usize {

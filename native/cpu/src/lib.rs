@@ -1,6 +1,7 @@
 //! Tenrec's CPU device.
 
 mod arg_extreme;
+mod contest;
 mod copy;
 mod dot;
 mod element;

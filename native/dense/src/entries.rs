@@ -7,7 +7,10 @@ const ASYMMETRY_TOLERANCE: f64 = 1.0 / 64.0;
 
 pub fn all_finite<T: Scalar>(values: &[T]) -> bool {
     // No early exit, so that the loop vectorises.
-    values.iter().fold(true, |finite, value| finite & value.finite())
+    pulp::Arch::new().dispatch(
+        #[inline(always)]
+        || values.iter().fold(0, |faults, value| faults | u32::from(!value.finite())) == 0,
+    )
 }
 
 pub fn fill_with_nan<T: Scalar, const N: usize>(outputs: [&mut [T]; N]) {
@@ -18,7 +21,8 @@ pub fn fill_with_nan<T: Scalar, const N: usize>(outputs: [&mut [T]; N]) {
 
 pub fn check_hermitian<T: Scalar>(a: &[T], n: usize) -> Result<(), Failure> {
     let tolerance = ASYMMETRY_TOLERANCE * scaling::largest_part(a);
-    let mirrored = |i: usize, j: usize| (a[i * n + j] - a[j * n + i].conjugated()).largest_part() <= tolerance;
+    let mirrored =
+        |i: usize, j: usize| (a[i * n + j] - a[j * n + i].conjugated()).largest_part() <= tolerance;
     let hermitian = (0..n).all(|i| (0..=i).all(|j| mirrored(i, j)));
     if hermitian { Ok(()) } else { Err(Failure::NotHermitian) }
 }

@@ -9,6 +9,7 @@ use crate::{Failure, lu::Factors, scalar::Scalar, scratch, triangular::subtract_
 
 /// Weighing a pivot takes quadratic time, so larger matrices have only two pivots weighed.
 const EXHAUSTIVE_SIZE: usize = 12;
+const LANES: usize = 8;
 
 /// Whether some pivot is less than `margin` times its typical rounding error.
 pub fn has_noise_pivot<T: Scalar>(factors: &Factors<T>, margin: f64) -> Result<bool, Failure> {
@@ -18,25 +19,69 @@ pub fn has_noise_pivot<T: Scalar>(factors: &Factors<T>, margin: f64) -> Result<b
     }
     let mut vectors = scratch::zeros(2 * n)?;
     let mut weights = scratch::zeros(2 * n)?;
-    let is_noise = |k| margin * relative_noise(factors, k, &mut vectors, &mut weights) >= 1.0;
-    Ok(if n <= EXHAUSTIVE_SIZE {
-        (1..n).any(is_noise)
-    } else {
-        [most_cancelled(factors), n - 1].into_iter().any(is_noise)
-    })
+    Ok(pulp::Arch::new().dispatch(
+        #[inline(always)]
+        || {
+            let suspect = (n > EXHAUSTIVE_SIZE).then(|| most_cancelled(factors));
+            for k in (1..n).filter(|&k| k == n - 1 || suspect.is_none_or(|suspect| k == suspect)) {
+                if margin * relative_noise(factors, k, &mut vectors, &mut weights) >= 1.0 {
+                    return true;
+                }
+            }
+            false
+        },
+    ))
 }
 
 /// The pivot that is smallest beside the terms that were subtracted to give it.
+#[inline(always)]
 fn most_cancelled<T: Scalar>(factors: &Factors<T>) -> usize {
-    let cancellation = |k| {
-        let term = |j| factors.at(k, j).largest_part() * factors.at(j, k).largest_part();
-        (0..k).map(term).sum::<f64>() / factors.at(k, k).largest_part()
-    };
-    let ranked = (0..factors.n).map(|k| (cancellation(k), k));
-    ranked.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, k)| k)
+    let (n, mut most) = (factors.n, (0.0, 0));
+    // Several columns of U at a time, so that each of its cache lines is read once.
+    for first in (0..n).step_by(LANES) {
+        let mut sums = [0.0; LANES];
+        for j in 0..n.min(first + LANES) {
+            for k in first.max(j + 1)..n.min(first + LANES) {
+                sums[k - first] +=
+                    factors.at(k, j).largest_part() * factors.at(j, k).largest_part();
+            }
+        }
+        for (k, sum) in (first..n).zip(sums) {
+            let cancellation = sum / factors.at(k, k).largest_part();
+            if cancellation >= most.0 {
+                most = (cancellation, k);
+            }
+        }
+    }
+    most.1
+}
+
+/// The sums of the products of `a` and `b`, and of the products' squares.
+#[inline(always)]
+fn products_and_squares<T: Scalar>(a: &[T], b: &[T]) -> (T, f64) {
+    let (mut sums, mut squares) = ([T::zero(); LANES], [0.0; LANES]);
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    for (a, b) in a.iter().zip(b) {
+        for i in 0..LANES {
+            sums[i] += a[i] * b[i];
+            squares[i] += square(a[i] * b[i]);
+        }
+    }
+    let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| (a * b, square(a * b)));
+    let (sums, squares) = std::hint::black_box((sums, squares));
+    sums.into_iter()
+        .zip(squares)
+        .chain(rest)
+        .fold((T::zero(), 0.0), |all, one| (all.0 + one.0, all.1 + one.1))
+}
+
+#[inline(always)]
+fn square<T: Scalar>(value: T) -> f64 {
+    value.largest_part() * value.largest_part()
 }
 
 /// The root mean square of yᵀEx, if each product lᵢⱼuⱼₘ is rounded independently.
+#[inline(always)]
 fn relative_noise<T: Scalar>(
     factors: &Factors<T>,
     k: usize,
@@ -45,19 +90,14 @@ fn relative_noise<T: Scalar>(
 ) -> f64 {
     let n = factors.n;
     let row = |i: usize| &factors.packed[i * n..][..=k];
-    let square = |value: T| value.largest_part() * value.largest_part();
     let (x, y) = vectors[..2 * (k + 1)].split_at_mut(k + 1);
     let (x_weights, y_weights) = weights[..2 * (k + 1)].split_at_mut(k + 1);
     y.fill(T::zero());
     y_weights.fill(0.0);
     y[k] = T::one();
     for i in (0..=k).rev() {
-        let mut remainder = if i == k { T::one() } else { T::zero() };
-        let mut weight = 0.0;
-        for (&u, &x) in row(i)[i + 1..].iter().zip(&x[i + 1..]) {
-            remainder -= u * x;
-            weight += square(u * x);
-        }
+        let (sum, weight) = products_and_squares(&row(i)[i + 1..], &x[i + 1..]);
+        let remainder = if i == k { T::one() } else { -sum };
         x[i] = remainder.over(row(i)[i]);
         x_weights[i] = weight + square(remainder);
 

@@ -30,12 +30,17 @@ pub fn solve<T: Scalar>(
         entries::fill_with_nan([x]);
         return Ok(());
     }
-    for (row, &origin) in x.chunks_exact_mut(columns.max(1)).zip(&factors.origins) {
-        let scale = scales[origin];
-        for (x, b) in row.iter_mut().zip(&b[origin * columns..]) {
-            *x = b.times(scale);
-        }
-    }
+    pulp::Arch::new().dispatch(
+        #[inline(always)]
+        || {
+            for (row, &origin) in x.chunks_exact_mut(columns.max(1)).zip(&factors.origins) {
+                let scale = scales[origin];
+                for (x, b) in row.iter_mut().zip(&b[origin * columns..]) {
+                    *x = b.times(scale);
+                }
+            }
+        },
+    );
     triangular::substitute(
         MatRef::from_row_major_slice(&factors.packed, n, n),
         &[Triangle::UnitLower, Triangle::Upper],

@@ -104,7 +104,16 @@ fn by_rows<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
             _ => (step, 0..step),
         };
         let row = std::mem::take(&mut rows[i]);
-        for j in solved {
+        // Four rows at a time spare three loads and stores of this one.
+        let fours = solved.len() / 4 * 4;
+        for j in solved.clone().take(fours).step_by(4) {
+            let factors = [0, 1, 2, 3].map(|d| a[(i, j + d)]);
+            let sources = [0, 1, 2, 3].map(|d| &rows[j + d][..row.len()]);
+            for (column, value) in row.iter_mut().enumerate() {
+                *value = (0..4).fold(*value, |value, d| value - factors[d] * sources[d][column]);
+            }
+        }
+        for j in solved.skip(fours) {
             subtract_multiple(row, a[(i, j)], rows[j]);
         }
         if triangle != Triangle::UnitLower {

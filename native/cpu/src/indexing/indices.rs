@@ -17,7 +17,7 @@ const POSITIONS_BETWEEN_CHECKS: usize = 1 << 20;
 pub struct Coordinate {
     pub dtype: DType,
     pub stride: isize,
-    size: u64,
+    pub size: u64,
     /// What is added to a negative index. A u64 that reads as negative must stay out of range.
     wrap: i64,
 }

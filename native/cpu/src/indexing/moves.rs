@@ -2,6 +2,7 @@
 
 use std::hint::select_unpredictable;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::slice;
 
 use bytemuck::{Pod, Zeroable};
@@ -10,7 +11,10 @@ use crate::element::Lane;
 use crate::simd::{prefetch, vectorized};
 use crate::tile::Tile;
 
-const LINE_BYTES: usize = 64;
+pub const LINE_BYTES: usize = 64;
+/// Single elements move in groups: these if they are near, and these if they are far.
+pub const GROUP: usize = 16;
+const FAR_GROUP: usize = 128;
 /// How far ahead of the run being moved others are fetched.
 const AHEAD_BYTES: usize = 2048;
 const AHEAD_RUNS: usize = 16;
@@ -34,6 +38,22 @@ pub struct Block {
     pub cols: Steps,
     pub run: Steps,
     pub owner: Owner,
+    pub ahead: Ahead,
+}
+
+/// What to prefetch while single elements move.
+#[derive(Clone, Copy, Default)]
+pub struct Ahead {
+    /// Elements from this block to the next.
+    pub listed: isize,
+    pub indices: isize,
+    /// Whether the indices reach further than a core's cache holds, so each element is fetched.
+    pub is_far: bool,
+    /// If not, the next row of the indexed array is swept: from this many bytes past the row's
+    /// own start, in so many steps of so many bytes for each group of columns.
+    pub sweep_start: isize,
+    pub sweep_lines: usize,
+    pub sweep_step: usize,
 }
 
 /// One of several tasks that all see every index. Each applies the runs that start in its pages.
@@ -175,48 +195,92 @@ impl<T, I: Copy + Into<i64>> Row<T, I> {
             self.listed.wrapping_offset(col * cols.listed),
         )
     }
+
+    /// Fetches what stands where the group at `col` does, one block later.
+    #[inline(always)]
+    fn fetch_next_block(&self, col: usize, cols: Steps, ahead: Ahead) {
+        let listed = self.listed.wrapping_offset(col as isize * cols.listed + ahead.listed);
+        let indices = self.indices.wrapping_add(col).wrapping_offset(ahead.indices);
+        (0..GROUP)
+            .step_by(LINE_BYTES / size_of::<T>())
+            .for_each(|i| prefetch(listed.wrapping_add(i)));
+        (0..GROUP)
+            .step_by(LINE_BYTES / size_of::<I>())
+            .for_each(|i| prefetch(indices.wrapping_add(i)));
+    }
+
+    /// # Safety
+    /// As for [`apply`], for this row.
+    #[inline(always)]
+    unsafe fn apply_nearby<A: Action<Element = T>>(&self, cols: Steps, scale: isize, ahead: Ahead) {
+        let mut sweep = self.indexed.cast::<u8>().wrapping_offset(ahead.sweep_start);
+        for start in (0..cols.count / GROUP).map(|group| group * GROUP) {
+            self.fetch_next_block(start, cols, ahead);
+            for _ in 0..ahead.sweep_lines {
+                prefetch(sweep);
+                sweep = sweep.wrapping_add(ahead.sweep_step);
+            }
+            for start in [start, start + GROUP / 2] {
+                // SAFETY: these are columns of the block.
+                unsafe {
+                    // A load of an index might otherwise wait for the stores before it.
+                    let pairs: [_; GROUP / 2] =
+                        std::array::from_fn(|i| self.pair(start + i, cols, scale));
+                    pairs.into_iter().for_each(|(indexed, listed)| A::on_element(indexed, listed));
+                }
+            }
+        }
+        for col in cols.count / GROUP * GROUP..cols.count {
+            // SAFETY: as above.
+            unsafe {
+                let (indexed, listed) = self.pair(col, cols, scale);
+                A::on_element(indexed, listed);
+            }
+        }
+    }
 }
 
 /// # Safety
 /// The block describes valid elements of `A`'s type, and nothing else uses those that are written.
 unsafe fn apply<A: Action, I: Copy + Into<i64>>(block: &Block) {
-    let Block { rows, cols, run, scale, owner, .. } = *block;
+    let block @ Block { rows, cols, run, scale, owner, ahead, .. } = *block;
     if run.count > 1 {
         // SAFETY: passed on from the caller.
-        return unsafe { apply_to_runs::<A, I>(*block) };
+        return unsafe { apply_to_runs::<A, I>(block) };
     }
-    let block = *block;
     // Constant strides make the commonest loop a load, a load and a store.
     let adjacent = (scale, cols.indexed, cols.listed) == (1, 0, 1);
-    let mut unowned = [A::Element::zeroed(); 16];
+    let mut unowned = [A::Element::zeroed(); GROUP];
     for row in 0..rows.count {
         let row = block.row::<A::Element, I>(row);
         // SAFETY: every loop stays among the block's columns.
         unsafe {
-            let each = |cols: Steps, scale: isize| {
-                let one = |col| {
-                    let (indexed, listed) = row.pair(col, cols, scale);
-                    A::on_element(indexed, listed);
-                };
-                (0..cols.count / 8).for_each(|group| (0..8).for_each(|i| one(8 * group + i)));
-                (cols.count / 8 * 8..cols.count).for_each(one);
-            };
-            if owner.seats > 1 {
-                for col in 0..cols.count {
-                    let (indexed, listed) = row.pair(col, cols, scale);
-                    A::on_element(
-                        select_unpredictable(
-                            owner.owns(indexed),
-                            indexed,
-                            &raw mut unowned[col % 16],
-                        ),
-                        listed,
-                    );
+            if ahead.is_far || owner.seats > 1 {
+                let mut places = [const { MaybeUninit::uninit() }; FAR_GROUP];
+                for start in (0..cols.count).step_by(FAR_GROUP) {
+                    let places = &mut places[..FAR_GROUP.min(cols.count - start)];
+                    for (col, place) in (start..).zip(places.iter_mut()) {
+                        let (mut indexed, _) = row.pair(col, cols, scale);
+                        if owner.seats > 1 {
+                            indexed = select_unpredictable(
+                                owner.owns(indexed),
+                                indexed,
+                                &raw mut unowned[col % GROUP],
+                            );
+                        }
+                        prefetch(*place.write(indexed));
+                    }
+                    (start..start + places.len())
+                        .step_by(GROUP)
+                        .for_each(|col| row.fetch_next_block(col, cols, ahead));
+                    for (col, place) in (start as isize..).zip(places) {
+                        A::on_element(place.assume_init(), row.listed.offset(col * cols.listed));
+                    }
                 }
             } else if adjacent {
-                each(Steps { indexed: 0, listed: 1, ..cols }, 1);
+                row.apply_nearby::<A>(Steps { indexed: 0, listed: 1, ..cols }, 1, ahead);
             } else {
-                each(cols, scale);
+                row.apply_nearby::<A>(cols, scale, ahead);
             }
         }
     }

@@ -9,7 +9,7 @@ use tenrec_core::op::Indexing;
 use tenrec_core::{Array, DType, Result, invalid};
 
 use super::indices::Coordinate;
-use super::moves::{Block, Mover, Owner, Steps};
+use super::moves::{Ahead, Block, GROUP, LINE_BYTES, Mover, Owner, Steps};
 use crate::tile::Tile;
 use crate::walk::{Walk, points};
 
@@ -20,6 +20,7 @@ const INDICES: usize = 2;
 
 const BLOCK_INDICES: usize = 1024;
 const BLOCK_BYTES: usize = 1 << 16;
+const NEAR_BYTES: usize = 1 << 19;
 const NANOS_PER_INDEX: f64 = 0.6;
 const NANOS_PER_BYTE: f64 = 0.05;
 
@@ -115,6 +116,27 @@ impl Space {
         points(outer) * along.product::<usize>()
     }
 
+    /// The part of [`Ahead`] that is the same for every block.
+    fn ahead(&self) -> Ahead {
+        let [.., rows, cols, _] = &self.dims[..] else { unreachable!("there are three dims") };
+        let reach =
+            self.coordinates.iter().map(|each| each.size as usize * each.stride.unsigned_abs());
+        let (bytes, row_step) =
+            (reach.sum::<usize>() * self.width(), rows.strides[INDEXED] * self.width() as isize);
+        let per_group = bytes / (cols.size / GROUP).max(1);
+        let is_dense = per_group <= GROUP / 2 * LINE_BYTES && self.coordinates[0].stride > 0;
+        let sweep_lines =
+            if is_dense && row_step != 0 { per_group.div_ceil(LINE_BYTES) } else { 0 };
+        let sweep_step = per_group.div_ceil(sweep_lines.max(1));
+        Ahead {
+            is_far: bytes > NEAR_BYTES,
+            sweep_start: row_step,
+            sweep_lines,
+            sweep_step,
+            ..Ahead::default()
+        }
+    }
+
     /// Moves the elements of `blocks`, in order. Stops before a block that has an index out of range.
     ///
     /// # Safety
@@ -125,6 +147,7 @@ impl Space {
         let mut walk = Walk::new(&grid, self.operands.len(), blocks.start);
         let mut offsets = MaybeUninit::<[i64; BLOCK_INDICES]>::uninit();
         let mut tiles: SmallVec<[Tile; 2]> = smallvec![];
+        let ahead = self.ahead();
         for _ in blocks {
             let [rows, cols, run] = std::array::from_fn(|i| Steps {
                 count: whole[i].min(inner[i].size - walk.index[first + i] * whole[i]),
@@ -143,8 +166,28 @@ impl Space {
             }));
             let (extent, coordinate) = ([rows.count, cols.count], &self.coordinates[0]);
             let (indexed, listed) = (address(INDEXED), address(LISTED));
-            let block =
-                |indices, scale| Block { indexed, listed, indices, scale, rows, cols, run, owner };
+            let sweep_start = ahead.sweep_start
+                + (walk.index[first + 1] * whole[1] / GROUP * ahead.sweep_lines * ahead.sweep_step)
+                    as isize;
+            let here = [LISTED, INDICES].map(|operand| walk.offsets[operand]);
+            walk.advance();
+            let ahead = Ahead {
+                listed: walk.offsets[LISTED] - here[0],
+                indices: walk.offsets[INDICES] - here[1],
+                sweep_start,
+                ..ahead
+            };
+            let block = |indices, scale| Block {
+                indexed,
+                listed,
+                indices,
+                scale,
+                rows,
+                cols,
+                run,
+                owner,
+                ahead,
+            };
             // SAFETY: the tiles lie inside the index arguments, `offsets` holds a block, and a mover
             // only gets indices that were found to be in range.
             unsafe {
@@ -166,7 +209,6 @@ impl Space {
                     (mover.by_s64)(&block(Tile::dense(sums.cast(), cols.count), 1));
                 }
             }
-            walk.advance();
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ use crate::workers::{Shared, Workers};
 use keys::{Key, Keyed};
 use quick::{Buffers, LONGEST_TASK};
 
+const SHORT_ROW: usize = 16;
 const NANOS_PER_KEY_AND_LEVEL: f64 = 0.25;
 const NANOS_PER_ROW: f64 = 30.0;
 const NANOS_PER_CONVERSION: f64 = 0.2;
@@ -35,7 +36,12 @@ pub unsafe fn run(
 ) -> Result<()> {
     let x = if x.layout().strides[1] == 1 { x.clone() } else { workers.cx.dense(x)? };
     let (rows, length, keep) = (x.shape()[0], x.shape()[1], out.shape()[1]);
-    let sort = by_real_lane!(x.dtype(), T => if positions { sort_positions::<T> } else { sort_values::<T> });
+    let sort = by_real_lane!(x.dtype(), T => match (length <= SHORT_ROW, positions) {
+        (true, true) => place_by_counting::<T, true>,
+        (true, false) => place_by_counting::<T, false>,
+        (false, true) => sort_positions::<T>,
+        (false, false) => sort_values::<T>,
+    });
     let (row_bytes, width) =
         (x.layout().strides[0] * x.dtype().width() as isize, out.dtype().width());
     let (from, to) = (Shared::new(x.address()), Shared::new(out.address()));
@@ -130,6 +136,41 @@ struct Row {
     length: usize,
     keep: usize,
     descending: bool,
+}
+
+/// Finds the place of each element of a short row by counting those that go before it.
+///
+/// # Safety
+/// As for [`sort_values`], or for [`sort_positions`] if those are wanted.
+unsafe fn place_by_counting<T: Keyed, const POSITIONS: bool>(_: Crew, row: &Row) -> Result<()> {
+    // SAFETY: the caller vouches for the row.
+    let values = unsafe { slice::from_raw_parts(row.from.cast::<T>(), row.length) };
+    let (flip, mut keys, mut places) = (-i64::from(row.descending), [0; SHORT_ROW], [0; SHORT_ROW]);
+    for (i, value) in values.iter().enumerate() {
+        keys[i] = value.key().into() ^ flip;
+        for earlier in 0..i {
+            let overtakes = usize::from(keys[i] < keys[earlier]);
+            places[earlier] += overtakes;
+            places[i] += 1 - overtakes;
+        }
+    }
+    // SAFETY: the places are below the length, which the row's buffer of keys has.
+    unsafe {
+        for (i, (&value, place)) in values.iter().zip(places).enumerate() {
+            if POSITIONS {
+                *row.keys.cast::<i64>().add(place) = i as i64
+            } else {
+                *row.keys.cast::<T>().add(place) = value
+            }
+        }
+        if row.keys != row.to {
+            row.to.copy_from_nonoverlapping(
+                row.keys,
+                row.keep * if POSITIONS { size_of::<i64>() } else { size_of::<T>() },
+            );
+        }
+    }
+    Ok(())
 }
 
 /// # Safety

@@ -12,7 +12,8 @@ use crate::tensor::{Tensor, each_index};
 
 /// A shape, a window that fits it, and the shape of the window's positions.
 fn window(case: &mut Case, most_dilation: usize) -> (Vec<usize>, Window, Vec<usize>) {
-    case.budget /= 4;
+    let is_large = case.budget == 3000 && case.one_in(4);
+    case.budget /= if is_large { 1 } else { 4 };
     let mut shape = case.shape(1);
     shape.truncate(4);
     let mut window = Window {
@@ -29,8 +30,16 @@ fn window(case: &mut Case, most_dilation: usize) -> (Vec<usize>, Window, Vec<usi
         };
         let padding = Padding { low: edge(), high: edge(), interior: 0 };
         let (padded, dilation) = (padded_size(size, padding), case.size(most_dilation));
+        let most = padded.div_ceil(dilation);
         let (length, step) = if slides {
-            (case.rng.usize(1..=padded.div_ceil(dilation).min(3)), case.size(4))
+            (
+                if is_large {
+                    most - case.rng.usize(..most.min(4))
+                } else {
+                    case.rng.usize(1..=most.min(3))
+                },
+                case.size(4),
+            )
         } else {
             (1, 1)
         };

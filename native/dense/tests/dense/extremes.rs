@@ -7,7 +7,12 @@ use crate::matrix::{Element, Matrix, Random, rows};
 
 #[track_caller]
 fn assert_singular<T: Element>(a: &Matrix<T>) {
-    assert_eq!(a.solve(&Matrix::new(a.n, 1, |_, _| 1.0)).err(), Some(Failure::Singular), "size {}", a.n);
+    assert_eq!(
+        a.solve(&Matrix::new(a.n, 1, |_, _| 1.0)).err(),
+        Some(Failure::Singular),
+        "size {}",
+        a.n
+    );
     assert_eq!(a.determinant(), 0.0.into());
 }
 
@@ -15,7 +20,9 @@ fn check_singular<T: Element>() {
     assert_singular::<T>(&rows(&[[1, 2, 3], [4, 5, 6], [7, 8, 9]]));
     assert_singular::<T>(&rows(&[[2, 4, 6, 8], [1, 2, 3, 4], [4, 8, 12, 16], [0, 0, 1, 5]]));
     let random = &mut Random(4);
-    for (n, count) in [(1, 1), (2, 500), (3, 5000), (4, 5000), (7, 2000), (14, 500), (40, 50), (200, 4)] {
+    for (n, count) in
+        [(1, 1), (2, 500), (3, 5000), (4, 5000), (7, 2000), (14, 500), (40, 50), (200, 4)]
+    {
         for limit in [0.8, 2.0, 9.0].into_iter().cycle().take(count) {
             let factor = random.integers::<T>(n, n - 1, limit);
             assert_singular(&factor.dot(&random.integers(n - 1, n, limit)));

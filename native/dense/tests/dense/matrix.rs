@@ -25,7 +25,12 @@ macro_rules! impl_element {
 
 impl_element!(f32, 1e-4, |z: Complex64| z.re as f32, |x| f64::from(x).into());
 impl_element!(f64, 1e-11, |z: Complex64| z.re, Complex64::from);
-impl_element!(Complex32, 1e-4, |z: Complex64| Complex32::new(z.re as f32, z.im as f32), |z: Self| Complex64::new(z.re.into(), z.im.into()));
+impl_element!(
+    Complex32,
+    1e-4,
+    |z: Complex64| Complex32::new(z.re as f32, z.im as f32),
+    |z: Self| Complex64::new(z.re.into(), z.im.into())
+);
 impl_element!(Complex64, 1e-11, |z| z, |z| z);
 
 pub struct Random(pub u64);
@@ -63,7 +68,11 @@ fn threads() -> usize {
 }
 
 impl<T: Element> Matrix<T> {
-    pub fn new<V: Into<Complex64>>(m: usize, n: usize, mut entry: impl FnMut(usize, usize) -> V) -> Self {
+    pub fn new<V: Into<Complex64>>(
+        m: usize,
+        n: usize,
+        mut entry: impl FnMut(usize, usize) -> V,
+    ) -> Self {
         Self { m, n, data: (0..m * n).map(|k| T::narrow(entry(k / n, k % n).into())).collect() }
     }
 

@@ -1,0 +1,221 @@
+//! Searches for the position of the largest or smallest element. A later NaN beats everything.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+use std::{array, slice};
+
+use crate::element::Real;
+use crate::simd::{prefetch, vectorized};
+
+/// A row is searched for the block that holds its extreme, and then only that block for where.
+const BLOCK: usize = 1024;
+const LANES: usize = 32;
+const AHEAD_BYTES: usize = 2048;
+/// How many rows that lie side by side are searched together, and how many windows.
+pub const STRIP: usize = 1024;
+const WINDOWS: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Contest<const LARGEST: bool> {
+    pub last_tie: bool,
+}
+
+impl<const LARGEST: bool> Contest<LARGEST> {
+    /// Whether `later` takes the place of `best`.
+    #[inline(always)]
+    pub fn beats<T: Real>(self, later: T, best: T) -> bool {
+        (if LARGEST { later > best } else { later < best })
+            | self.last_tie & (later == best)
+            | later.is_nan()
+    }
+
+    #[inline(always)]
+    fn extreme<T: Real>(a: T, b: T) -> T {
+        if LARGEST { a.larger(b) } else { a.smaller(b) }
+    }
+
+    /// # Safety
+    /// Each winner has a contiguous row that reaches to the end of `along`.
+    pub unsafe fn along_rows<T: Real>(
+        self,
+        first: *const T,
+        stride: isize,
+        along: Range<usize>,
+        winners: &mut [usize],
+    ) {
+        let start_of =
+            |row: usize| first.wrapping_offset(row as isize * stride).wrapping_add(along.start);
+        if along.len() < LANES {
+            let (taps, mut found) = (array::from_fn::<_, LANES, _>(|i| i as isize), [0; STRIP]);
+            for (number, winners) in winners.chunks_mut(STRIP).enumerate() {
+                let (taps, found) = (&taps[..along.len()], &mut found[..winners.len()]);
+                // SAFETY: the caller vouches for the rows.
+                unsafe { self.in_windows(start_of(number * STRIP), stride, taps, found) };
+                report(found, along.start, winners);
+            }
+            return;
+        }
+        vectorized(
+            #[inline(always)]
+            |_| {
+                for (row, winner) in winners.iter_mut().enumerate() {
+                    // SAFETY: the caller vouches for the row.
+                    let row = unsafe { slice::from_raw_parts(start_of(row), along.len()) };
+                    *winner = along.start + self.in_blocks(row);
+                }
+            },
+        );
+    }
+
+    /// For a row of at least `LANES` elements. Its last block and last vector overlap earlier ones.
+    #[inline(always)]
+    fn in_blocks<T: Real>(self, row: &[T]) -> usize {
+        let (mut best, mut found) = (row[0], 0..row.len().min(BLOCK));
+        for start in (0..row.len()).step_by(BLOCK) {
+            let block = start.min(row.len() - LANES)..row.len().min(start + BLOCK);
+            let mut lanes: [T; LANES] =
+                *row[block.clone()].last_chunk().expect("a block fills the lanes");
+            for vector in row[block.clone()].as_chunks::<LANES>().0 {
+                for line in 0..size_of_val(vector) / 64 {
+                    prefetch(vector.as_ptr().wrapping_byte_add(AHEAD_BYTES + 64 * line));
+                }
+                for i in 0..LANES {
+                    lanes[i] = Self::extreme(lanes[i], vector[i]);
+                }
+            }
+            let mut width = LANES;
+            while width > 1 {
+                width /= 2;
+                for i in 0..width {
+                    lanes[i] = Self::extreme(lanes[i], lanes[i + width]);
+                }
+            }
+            if self.beats(lanes[0], best) {
+                (best, found) = (lanes[0], block);
+            }
+        }
+        found.start + self.position(&row[found], best)
+    }
+
+    #[inline(always)]
+    fn position<T: Real>(self, block: &[T], best: T) -> usize {
+        if best.is_nan() {
+            return block.iter().rposition(|value| value.is_nan()).unwrap_or(0);
+        }
+        let vectors = block.len().div_ceil(LANES);
+        for number in 0..vectors {
+            let number = if self.last_tie { vectors - 1 - number } else { number };
+            let start = (number * LANES).min(block.len() - LANES);
+            let mut ties = 0u32;
+            for (i, &value) in block[start..][..LANES].iter().enumerate() {
+                ties |= u32::from(value == best) << i;
+            }
+            if ties != 0 {
+                let lane = if self.last_tie { ties.ilog2() } else { ties.trailing_zeros() };
+                return start + lane as usize;
+            }
+        }
+        unreachable!("the extreme is in its block")
+    }
+
+    /// # Safety
+    /// Each winner has a row, next to the one before, that reaches to the end of `along`.
+    pub unsafe fn across_rows<T: Real>(
+        self,
+        first: *const T,
+        step: isize,
+        along: Range<usize>,
+        winners: &mut [usize],
+    ) {
+        let count = winners.len();
+        // SAFETY: the caller vouches for these elements.
+        let line = |i: usize| unsafe {
+            slice::from_raw_parts(first.offset((along.start + i) as isize * step), count)
+        };
+        let (mut best, mut found) = ([T::ZERO; STRIP], [0u32; STRIP]);
+        let (best, found) = (&mut best[..count], &mut found[..count]);
+        best.copy_from_slice(line(0));
+        vectorized(
+            #[inline(always)]
+            |_| {
+                // A line at a time would compile to masked stores, which some processors are slow
+                // at. Seeing the last line again changes nothing.
+                for first in (1..along.len()).step_by(4) {
+                    let marks = [0, 1, 2, 3].map(|i| (first + i).min(along.len() - 1));
+                    let lines = [line(marks[0]), line(marks[1]), line(marks[2]), line(marks[3])];
+                    for lane in 0..count {
+                        let mut held = (best[lane], found[lane]);
+                        for (line, mark) in lines.iter().zip(marks) {
+                            held = self.challenged(held, line[lane], mark as u32);
+                        }
+                        (best[lane], found[lane]) = held;
+                    }
+                }
+            },
+        );
+        report(found, along.start, winners);
+    }
+
+    #[inline(always)]
+    fn challenged<T: Real>(self, (best, held): (T, u32), value: T, mark: u32) -> (T, u32) {
+        (Self::extreme(best, value), select_unpredictable(self.beats(value, best), mark, held))
+    }
+
+    /// Finds the winning tap of each of some windows that start `step` apart.
+    ///
+    /// # Safety
+    /// Every tap of each window is readable.
+    pub unsafe fn in_windows<T: Real>(
+        self,
+        first: *const T,
+        step: isize,
+        taps: &[isize],
+        winners: &mut [u32],
+    ) {
+        vectorized(
+            #[inline(always)]
+            // SAFETY: passed on from the caller.
+            move |_| unsafe {
+                match step {
+                    _ if winners.len() < WINDOWS => {
+                        self.in_lanes::<T, 1>(first, step, taps, winners)
+                    }
+                    1 => self.in_lanes::<T, WINDOWS>(first, 1, taps, winners),
+                    _ => self.in_lanes::<T, WINDOWS>(first, step, taps, winners),
+                }
+            },
+        );
+    }
+
+    /// # Safety
+    /// As for [`Self::in_windows`], with at least `N` windows.
+    #[inline(always)]
+    unsafe fn in_lanes<T: Real, const N: usize>(
+        self,
+        first: *const T,
+        step: isize,
+        taps: &[isize],
+        winners: &mut [u32],
+    ) {
+        for start in (0..winners.len()).step_by(N) {
+            let start = start.min(winners.len() - N);
+            // SAFETY: passed on from the caller.
+            let at = |lane: usize, tap: isize| unsafe {
+                *first.offset((start + lane) as isize * step + tap)
+            };
+            let (mut best, mut marks) =
+                (array::from_fn::<T, N, _>(|lane| at(lane, taps[0])), [0; N]);
+            for (mark, &tap) in (1..).zip(&taps[1..]) {
+                for lane in 0..N {
+                    (best[lane], marks[lane]) =
+                        self.challenged((best[lane], marks[lane]), at(lane, tap), mark);
+                }
+            }
+            winners[start..][..N].copy_from_slice(&marks);
+        }
+    }
+}
+
+fn report(found: &[u32], start: usize, winners: &mut [usize]) {
+    winners.iter_mut().zip(found).for_each(|(winner, &i)| *winner = start + i as usize);
+}
