@@ -27,6 +27,7 @@ defmodule Tenrec.Native do
     start: 5,
     start_dirty: 5,
     synchronize: 2,
+    survey: 0,
     tidy: 1,
     to_binary: 2,
     to_binary_dirty: 2,

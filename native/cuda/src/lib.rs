@@ -22,4 +22,5 @@ mod stream;
 
 pub use call::{Call, Options, Report, will_wait};
 pub use gpu::{Description, Gpu, describe, opened};
+pub use libraries::survey;
 pub use stream::Stream;

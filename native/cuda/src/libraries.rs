@@ -12,6 +12,7 @@ use tenrec_core::Result;
 use crate::driver::{cu, failure, with_large_stack};
 
 const OLDEST_MAJOR: i32 = 12;
+const REMEDY: &str = "install it and add its directory to LD_LIBRARY_PATH";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Version {
@@ -32,22 +33,50 @@ pub fn load() -> Result<Version> {
     OUTCOME.get_or_init(|| with_large_stack(probe).map_err(explain)).clone()
 }
 
+/// Each library's version, or what to do about it, whatever the state of the others.
+pub fn survey() -> Result<[(&'static str, Result<Version>); 3]> {
+    with_large_stack(|| {
+        Ok([("driver", find_driver()), ("NVRTC", find_nvrtc()), ("cuBLAS", find_cublas())])
+    })
+}
+
 fn probe() -> Result<Version> {
-    let (mut encoded, mut compiler, mut blas) = (0, Version::default(), Version::default());
-    // SAFETY: each library is found before it is called, and gets pointers to live integers.
+    let driver = find_driver()?;
+    // SAFETY: the driver was found.
+    unsafe { cu!(cuInit(0)) }?;
+    let compiler = find_nvrtc()?;
+    check_versions(driver, compiler, find_cublas()?).map(|()| compiler)
+}
+
+fn find_driver() -> Result<Version> {
+    let mut encoded = 0;
+    // SAFETY: the library is found before it is called, and gets a pointer to a live integer.
     unsafe {
         require(driver::is_culib_present(), "the NVIDIA driver (libcuda.so.1)", "install it")?;
         cu!(cuDriverGetVersion(&mut encoded))?;
-        cu!(cuInit(0))?;
-        let remedy = "install it and add its directory to LD_LIBRARY_PATH";
-        require(nvrtc::is_culib_present(), "NVRTC (libnvrtc.so.12 or .13)", remedy)?;
-        require(cublas::is_culib_present(), "cuBLAS (libcublas.so.12 or .13)", remedy)?;
-        nvrtc::nvrtcVersion(&mut compiler.major, &mut compiler.minor);
-        cublas::cublasGetProperty(libraryPropertyType::MAJOR_VERSION, &mut blas.major);
-        cublas::cublasGetProperty(libraryPropertyType::MINOR_VERSION, &mut blas.minor);
     }
-    let driver = Version { major: encoded / 1000, minor: encoded % 1000 / 10 };
-    check_versions(driver, compiler, blas).map(|()| compiler)
+    Ok(Version { major: encoded / 1000, minor: encoded % 1000 / 10 })
+}
+
+fn find_nvrtc() -> Result<Version> {
+    let mut version = Version::default();
+    // SAFETY: as for the driver.
+    unsafe {
+        require(nvrtc::is_culib_present(), "NVRTC (libnvrtc.so.12 or .13)", REMEDY)?;
+        nvrtc::nvrtcVersion(&mut version.major, &mut version.minor);
+    }
+    Ok(version)
+}
+
+fn find_cublas() -> Result<Version> {
+    let mut version = Version::default();
+    // SAFETY: as for the driver.
+    unsafe {
+        require(cublas::is_culib_present(), "cuBLAS (libcublas.so.12 or .13)", REMEDY)?;
+        cublas::cublasGetProperty(libraryPropertyType::MAJOR_VERSION, &mut version.major);
+        cublas::cublasGetProperty(libraryPropertyType::MINOR_VERSION, &mut version.minor);
+    }
+    Ok(version)
 }
 
 fn require(present: bool, library: &str, remedy: &str) -> Result<()> {

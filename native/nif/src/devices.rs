@@ -7,11 +7,11 @@ use once_cell::sync::OnceCell;
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::memory::{HOST, HostMemory, Stats};
 use tenrec_core::{Device, DeviceId, Graph, Result};
-use tenrec_cpu::{Cpu, default_threads};
+use tenrec_cpu::{Cpu, default_threads, simd_level};
 use tenrec_cuda::{Gpu, Options};
 
 use crate::caller::dirty;
-use crate::terms::{FromTerm, atoms, device_term, expected, read};
+use crate::terms::{FromTerm, atoms, device_term, expected, map_term, read};
 
 /// Nanoseconds that a node of a graph may take to queue on a GPU.
 const LAUNCH: f64 = 5_000.0;
@@ -137,6 +137,26 @@ pub fn queue(id: DeviceId, stream: Option<&Stream>) -> Result<Queue<'_>> {
 fn devices(env: Env) -> Term {
     dirty(env, |_| {
         Ok(available().into_iter().map(|id| device_term(env, id)).collect::<Vec<_>>().encode(env))
+    })
+}
+
+/// What `mix tenrec.doctor` prints. Each library, and the list of GPUs, is `{:ok | :error, _}`.
+#[rustler::nif(schedule = "DirtyIo")]
+fn survey(env: Env) -> Term {
+    dirty(env, |_| {
+        let libraries = tenrec_cuda::survey()?.map(|(name, found)| {
+            (name, found.map(|version| version.to_string()).map_err(|error| error.message))
+        });
+        let gpus = tenrec_cuda::describe().map_err(|error| error.message).map(|all| {
+            all.iter().map(|gpu| (&gpu.name, gpu.memory, gpu.capability)).collect::<Vec<_>>()
+        });
+        let fields = [
+            ("simd", simd_level()?.name().encode(env)),
+            ("threads", cpu()?.threads().encode(env)),
+            ("libraries", libraries[..].encode(env)),
+            ("gpus", gpus.encode(env)),
+        ];
+        Ok(map_term(env, &fields))
     })
 }
 
