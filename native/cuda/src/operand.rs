@@ -57,7 +57,7 @@ impl Operand {
     }
 
     /// The same elements as plain bits, so that all types of one width share kernels.
-    pub fn as_bits(self) -> Self {
+    pub fn into_bits(self) -> Self {
         Self { dtype: bits_of_width(self.dtype.width()), ..self }
     }
 

@@ -124,8 +124,8 @@ impl<K: Key> Buffers<K> {
     #[inline(always)]
     unsafe fn pivot(&self, segment: Segment) -> i64 {
         let median = |a: i64, b: i64, c: i64| a.max(b).min(a.min(b).max(c));
-        // SAFETY: the sample is inside the segment.
         let sample = |i: usize| {
+            // SAFETY: the sample is inside the segment.
             unsafe { *self.at(segment.side, segment).add((2 * i + 1) * segment.length / 54) }.into()
         };
         let of_three = |i| median(sample(i), sample(i + 9), sample(i + 18));

@@ -19,14 +19,14 @@ pub fn run(call: &Call, expr: &Expr, shape: &[usize], operands: &[Operand]) -> R
 }
 
 pub fn copy(call: &Call, to: &Array, from: &Array, shift: Option<&Shift>) -> Result<()> {
-    let operands = [from, to].map(|array| Operand::from(array).as_bits());
+    let operands = [from, to].map(|array| Operand::from(array).into_bits());
     evaluate(call, &conversion(&operands), to.shape(), &operands, shift)
 }
 
 /// Copies between operands, casting if their types differ.
 pub fn convert(call: &Call, to: &Operand, from: &Operand) -> Result<()> {
     let operands =
-        [from, to].map(|x| if from.dtype == to.dtype { x.clone().as_bits() } else { x.clone() });
+        [from, to].map(|x| if from.dtype == to.dtype { x.clone().into_bits() } else { x.clone() });
     run(call, &conversion(&operands), to.shape(), &operands)
 }
 
