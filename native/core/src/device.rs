@@ -1,6 +1,8 @@
 //! What the engine needs from a place where arrays live and kernels run.
 
+use std::any::Any;
 use std::fmt;
+use std::sync::OnceLock;
 
 use crate::{Array, Buffer, Error, Kernel, Result, Spec};
 
@@ -61,7 +63,26 @@ pub trait Device: Send + Sync {
         args: &[Array],
         outs: &[Array],
     ) -> Result<()>;
+
+    /// As [`Device::launch`], for a node of a program.
+    ///
+    /// # Safety
+    /// As for [`Device::launch`], and `memo` is only ever passed with this kernel and these specs.
+    unsafe fn relaunch(
+        &self,
+        cx: &Context,
+        kernel: &Kernel,
+        args: &[Array],
+        outs: &[Array],
+        _memo: &Memo,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.launch(cx, kernel, args, outs) }
+    }
 }
+
+/// Where the first device to run a node may keep what it worked out, for later runs.
+pub type Memo = OnceLock<Box<dyn Any + Send + Sync>>;
 
 /// Starts that only a device knows. Reading them would make the host wait for it.
 pub struct Shift {

@@ -27,7 +27,7 @@ mod workers;
 pub use settings::{default_threads, simd_level};
 pub use simd::Level;
 
-use tenrec_core::{Array, Buffer, Context, Device, DeviceId, Kernel, Result};
+use tenrec_core::{Array, Buffer, Context, Device, DeviceId, Kernel, Memo, Result};
 
 use workers::{Pool, Workers};
 
@@ -67,6 +67,16 @@ impl Device for Cpu {
     unsafe fn copy(&self, cx: &Context, to: &Array, from: &Array) -> Result<()> {
         // SAFETY: passed on from the caller.
         unsafe { copy::run(&Workers::new(&self.pool, cx), to, from) }
+    }
+
+    unsafe fn relaunch(&self, cx: &Context, kernel: &Kernel, args: &[Array], outs: &[Array], memo: &Memo) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match kernel {
+                Kernel::Map { expr, shape } => map::rerun(&Workers::new(&self.pool, cx), expr, shape, args, outs, memo),
+                _ => self.launch(cx, kernel, args, outs),
+            }
+        }
     }
 
     unsafe fn launch(&self, cx: &Context, kernel: &Kernel, args: &[Array], outs: &[Array]) -> Result<()> {

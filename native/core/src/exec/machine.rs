@@ -173,7 +173,7 @@ impl Machine {
             // else refers to the outputs.
             unsafe {
                 let args = std::slice::from_raw_parts(lent.as_ptr().cast(), lent.len());
-                cx.device.launch(cx, kernel, args, outs)?;
+                cx.device.relaunch(cx, kernel, args, outs, &program.memos[self.next])?;
             }
         }
         self.assign(&node.outs, outs.drain(..));

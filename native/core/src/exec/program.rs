@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::liveness::{self, Lifetimes};
 use super::spares;
-use crate::{Array, Context, DeviceId, Graph, Result, Spec};
+use crate::{Array, Context, DeviceId, Graph, Memo, Result, Spec};
 
 /// Immutable, so any number of machines can run it at once.
 pub struct Program {
@@ -20,6 +20,7 @@ pub struct Program {
     pub(super) classes: Vec<Option<usize>>,
     /// For each node; see [`Graph::cost`].
     pub(super) costs: Vec<f64>,
+    pub(super) memos: Vec<Memo>,
     cost: f64,
     /// Constants that GPUs hold, by the node that defines each.
     uploaded: Mutex<FxHashMap<(DeviceId, usize), Array>>,
@@ -32,6 +33,7 @@ impl Program {
         let costs: Vec<_> = graph.nodes.iter().map(|node| graph.node_cost(node)).collect();
         Self {
             cost: costs.iter().sum(),
+            memos: graph.nodes.iter().map(|_| Memo::new()).collect(),
             costs,
             classes: spares::classes(&graph),
             graph,

@@ -130,3 +130,16 @@ fn regions_nested_10_000_deep_need_no_stack() {
         assert!(s.check(&[x]).kernels >= 5000);
     });
 }
+
+#[test]
+fn a_kernel_follows_state_whose_layout_changes_between_turns() {
+    let mut s = Sketch::default();
+    let (x, total, turns) = (s.input(&[9, 9]), s.input(&[9, 9]), s.unknown(2));
+    let results = s.repeat(turns, &[x, total], |s, _, state| {
+        vec![s.transpose(state[0], &[1, 0]).unwrap(), s.bin(Add, state[1], state[0])]
+    });
+    let turned = s.transpose(x, &[1, 0]).unwrap();
+    let error =
+        [total, x, turned].into_iter().fold(results[1], |left, part| s.bin(Subtract, left, part));
+    assert_eq!(s.finish(&[error]).results(), [[0.0; 81]]);
+}

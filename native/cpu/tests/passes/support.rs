@@ -212,6 +212,10 @@ impl Case {
         }
     }
 
+    pub fn results(&self) -> Vec<Vec<f64>> {
+        self.run(self.optimized.clone()).unwrap().0.iter().map(elements).collect()
+    }
+
     fn plain(&self) -> Arc<Program> {
         Arc::new(Program::new(self.graph.clone()))
     }
