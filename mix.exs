@@ -134,7 +134,7 @@ defmodule Tenrec.MixProject do
 
   defp docs do
     pages = ~w(migrating semantics compiler cuda deployment performance architecture)
-    notebooks = ~w(indexing training search generation)
+    notebooks = ~w(indexing training semantic_search generation)
 
     [
       main: "readme",

@@ -24,9 +24,9 @@ defmodule Tenrec.NotebooksTest do
   end
 
   @tag :models
-  @tag skip: Notebook.missing("search")
+  @tag skip: Notebook.missing("semantic_search")
   test "the search finds its answer" do
-    assert ["Hedgehogs" <> _ | _] = Notebook.run("search")[:hits]
+    assert ["Hedgehogs" <> _ | _] = Notebook.run("semantic_search")[:hits]
   end
 
   @tag :models

@@ -60,7 +60,8 @@ fn arrays_cross_streams_in_order() {
                 if overwrite {
                     execute(cx, &clear, vec![shared]).map(drop)
                 } else {
-                    Ok(drop(shared))
+                    drop(shared);
+                    Ok(())
                 }
             });
             on(&first, |cx| cx.device.allocate(16));

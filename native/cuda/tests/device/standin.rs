@@ -6,7 +6,7 @@ use std::process::Command;
 
 /// Unlike `eprintln!`, this shows when a test passes.
 pub fn say(message: &str) {
-    writeln!(std::io::stderr(), "{message}").unwrap();
+    _ = writeln!(std::io::stderr(), "{message}");
 }
 
 pub fn open(library: &str) -> bool {
