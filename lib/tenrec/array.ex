@@ -23,7 +23,7 @@ defmodule Tenrec.Array do
   @enforce_keys [:ref, :type, :shape]
   defstruct @enforce_keys
 
-  @type t :: %__MODULE__{ref: reference(), type: Type.t(), shape: shape()}
+  @type t :: %__MODULE__{ref: reference(), type: {atom(), pos_integer()}, shape: shape()}
   @type shape :: tuple()
   @typedoc "One of Nx's 20 types, as `{:f, 32}` or `:f32`."
   @type type :: {atom(), pos_integer()} | atom()
