@@ -7,7 +7,7 @@ const ASYMMETRY_TOLERANCE: f64 = 1.0 / 64.0;
 
 pub fn all_finite<T: Scalar>(values: &[T]) -> bool {
     // No early exit, so that the loop vectorises.
-    pulp::Arch::new().dispatch(
+    crate::simd::vectorized(
         #[inline(always)]
         || values.iter().fold(0, |faults, value| faults | u32::from(!value.finite())) == 0,
     )

@@ -18,6 +18,7 @@ mod qr;
 mod scalar;
 mod scaling;
 mod scratch;
+mod simd;
 mod singularity;
 mod solve;
 mod svd;

@@ -64,7 +64,7 @@ impl<T: Scalar> Factors<T> {
         threads: usize,
     ) -> Result<(Self, Vec<f64>), Failure> {
         let mut scales = scratch::zeros(n)?;
-        pulp::Arch::new().dispatch(
+        crate::simd::vectorized(
             #[inline(always)]
             || {
                 for (row, scale) in a.chunks_exact_mut(n.max(1)).zip(&mut scales) {
@@ -83,7 +83,7 @@ impl<T: Scalar> Factors<T> {
 
     fn eliminate(&mut self, columns: Range<usize>, panel: &mut [T], threads: usize) {
         if columns.len() <= PANEL_COLUMNS {
-            return pulp::Arch::new().dispatch(
+            return crate::simd::vectorized(
                 #[inline(always)]
                 || self.eliminate_panel(columns, panel),
             );

@@ -19,7 +19,7 @@ pub fn has_noise_pivot<T: Scalar>(factors: &Factors<T>, margin: f64) -> Result<b
     }
     let mut vectors = scratch::zeros(2 * n)?;
     let mut weights = scratch::zeros(2 * n)?;
-    Ok(pulp::Arch::new().dispatch(
+    Ok(crate::simd::vectorized(
         #[inline(always)]
         || {
             let suspect = (n > EXHAUSTIVE_SIZE).then(|| most_cancelled(factors));

@@ -30,7 +30,7 @@ pub fn solve<T: Scalar>(
         entries::fill_with_nan([x]);
         return Ok(());
     }
-    pulp::Arch::new().dispatch(
+    crate::simd::vectorized(
         #[inline(always)]
         || {
             for (row, &origin) in x.chunks_exact_mut(columns.max(1)).zip(&factors.origins) {

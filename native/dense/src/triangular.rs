@@ -74,7 +74,7 @@ pub fn substitute<T: Scalar>(a: MatRef<T>, triangles: &[Triangle], x: MatMut<T>,
 fn by_halves<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
     let n = a.nrows();
     if n <= LEAF_ROWS {
-        return pulp::Arch::new().dispatch(
+        return crate::simd::vectorized(
             #[inline(always)]
             || by_rows(a, triangle, x),
         );
