@@ -2,12 +2,14 @@
 //! scheduler, what is folded at compile time, and how many threads are worth waking.
 
 use crate::expr::{Binary, Expr, Form, Term, Unary};
-use crate::op::{Control, View};
+use crate::op::{Control, Factor, View};
 use crate::{DType, Graph, Kernel, Layout, Node, Op};
 
 pub(crate) const DISPATCH: f64 = 300.0;
 /// Writing memory that may have to be faulted in first.
 const PER_BYTE: f64 = 0.15;
+/// Nobody knows how long a loop will run, so it is given this long before it has to pause.
+pub(crate) const LOOP: f64 = 100_000.0;
 
 impl Expr {
     /// The cost of evaluating the expression at one position.
@@ -37,7 +39,7 @@ impl Expr {
 }
 
 impl Graph {
-    /// The cost of one run; infinite if the graph loops.
+    /// The cost of one run, or of its first slice if the graph loops.
     pub fn cost(&self) -> f64 {
         self.nodes.iter().map(|node| self.node_cost(node)).sum()
     }
@@ -59,7 +61,7 @@ impl Graph {
         let size = |shape: &[usize]| shape.iter().product::<usize>() as f64;
         let written: f64 = node.outs.iter().map(|&out| self.specs[out].bytes() as f64).sum();
         let work = match &node.op {
-            Op::Control(Control::Loop) => return f64::INFINITY,
+            Op::Control(Control::Loop) => return LOOP,
             Op::View(view) if self.may_copy(node, view) => 0.0,
             Op::Constant(_) | Op::View(_) | Op::Slice { .. } | Op::Control(_) => return 50.0,
             Op::Update | Op::Copy | Op::Concat { .. } | Op::Pad { .. } => {
@@ -85,8 +87,12 @@ impl Graph {
                     size(&indexing.shape) * indexing.axes.len().max(1) as f64
                 }
                 Kernel::WindowScatter { window, .. } => 2.0 * size(&arg(2).shape) * size(window),
-                // Even small factorisations may use more stack than a scheduler has to spare.
-                Kernel::Factor(_) => return f64::INFINITY,
+                Kernel::Factor(factor) => {
+                    let &[count, m, n] = &arg(0).shape[..] else { unreachable!("matrices") };
+                    let iterates = matches!(factor, Factor::Eigh | Factor::Svd { .. });
+                    let per_byte = (1.0 + m.min(n) as f64 / 50.0) * if iterates { 20.0 } else { 1.0 };
+                    2000.0 * count as f64 + (arg(0).bytes() as f64 + written) * per_byte
+                }
             },
         };
         DISPATCH + work + written * PER_BYTE

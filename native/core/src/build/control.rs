@@ -1,11 +1,11 @@
 //! Branches, loops, deferred blocks and callbacks, and which values are visible among them.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Builder;
 use crate::graph::Values;
 use crate::op::Control;
-use crate::{DType, Op, Result, Spec, Value, ensure, invalid};
+use crate::{DType, Graph, Op, Result, Spec, Value, ensure, invalid};
 
 #[derive(Default)]
 pub(super) struct Scopes {
@@ -25,8 +25,15 @@ struct Scope {
 }
 
 impl Scopes {
-    pub fn check_closed(&self) -> Result<()> {
+    pub fn check_finished(&self, graph: &Graph) -> Result<()> {
         ensure!(self.open.is_empty(), "a branch or loop was left open");
+        if self.deferred.is_empty() {
+            return Ok(());
+        }
+        let kept: FxHashSet<_> = self.deferred.values().flatten().collect();
+        let readers = graph.nodes.iter().filter(|node| node.control() != Some(Control::Force));
+        let mut read = readers.flat_map(|node| &node.args).chain(&graph.outputs);
+        ensure!(!read.any(|value| kept.contains(value)), "a deferred result must be forced first");
         Ok(())
     }
 }

@@ -82,8 +82,8 @@ impl Builder {
     }
 
     pub fn finish(mut self, outputs: &[Value]) -> Result<Graph> {
-        self.scopes.check_closed()?;
         self.graph.outputs = Values::from_slice(outputs);
+        self.scopes.check_finished(&self.graph)?;
         Ok(self.graph)
     }
 

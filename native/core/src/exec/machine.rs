@@ -12,6 +12,8 @@ use crate::{Array, Context, Kernel, Op, Result, Spec, Value, ensure};
 
 /// How long a run keeps a thread that others may be waiting for.
 const SLICE: Duration = Duration::from_millis(20);
+/// The same, on a thread that must not block.
+const SHORT_SLICE: Duration = Duration::from_nanos(3 * crate::cost::LOOP as u64);
 /// The clock is read after each stretch of work that is estimated to take this many nanoseconds.
 const CLOCKED_EVERY: f64 = 20_000.0;
 
@@ -65,6 +67,10 @@ impl Machine {
         Ok(machine)
     }
 
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
     pub fn counters(&self) -> Counters {
         self.counters
     }
@@ -99,7 +105,8 @@ impl Machine {
     }
 
     fn advance(&mut self, cx: &Context) -> Result<Step> {
-        let (program, deadline) = (self.program.clone(), Instant::now() + SLICE);
+        let slice = if cx.may_block { SLICE } else { SHORT_SLICE };
+        let (program, deadline) = (self.program.clone(), Instant::now() + slice);
         let (graph, mut unclocked) = (&program.graph, 0.0);
         let (mut args, mut lent, mut outs) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(node) = graph.nodes.get(self.next) {

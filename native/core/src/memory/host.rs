@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,17 +16,23 @@ const MAX_CACHED_BLOCKS: usize = 1024;
 const MAX_CACHED_BYTES: usize = 1 << 30;
 /// The cache may raise the footprint this far above the most that was ever active.
 const HEADROOM: usize = 64 << 20;
-/// A request this large is first checked against what the system has left.
-const CHECKED_FROM: usize = 256 << 20;
+/// The system is asked what it has left each time that this much has been taken from it.
+const CHECKED_EVERY: usize = 32 << 20;
+/// What must then be left for the rest of the process.
+const RESERVE: usize = 2 * CHECKED_EVERY;
+/// Smaller requests may come from a normal scheduler, which has no time to unmap other blocks.
+const EVICTS_FROM: usize = 2 << 20;
 
 pub static HOST: LazyLock<HostMemory> = LazyLock::new(|| HostMemory {
     ledger: Ledger::new(machine::total()),
     cache: Mutex::default(),
+    unchecked: 0.into(),
 });
 
 pub struct HostMemory {
     pub ledger: Ledger,
     cache: Mutex<Cache>,
+    unchecked: AtomicUsize,
 }
 
 /// Free blocks, oldest first.
@@ -71,15 +78,31 @@ impl HostMemory {
             return cache.blocks.remove(i).map(|(_, block)| block);
         }
         drop(cache);
-        let Stats { active, peak, limit, .. } = self.ledger.stats(0);
-        let room = (peak + HEADROOM).min(limit).saturating_sub(active);
-        self.evict_while(|cache| cache.bytes > room);
-        let fits = || capacity < CHECKED_FROM || machine::available().is_none_or(|n| capacity < n);
-        let fresh = || fits().then(|| Block::new(capacity)).flatten();
+        if capacity >= EVICTS_FROM {
+            let room = self.room();
+            self.evict_while(|cache| cache.bytes > room);
+        }
+        let fresh = || self.system_has(capacity).then(|| Block::new(capacity)).flatten();
         fresh().or_else(|| {
             self.clear_cache();
             fresh()
         })
+    }
+
+    /// How much the cache may hold beside what is active.
+    fn room(&self) -> usize {
+        let Stats { active, peak, limit, .. } = self.ledger.stats(0);
+        (peak + HEADROOM).min(limit).saturating_sub(active)
+    }
+
+    /// The kernel grants more than it has, and kills the process that then uses it.
+    fn system_has(&self, bytes: usize) -> bool {
+        if self.unchecked.fetch_add(bytes, Relaxed).saturating_add(bytes) < CHECKED_EVERY {
+            return true;
+        }
+        let fits = machine::available().is_none_or(|left| left.saturating_sub(RESERVE) >= bytes);
+        self.unchecked.store(if fits { 0 } else { CHECKED_EVERY }, Relaxed);
+        fits
     }
 
     /// Unmapping a large block takes milliseconds and destructors run on the BEAM's schedulers,
@@ -97,7 +120,7 @@ impl HostMemory {
 
     /// Frees blocks that went unused for `idle`, and any beyond the cache's bound.
     pub fn trim(&self, idle: Duration) {
-        let bound = MAX_CACHED_BYTES.min(self.ledger.stats(0).limit / 8);
+        let bound = MAX_CACHED_BYTES.min(self.ledger.stats(0).limit / 8).min(self.room());
         self.evict_while(|cache| cache.bytes > bound || cache.blocks[0].0.elapsed() >= idle);
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs::read_to_string;
 use std::path::Path;
+use std::sync::LazyLock;
 
 /// The machine's memory, or less if a cgroup says so.
 pub fn total() -> usize {
@@ -13,14 +14,20 @@ pub fn total() -> usize {
     cgroup_limit(&groups, Path::new("/sys/fs/cgroup")).map_or(physical, |limit| limit.min(physical))
 }
 
-/// What the system can still give without swapping or killing, where it says.
+/// What the system can still give without killing, where it says.
 pub fn available() -> Option<usize> {
-    let report = read_to_string("/proc/meminfo").ok()?;
-    let kilobytes = |name: &str| {
+    static TOTAL: LazyLock<usize> = LazyLock::new(total);
+    left(*TOTAL, &read_to_string("/proc/meminfo").ok()?, &read_to_string("/proc/self/status").ok()?)
+}
+
+/// The machine's free memory says nothing of a cgroup, whose limit the VM's own heaps also use up.
+fn left(total: usize, machine: &str, process: &str) -> Option<usize> {
+    let bytes = |report: &str, name: &str| {
         let line = report.lines().find_map(|line| line.strip_prefix(name))?;
-        line.split_whitespace().next()?.parse::<usize>().ok()
+        Some(line.split_whitespace().next()?.parse::<usize>().ok()? << 10)
     };
-    Some((kilobytes("MemAvailable:")? + kilobytes("SwapFree:")?) << 10)
+    let free = bytes(machine, "MemAvailable:")? + bytes(machine, "SwapFree:")?;
+    Some(free.min(total.saturating_sub(bytes(process, "RssAnon:")?)))
 }
 
 /// The tightest limit on the listed groups and their ancestors, for cgroups v1 and v2.
@@ -37,6 +44,13 @@ fn cgroup_limit(groups: &str, root: &Path) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+
+    #[test]
+    fn what_is_left_is_the_less_of_the_machine_s_and_the_cgroup_s() {
+        let (machine, process) = ("MemAvailable:  90 kB\nSwapFree: 10 kB\n", "RssAnon:\t 30 kB\n");
+        assert_eq!(super::left(1000 << 10, machine, process), Some(100 << 10));
+        assert_eq!(super::left(50 << 10, machine, process), Some(20 << 10));
+    }
 
     #[test]
     fn the_tightest_cgroup_ancestor_wins() {
