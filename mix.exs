@@ -75,6 +75,8 @@ end
 defmodule Tenrec.MixProject do
   use Mix.Project
 
+  @need_nx ["test/nx/", "test/tenrec/safety/"]
+
   def project do
     [
       app: :tenrec,
@@ -86,7 +88,7 @@ defmodule Tenrec.MixProject do
       elixirc_paths: library_paths() ++ if(Mix.env() == :test, do: ["test/support"], else: []),
       test_load_filters: [&test?/1],
       test_ignore_filters: [
-        &String.contains?(&1, ["/support/", "/fixtures/", "/nx/", "_helper.exs"])
+        &String.contains?(&1, ["/support/", "/fixtures/", "_helper.exs" | @need_nx])
       ],
       # Consolidation would miss the implementations of an Nx that is not a Mix dependency.
       consolidate_protocols: hex?(),
@@ -156,7 +158,7 @@ defmodule Tenrec.MixProject do
   defp nx?, do: hex?() or is_list(:code.lib_dir(:nx))
 
   defp test?(path),
-    do: String.ends_with?(path, "_test.exs") and (nx?() or not String.contains?(path, "test/nx/"))
+    do: String.ends_with?(path, "_test.exs") and (nx?() or not String.contains?(path, @need_nx))
 
   # Mix recompiles everything when these change, as they do once Nx is installed.
   defp library_paths do

@@ -21,7 +21,7 @@ defmodule Tenrec.Backend do
 
   alias Nx.Tensor, as: T
   alias Tenrec.Backend.Reducer
-  alias Tenrec.{Calls, Device, Engine, Native}
+  alias Tenrec.{Calls, Device, Engine, Native, Telemetry}
 
   @enforce_keys [:ref]
   defstruct @enforce_keys
@@ -134,8 +134,11 @@ defmodule Tenrec.Backend do
   def backend_copy(%T{data: %{ref: ref}} = tensor, __MODULE__, options),
     do: holding(tensor, Engine.copy(ref, Device.from_options!(options)))
 
-  def backend_copy(%T{data: %{ref: ref}} = tensor, backend, options),
-    do: backend.from_binary(tensor, Engine.to_bitstring(ref), options)
+  def backend_copy(%T{data: %{ref: ref}} = tensor, backend, options) do
+    bits = Engine.to_bitstring(ref)
+    Telemetry.transfer(:cpu, backend, byte_size(bits))
+    backend.from_binary(tensor, bits, options)
+  end
 
   @impl true
   def backend_transfer(tensor, backend, options) do
@@ -180,10 +183,16 @@ defmodule Tenrec.Backend do
     binary = to_binary(tensor, if(limit == :infinity, do: limit, else: limit + 1))
     elements = Nx.Backend.inspect(tensor, binary, options)
 
-    if Application.get_env(:tenrec, :inspect_backend, true) do
-      Inspect.Algebra.line("Tenrec.Backend<#{label(device(tensor))}>", elements)
-    else
-      elements
+    case Application.get_env(:tenrec, :inspect_backend, true) do
+      true ->
+        Inspect.Algebra.line("Tenrec.Backend<#{label(device(tensor))}>", elements)
+
+      false ->
+        elements
+
+      other ->
+        raise ArgumentError,
+              "expected :inspect_backend to be a boolean, got: #{Kernel.inspect(other)}"
     end
   end
 

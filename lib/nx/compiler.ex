@@ -77,13 +77,18 @@ defmodule Tenrec.Compiler do
     end
 
     executable =
-      if options[:cache] == false do
-        elem(compile.(), 0)
-      else
-        Cache.fetch({key, version(key), Enum.map(vars, &template/1), hooks}, fn ->
-          Telemetry.execute([:cache, :miss], %{count: 1}, %{key: name})
-          compile.()
-        end)
+      case Keyword.get(options, :cache, true) do
+        true ->
+          Cache.fetch({key, version(key), Enum.map(vars, &template/1), hooks}, fn ->
+            Telemetry.execute([:cache, :miss], %{count: 1}, %{key: name})
+            compile.()
+          end)
+
+        false ->
+          elem(compile.(), 0)
+
+        other ->
+          raise ArgumentError, "expected :cache to be a boolean, got: #{inspect(other)}"
       end
 
     fn args_list -> Enum.map(args_list, &Executable.run(executable, &1, settings)) end

@@ -3,7 +3,7 @@ defmodule Tenrec.Engine do
 
   # Calls the native engine: on the right scheduler, with failures raised and memory accounted for.
 
-  alias Tenrec.{Collector, Device, Native, Telemetry}
+  alias Tenrec.{Collector, Device, Native, Scheduled, Telemetry}
 
   @type handle :: reference()
   @type type :: {atom(), pos_integer()}
@@ -25,18 +25,14 @@ defmodule Tenrec.Engine do
   def run(call, device \\ nil) do
     stream = Device.stream()
 
-    case Native.run(call, device, stream) do
-      {_bytes, _handles} = answer ->
-        received!(answer, :run)
+    # This is `with_room/1` without its closure, which a small op would notice.
+    answer =
+      with {:error, :out_of_memory, _, _} <- Scheduled.run(call, device, stream) do
+        Collector.collect(:out_of_memory)
+        Scheduled.run(call, device, stream)
+      end
 
-      {:error, kind, _, _} = error when kind != :out_of_memory ->
-        ok!(error, elem(call, 0))
-
-      _heavy_or_full ->
-        fn -> Native.run_dirty(call, device, stream) end
-        |> with_room()
-        |> received!(elem(call, 0))
-    end
+    received!(answer, elem(call, 0))
   end
 
   @doc "The first `limit` elements in row-major order, reading little more than those."
@@ -47,9 +43,7 @@ defmodule Tenrec.Engine do
     handle = if count < Tuple.product(shape), do: leading(handle, shape, count), else: handle
     {stream, size} = {Device.stream(), count * bits}
 
-    attempt = fn ->
-      with :heavy <- Native.to_binary(handle, stream), do: Native.to_binary_dirty(handle, stream)
-    end
+    attempt = fn -> Scheduled.to_binary(handle, stream) end
 
     <<elements::bitstring-size(^size), _::bitstring>> =
       attempt |> with_room() |> received!(:to_binary)

@@ -1,8 +1,8 @@
 defmodule Tenrec.Native do
   @moduledoc false
 
-  # The functions of `native/nif`. They answer failures with `{:error, kind, op, message}`, and
-  # those with a `_dirty` twin answer `:heavy` when the work is too long for a normal scheduler.
+  # The functions of `native/nif`. They answer failures with `{:error, kind, op, message}`.
+  # `Tenrec.Scheduled` chooses among those that come in threes.
 
   @on_load :load
   @compile {:autoload, false}
@@ -19,17 +19,23 @@ defmodule Tenrec.Native do
     memory_stats: 0,
     new_stream: 3,
     open_device: 1,
+    panic: 1,
     reset_peak: 0,
     resume: 2,
+    resume_aside: 2,
+    resume_dirty: 2,
     run: 3,
+    run_aside: 3,
     run_dirty: 3,
     set_limit: 2,
     start: 5,
+    start_aside: 5,
     start_dirty: 5,
     synchronize: 2,
     survey: 0,
     tidy: 1,
     to_binary: 2,
+    to_binary_aside: 2,
     to_binary_dirty: 2,
     to_pointer: 1,
     transfer: 2

@@ -12,8 +12,9 @@ defmodule Tenrec.Telemetry do
   | `[:tenrec, :memory, :collect]` | `:active`, `:freed` | `:reason` |
 
   Durations are in native time units, and a compile's `:duration` leaves out tracing. `:key` is
-  the compiled function as `{module, name, arity}`. A transfer is a copy to another device or a
-  GPU's array read as a binary. A collection is a full garbage collection of the calling process,
+  the compiled function as `{module, name, arity}`. A transfer is a copy to another device, a
+  GPU's array read as a binary, or a copy from the CPU to another backend, whose module is `:to`.
+  A collection is a full garbage collection of the calling process,
   for the reason `:growth` or `:out_of_memory`. A fallback is an FFT or a decomposition of a
   GPU's arrays, which runs on the CPU; `:bytes` counts its operands and results.
   """
@@ -33,6 +34,6 @@ defmodule Tenrec.Telemetry do
     do: Enum.each(ops, fn {op, bytes} -> execute([:cpu_fallback], %{bytes: bytes}, %{op: op}) end)
 
   @doc false
-  @spec transfer(Tenrec.device(), Tenrec.device(), non_neg_integer()) :: :ok
+  @spec transfer(Tenrec.device(), Tenrec.device() | module(), non_neg_integer()) :: :ok
   def transfer(from, to, bytes), do: execute([:transfer], %{bytes: bytes}, %{from: from, to: to})
 end

@@ -96,7 +96,7 @@ defmodule Tenrec.Test.Fuzzer do
     {_, program} = native(:compile, [[{:callback, [0, []], []}], {:tuple, [], []}])
     {:callback, run, _, _} = work(:start, [program, {:tuple, [], []}, [], nil, nil])
     {_, [handle]} = work(:run, [{:iota, [type(), [4, 4], nil], []}, nil, nil])
-    stream = native(:new_stream, [:cpu, pick(1..3)])
+    stream = native(:new_stream, [:cpu, pick(1..3), flag()])
     known = [calls, results, args, program, run, handle, [handle], stream, :cpu, nil, nil, []]
     functions = Enum.sort(Keyword.drop(Native.module_info(:exports), @unfuzzed))
 
@@ -118,7 +118,8 @@ defmodule Tenrec.Test.Fuzzer do
   end
 
   defp work(name, args) do
-    with answer when answer in [:brief, :heavy] <- native(name, args),
+    with elsewhere when elsewhere in [:aside, :heavy] <- native(name, args),
+         :heavy <- native(:"#{name}_aside", args),
          do: native(:"#{name}_dirty", args)
   end
 

@@ -5,7 +5,7 @@ defmodule Tenrec.Compiler.Executable do
   # look like, and how to answer its callbacks.
 
   alias Nx.Defn.Composite
-  alias Tenrec.{Backend, Device, Engine, Native, Telemetry}
+  alias Tenrec.{Backend, Device, Engine, Native, Scheduled, Telemetry}
   alias Tenrec.Compiler.{Callback, Lowering}
 
   @enforce_keys [:name, :program, :used, :template, :callbacks]
@@ -55,10 +55,7 @@ defmodule Tenrec.Compiler.Executable do
       {settings[:device] || Device.default(), settings[:stream] || Device.stream()}
 
     attempt = fn ->
-      with(
-        :heavy <- Native.start(program, args, donated, device, stream),
-        do: Native.start_dirty(program, args, donated, device, stream)
-      )
+      Scheduled.start(program, args, donated, device, stream)
       |> finish(executable.callbacks, settings[:hooks])
     end
 
@@ -72,7 +69,7 @@ defmodule Tenrec.Compiler.Executable do
   end
 
   defp finish({:paused, run}, callbacks, hooks),
-    do: run |> Native.resume(nil) |> finish(callbacks, hooks)
+    do: run |> Scheduled.resume(nil) |> finish(callbacks, hooks)
 
   defp finish({:callback, run, id, args}, callbacks, hooks) do
     answer =
@@ -84,7 +81,7 @@ defmodule Tenrec.Compiler.Executable do
           :erlang.raise(kind, reason, __STACKTRACE__)
       end
 
-    run |> Native.resume({:tuple, [], answer}) |> finish(callbacks, hooks)
+    run |> Scheduled.resume({:tuple, [], answer}) |> finish(callbacks, hooks)
   end
 
   defp finish({:hosted, ops, outcome}, callbacks, hooks) do

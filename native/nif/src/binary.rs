@@ -1,11 +1,11 @@
 //! An array's elements as a binary.
 
-use rustler::{Binary, Encoder, Env, NewBinary, Resource, ResourceArc, Term};
+use rustler::{Binary, Encoder, NewBinary, Resource, ResourceArc, Term};
 use tenrec_core::{Array, DeviceId, Result, bytes};
 
-use crate::caller::{Caller, dirty, inline};
+use crate::caller::{Caller, scheduled};
 use crate::devices;
-use crate::handle::{Handle, owned_bytes};
+use crate::handle::owned_bytes;
 use crate::terms::read;
 
 /// Below this size a binary of the VM's own is quicker, and its collector sees it.
@@ -17,10 +17,11 @@ struct Frozen(Array);
 #[rustler::resource_impl]
 impl Resource for Frozen {}
 
-/// `{bytes, binary}`, where `bytes` is the native memory that only the binary keeps alive.
+/// `{bytes, binary}`, with `bytes` as for [`crate::handle::export`].
 fn binary<'a>(caller: &Caller<'a>, handle: Term<'a>, stream: Term<'a>) -> Result<Term<'a>> {
-    let (mut array, env) = (read::<&Handle>(handle)?.array()?, caller.env);
+    let (mut array, env) = (caller.open(read(handle)?)?, caller.env);
     let stream = read(stream)?;
+    caller.work_for(stream);
     if array.device() != DeviceId::Cpu {
         caller.block()?;
         array = caller.on(devices::queue(array.device(), stream)?, |cx| cx.to_host(array))?;
@@ -35,9 +36,10 @@ fn binary<'a>(caller: &Caller<'a>, handle: Term<'a>, stream: Term<'a>) -> Result
         array = bytes::pack(&array)?;
     }
     if array.bytes() < SHARED_FROM {
-        return Ok((0, Binary::from(NewBinary::from_slice(env, elements(&array)))).encode(env));
+        let copy = Binary::from(NewBinary::from_slice(env, elements(&array)));
+        return Ok((caller.borrowed_bytes(), copy).encode(env));
     }
-    let owned = owned_bytes(std::slice::from_ref(&array));
+    let owned = owned_bytes(std::slice::from_ref(&array)) + caller.borrowed_bytes();
     Ok((owned, ResourceArc::new(Frozen(array)).make_binary(env, |frozen| elements(&frozen.0)))
         .encode(env))
 }
@@ -46,12 +48,4 @@ fn elements(array: &Array) -> &[u8] {
     array.host_bytes().expect("a row-major host array")
 }
 
-#[rustler::nif]
-fn to_binary<'a>(env: Env<'a>, handle: Term<'a>, stream: Term<'a>) -> Term<'a> {
-    inline(env, |caller| binary(caller, handle, stream))
-}
-
-#[rustler::nif(schedule = "DirtyCpu")]
-fn to_binary_dirty<'a>(env: Env<'a>, handle: Term<'a>, stream: Term<'a>) -> Term<'a> {
-    dirty(env, |caller| binary(caller, handle, stream))
-}
+scheduled!(to_binary, to_binary_aside, to_binary_dirty: binary(handle, stream));

@@ -1,30 +1,70 @@
 //! The process that called a NIF: how long it may be kept, whether it lives, and what it is told.
 
 use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use rustc_hash::FxBuildHasher;
 use rustler::schedule::consume_timeslice;
-use rustler::{Encoder, Env, Term};
-use tenrec_core::{Context, Error, ErrorKind, Result};
+use rustler::{Atom, Encoder, Env, Term};
+use tenrec_core::{Array, Context, Error, ErrorKind, Result};
 
-use crate::devices::{Hosted, Queue};
+use crate::devices::{Hosted, Queue, Stream};
+use crate::handle::Handle;
+use crate::seats::{Role, Seat, long_work_is_running};
 use crate::terms::{atom, atoms};
 
 /// Nanoseconds of estimated work that may run on a normal scheduler.
-const INLINE_BUDGET: f64 = 200_000.0;
+pub const INLINE_BUDGET: f64 = 200_000.0;
+/// Work up to this long does not wait behind longer work.
+const BRIEF_BUDGET: f64 = 10_000_000.0;
 /// A hundredth of a process's time slice.
 const PERCENT: f64 = 10_000.0;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Inline,
+    Aside,
+    Dirty,
+}
+
 pub struct Caller<'a> {
     pub env: Env<'a>,
-    dirty: bool,
+    place: Place,
     spent: Cell<f64>,
+    budget: Cell<f64>,
+    seat: Cell<Option<Seat>>,
+    stream: Cell<Option<Role>>,
+    /// Operands that came from other processes.
+    borrowed: RefCell<Vec<&'a Handle>>,
     hosted: RefCell<Hosted>,
 }
 
-/// Runs `work` on a normal scheduler. Answers `:heavy` if it turns out not to belong there.
+/// Defines a NIF for each kind of scheduler. The first two may answer `:aside` or `:heavy`,
+/// having done nothing, to ask for the second or the third.
+macro_rules! scheduled {
+    ($inline:ident, $aside:ident, $dirty:ident: $work:ident($($arg:ident),+)) => {
+        #[rustler::nif]
+        fn $inline<'a>(env: rustler::Env<'a>, $($arg: Term<'a>),+) -> Term<'a> {
+            $crate::caller::inline(env, |caller| $work(caller, $($arg),+))
+        }
+
+        #[rustler::nif(schedule = "DirtyIo")]
+        fn $aside<'a>(env: rustler::Env<'a>, $($arg: Term<'a>),+) -> Term<'a> {
+            $crate::caller::aside(env, |caller| $work(caller, $($arg),+))
+        }
+
+        #[rustler::nif(schedule = "DirtyCpu")]
+        fn $dirty<'a>(env: rustler::Env<'a>, $($arg: Term<'a>),+) -> Term<'a> {
+            $crate::caller::dirty(env, |caller| $work(caller, $($arg),+))
+        }
+    };
+}
+pub(crate) use scheduled;
+
+/// Runs `work` on a normal scheduler, if it turns out to belong there.
 pub fn inline<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
-    let caller = Caller { env, dirty: false, spent: Cell::new(0.0), hosted: RefCell::default() };
+    let caller = Caller::new(env, Place::Inline, INLINE_BUDGET);
     let answer = caller.answer(work);
     if (PERCENT..=INLINE_BUDGET).contains(&caller.spent.get()) {
         consume_timeslice(env, (caller.spent.get() / PERCENT) as i32);
@@ -32,21 +72,74 @@ pub fn inline<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a
     answer
 }
 
-/// Runs `work` on a dirty scheduler.
+/// Runs `work` on a dirty IO scheduler, if there is a seat for it.
+pub fn aside<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
+    Caller::new(env, Place::Aside, 0.0).answer(work)
+}
+
+/// Runs `work` on a dirty scheduler, however long it is.
 pub fn dirty<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
-    Caller { env, dirty: true, spent: Cell::new(0.0), hosted: RefCell::default() }.answer(work)
+    Caller::new(env, Place::Dirty, BRIEF_BUDGET).answer(work)
 }
 
 impl<'a> Caller<'a> {
-    /// Announces work of about `nanos`. On a normal scheduler, too much of it cancels the call,
-    /// so this must come before anything that cannot be done twice.
+    fn new(env: Env<'a>, place: Place, budget: f64) -> Self {
+        let (spent, seat, stream, borrowed, hosted) = Default::default();
+        Self { env, place, spent, budget: budget.into(), seat, stream, borrowed, hosted }
+    }
+
+    /// Announces work of about `nanos`. Too much for this scheduler cancels the call, so this
+    /// must come before anything that cannot be done twice.
     pub fn spend(&self, nanos: f64) -> Result<()> {
         self.spent.set(self.spent.get() + nanos);
-        if self.dirty || self.spent.get() <= INLINE_BUDGET {
-            Ok(())
-        } else {
-            Err(Error::cancelled())
+        if self.spent.get() <= self.budget.get() { Ok(()) } else { self.raise_budget() }
+    }
+
+    fn raise_budget(&self) -> Result<()> {
+        let unlimited = |role| Some((Seat::take(role)?, f64::INFINITY));
+        let brief = || Some((self.is_brief().then(|| Seat::take(Role::Brief))??, BRIEF_BUDGET));
+        let granted = match self.place {
+            Place::Inline => None,
+            Place::Aside => self.stream.get().and_then(unlimited).or_else(brief),
+            Place::Dirty => unlimited(Role::Long),
+        };
+        let (seat, budget) = granted.ok_or_else(Error::cancelled)?;
+        self.seat.set(Some(seat));
+        self.budget.set(budget);
+        Ok(())
+    }
+
+    fn is_brief(&self) -> bool {
+        self.spent.get() <= BRIEF_BUDGET
+    }
+
+    /// Where work that was refused here should go.
+    fn elsewhere(&self) -> Atom {
+        let passes = || self.stream.get().is_some() || self.is_brief() && long_work_is_running();
+        if self.place == Place::Inline && passes() { atoms::aside() } else { atoms::heavy() }
+    }
+
+    /// Says which stream the work is for. This must come before it is announced.
+    pub fn work_for(&self, stream: Option<&Stream>) {
+        self.stream.set(stream.map(|stream| Role::Stream(stream.address())));
+    }
+
+    /// A number for the process. A pid's bits cannot be read, but they can be hashed.
+    pub fn pid(&self) -> usize {
+        FxBuildHasher.hash_one(self.env.pid().encode(self.env).as_c_arg()) as usize
+    }
+
+    /// The array of an operand.
+    pub fn open(&self, handle: &'a Handle) -> Result<Array> {
+        if handle.is_new_to(self.pid()) {
+            self.borrowed.borrow_mut().push(handle);
         }
+        handle.array()
+    }
+
+    /// The bytes of the operands that this process got from others, and has not yet been told of.
+    pub fn borrowed_bytes(&self) -> usize {
+        self.borrowed.take().into_iter().map(|handle| handle.lend(self.pid())).sum()
     }
 
     /// Announces work that may wait, as anything on a GPU may.
@@ -58,8 +151,9 @@ impl<'a> Caller<'a> {
         // SAFETY: the closure is neither Send nor Sync, so it runs on the thread that owns `env`.
         let alive =
             || unsafe { rustler::sys::enif_is_current_process_alive(self.env.as_c_arg()) != 0 };
-        queue.visit(self.dirty, &mut self.hosted.borrow_mut(), |device| {
-            work(&Context { device, wanted: &|| !self.dirty || alive(), may_block: self.dirty })
+        let may_block = self.place != Place::Inline;
+        queue.visit(may_block, &mut self.hosted.borrow_mut(), |device| {
+            work(&Context { device, wanted: &|| !may_block || alive(), may_block })
         })
     }
 
@@ -75,7 +169,9 @@ impl<'a> Caller<'a> {
             }
             Ok(Err(Error { kind, op, message })) => {
                 let kind = match kind {
-                    ErrorKind::Cancelled if !self.dirty => return atoms::heavy().encode(self.env),
+                    ErrorKind::Cancelled if self.place != Place::Dirty => {
+                        return self.elsewhere().encode(self.env);
+                    }
                     ErrorKind::Cancelled => atoms::cancelled(),
                     ErrorKind::Argument => atoms::argument(),
                     ErrorKind::Arithmetic => atoms::arithmetic(),

@@ -116,6 +116,16 @@ pub enum Stream {
 #[rustler::resource_impl]
 impl Resource for Stream {}
 
+impl Stream {
+    /// Tells it from every other live stream.
+    pub fn address(&self) -> usize {
+        match self {
+            Self::Cpu(cpu) => Arc::as_ptr(cpu).addr(),
+            Self::Cuda { stream, .. } => Arc::as_ptr(stream).addr(),
+        }
+    }
+}
+
 impl<'a> FromTerm<'a> for &'a Stream {
     fn from_term(term: Term<'a>) -> Result<Self> {
         term.try_get_resource().ok_or_else(|| expected("a stream made on this node", term))

@@ -1,10 +1,10 @@
 //! Runs one call at once.
 
-use rustler::{Env, Term};
+use rustler::Term;
 use tenrec_core::exec::{Arrays, run_once};
 use tenrec_core::{DeviceId, Result};
 
-use crate::caller::{Caller, dirty, inline};
+use crate::caller::{Caller, scheduled};
 use crate::devices::{self, Stream};
 use crate::handle::{export, is_settled, settle};
 use crate::terms::read;
@@ -17,6 +17,7 @@ pub fn evaluate<'a>(
     device: Option<DeviceId>,
     stream: Option<&Stream>,
 ) -> Result<(Arrays, DeviceId)> {
+    caller.work_for(stream);
     let mut reader = Reader::new(caller);
     let outputs = reader.values(operand)?;
     let device = device.unwrap_or(reader.device);
@@ -42,15 +43,7 @@ fn run_call<'a>(
     stream: Term<'a>,
 ) -> Result<Term<'a>> {
     let (arrays, device) = evaluate(caller, call, read(device)?, read(stream)?)?;
-    Ok(export(caller.env, arrays, device))
+    Ok(export(caller, arrays, device))
 }
 
-#[rustler::nif]
-fn run<'a>(env: Env<'a>, call: Term<'a>, device: Term<'a>, stream: Term<'a>) -> Term<'a> {
-    inline(env, |caller| run_call(caller, call, device, stream))
-}
-
-#[rustler::nif(schedule = "DirtyCpu")]
-fn run_dirty<'a>(env: Env<'a>, call: Term<'a>, device: Term<'a>, stream: Term<'a>) -> Term<'a> {
-    dirty(env, |caller| run_call(caller, call, device, stream))
-}
+scheduled!(run, run_aside, run_dirty: run_call(call, device, stream));

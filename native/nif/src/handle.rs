@@ -1,16 +1,21 @@
 //! Arrays as BEAM resources.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
+use tenrec_core::exec::Arrays;
 use tenrec_core::{Array, Context, DeviceId, Error, Result, invalid};
 
-use crate::caller::{dirty, inline};
+use crate::caller::{Caller, dirty, inline};
 use crate::terms::{
     FromTerm, atoms, device_term, dtype_term, expected, map_term, read, tuple_term,
 };
 use crate::{devices, janitor};
+
+/// An array that has changed hands this often is shared for good, as a model's weights are.
+const MAX_LOANS: usize = 16;
 
 /// One claim on an array. Deallocating gives up the claim; other handles and running ops keep theirs.
 pub struct Handle {
@@ -18,6 +23,9 @@ pub struct Handle {
     /// Where the array belongs. One with a single value stays on the host whatever this says,
     /// since kernels take those from there.
     pub device: DeviceId,
+    /// The process that last counted the array's bytes towards its garbage collection.
+    counted_by: AtomicUsize,
+    loans: AtomicUsize,
 }
 
 #[rustler::resource_impl]
@@ -38,13 +46,26 @@ impl Slot {
 }
 
 impl Handle {
-    fn new(array: Array, device: DeviceId) -> ResourceArc<Self> {
+    fn new(array: Array, device: DeviceId, pid: usize) -> ResourceArc<Self> {
         let wasteful = janitor::is_wasteful(&array);
         let slot = Arc::new(Slot(Mutex::new(Held { array: Some(array), pinned: false })));
         if wasteful {
             janitor::watch(&slot);
         }
-        ResourceArc::new(Self { slot, device })
+        ResourceArc::new(Self { slot, device, counted_by: pid.into(), loans: 0.into() })
+    }
+
+    pub fn is_new_to(&self, pid: usize) -> bool {
+        self.counted_by.load(Relaxed) != pid && self.loans.load(Relaxed) < MAX_LOANS
+    }
+
+    /// The bytes for a process to count, since it may be the last to hold what another made.
+    pub fn lend(&self, pid: usize) -> usize {
+        if self.counted_by.swap(pid, Relaxed) == pid {
+            return 0;
+        }
+        self.loans.fetch_add(1, Relaxed);
+        self.slot.lock().array.as_ref().map_or(0, |array| array.buffer().bytes())
     }
 
     pub fn array(&self) -> Result<Array> {
@@ -86,10 +107,11 @@ pub fn settle(cx: &Context, array: Array) -> Result<Array> {
     if is_settled(&array, cx.device.id()) { Ok(array) } else { cx.adopt(array) }
 }
 
-/// `{bytes, handles}`, where `bytes` is the memory that only these handles keep alive.
-pub fn export<'a>(env: Env<'a>, arrays: tenrec_core::exec::Arrays, device: DeviceId) -> Term<'a> {
-    let bytes = owned_bytes(&arrays);
-    let handles = arrays.into_iter().rev().map(|array| Handle::new(array, device));
+/// `{bytes, handles}`, where `bytes` is memory that the caller keeps alive and has not yet counted.
+pub fn export<'a>(caller: &Caller<'a>, arrays: Arrays, device: DeviceId) -> Term<'a> {
+    let (env, pid) = (caller.env, caller.pid());
+    let bytes = owned_bytes(&arrays) + caller.borrowed_bytes();
+    let handles = arrays.into_iter().rev().map(|array| Handle::new(array, device, pid));
     (bytes, handles.fold(Term::list_new_empty(env), Term::list_prepend)).encode(env)
 }
 
@@ -158,6 +180,15 @@ fn transfer<'a>(env: Env<'a>, handle: Term<'a>, device: Term<'a>) -> Term<'a> {
         let (array, device) = (read::<&Handle>(handle)?.array()?, read(device)?);
         let array = caller.on(devices::get(array.device())?, |cx| cx.to_host(array))?;
         let array = caller.on(devices::get(device)?, |cx| settle(cx, array))?;
-        Ok(export(env, smallvec::smallvec![array], device))
+        Ok(export(caller, smallvec::smallvec![array], device))
+    })
+}
+
+/// Panics while it holds the handle's lock. No input does that, and the recovery needs testing.
+#[rustler::nif]
+fn panic<'a>(env: Env<'a>, handle: Term<'a>) -> Term<'a> {
+    inline(env, |_| {
+        let _held = read::<&Handle>(handle)?.slot.lock();
+        panic!("a drill")
     })
 }

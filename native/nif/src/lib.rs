@@ -11,6 +11,7 @@ mod janitor;
 mod memory;
 mod pointer;
 mod program;
+mod seats;
 mod table;
 mod terms;
 mod wire;

@@ -66,7 +66,7 @@ fn from_pointer<'a>(
         })?;
         let device = read(device)?;
         let array = caller.on(devices::get(device)?, |cx| settle(cx, array))?;
-        Ok(export(env, smallvec::smallvec![array], device))
+        Ok(export(caller, smallvec::smallvec![array], device))
     })
 }
 

@@ -1,18 +1,21 @@
 //! Compiles graphs, and runs programs in steps so that Elixir can answer their callbacks.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::exec::{Counters, Machine, Program, Step};
-use tenrec_core::{DeviceId, Node, Op, Result, invalid, passes};
+use tenrec_core::{DeviceId, ErrorKind, Node, Op, Result, invalid, passes};
 
-use crate::caller::{Caller, dirty, inline};
+use crate::caller::{Caller, INLINE_BUDGET, dirty, scheduled};
 use crate::devices::{self, Stream};
 use crate::eager::evaluate;
 use crate::handle::{Handle, export, is_settled, settle};
 use crate::janitor;
 use crate::terms::{FromTerm, atoms, expected, read};
 use crate::wire::Reader;
+
+/// A run that has used up more time slices than this is long work, whatever its estimate says.
+const BRIEF_PAUSES: usize = 4;
 
 struct Compiled(Arc<Program>);
 
@@ -35,6 +38,7 @@ struct Run {
     machine: Machine,
     device: DeviceId,
     stream: Option<Stream>,
+    pauses: usize,
 }
 
 /// A run between two steps. Taking the run out keeps two callers from stepping it at once.
@@ -43,10 +47,20 @@ struct Paused(Mutex<Option<Run>>);
 #[rustler::resource_impl]
 impl Resource for Paused {}
 
-fn take_run(term: Term) -> Result<Run> {
-    let paused: &Paused = term.try_get_resource().ok_or_else(|| expected("a paused run", term))?;
-    let run = paused.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-    run.ok_or_else(|| invalid!("the run has already gone on"))
+impl<'a> FromTerm<'a> for &'a Paused {
+    fn from_term(term: Term<'a>) -> Result<Self> {
+        term.try_get_resource().ok_or_else(|| expected("a paused run", term))
+    }
+}
+
+impl Paused {
+    fn lock(&self) -> MutexGuard<'_, Option<Run>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take(&self) -> Result<Run> {
+        self.lock().take().ok_or_else(|| invalid!("the run has already gone on"))
+    }
 }
 
 /// `{bytes, program}` for a list of calls and an operand that names the results.
@@ -72,12 +86,18 @@ fn explain<'a>(env: Env<'a>, program: Term<'a>) -> Term<'a> {
     dirty(env, |_| Ok(read::<&Compiled>(program)?.0.explain().encode(env)))
 }
 
+/// `args` is an operand. The `donated` handles in it give up their arrays.
 fn begin<'a>(
     caller: &Caller<'a>,
-    [program, args, donated, device, stream]: [Term<'a>; 5],
+    program: Term<'a>,
+    args: Term<'a>,
+    donated: Term<'a>,
+    device: Term<'a>,
+    stream: Term<'a>,
 ) -> Result<Term<'a>> {
     let Compiled(program) = read::<&Compiled>(program)?;
     let (donated, stream): (Vec<&Handle>, Option<&Stream>) = (read(donated)?, read(stream)?);
+    caller.work_for(stream);
     caller.spend(program.cost())?;
     let (args, device) = evaluate(caller, args, read(device)?, stream)?;
     if device != DeviceId::Cpu {
@@ -87,7 +107,7 @@ fn begin<'a>(
     for handle in donated {
         handle.release();
     }
-    step(caller, Run { machine, device, stream: stream.cloned() })
+    step(caller, Run { machine, device, stream: stream.cloned(), pauses: 0 })
 }
 
 /// `{:done, results, {kernels, bytes_copied}}`, `{:callback, run, id, arguments}` or `{:paused, run}`.
@@ -106,55 +126,46 @@ fn step<'a>(caller: &Caller<'a>, mut run: Run) -> Result<Term<'a>> {
     Ok(match step {
         Step::Done(arrays) => {
             let Counters { kernels, bytes_copied, .. } = run.machine.counters();
-            (atoms::done(), export(env, arrays, device), (kernels, bytes_copied)).encode(env)
+            (atoms::done(), export(caller, arrays, device), (kernels, bytes_copied)).encode(env)
         }
         Step::Callback { id, args } => {
-            (atoms::callback(), pause(run), id, export(env, args, device)).encode(env)
+            (atoms::callback(), pause(run), id, export(caller, args, device)).encode(env)
         }
-        Step::Yield => (atoms::paused(), pause(run)).encode(env),
+        Step::Yield => (atoms::paused(), pause(Run { pauses: run.pauses + 1, ..run })).encode(env),
     })
-}
-
-/// `inputs` is an operand. The `donated` handles among them give up their arrays.
-#[rustler::nif]
-fn start<'a>(
-    env: Env<'a>,
-    program: Term<'a>,
-    inputs: Term<'a>,
-    donated: Term<'a>,
-    device: Term<'a>,
-    stream: Term<'a>,
-) -> Term<'a> {
-    inline(env, |caller| begin(caller, [program, inputs, donated, device, stream]))
-}
-
-#[rustler::nif(schedule = "DirtyCpu")]
-fn start_dirty<'a>(
-    env: Env<'a>,
-    program: Term<'a>,
-    inputs: Term<'a>,
-    donated: Term<'a>,
-    device: Term<'a>,
-    stream: Term<'a>,
-) -> Term<'a> {
-    dirty(env, |caller| begin(caller, [program, inputs, donated, device, stream]))
 }
 
 /// `answer` is an operand after a callback, and nil after a pause.
-#[rustler::nif(schedule = "DirtyCpu")]
-fn resume<'a>(env: Env<'a>, run: Term<'a>, answer: Term<'a>) -> Term<'a> {
-    dirty(env, |caller| {
-        let mut run = take_run(run)?;
-        if atoms::nil() != answer {
-            let (results, _) = evaluate(caller, answer, Some(run.device), run.stream.as_ref())?;
-            run.machine.resume(results.into_vec())?;
+fn go_on<'a>(caller: &Caller<'a>, paused: Term<'a>, answer: Term<'a>) -> Result<Term<'a>> {
+    let paused: &Paused = read(paused)?;
+    let mut run = paused.take()?;
+    match prepare(caller, &mut run, answer) {
+        Err(refusal) if refusal.kind == ErrorKind::Cancelled => {
+            *paused.lock() = Some(run);
+            Err(refusal)
         }
-        step(caller, run)
-    })
+        prepared => prepared.and_then(|()| step(caller, run)),
+    }
 }
 
+fn prepare<'a>(caller: &Caller<'a>, run: &mut Run, answer: Term<'a>) -> Result<()> {
+    caller.work_for(run.stream.as_ref());
+    caller.spend(run.machine.program().cost())?;
+    if run.device != DeviceId::Cpu || run.pauses > BRIEF_PAUSES {
+        caller.block()?;
+    }
+    if atoms::nil() == answer {
+        return caller.spend(INLINE_BUDGET);
+    }
+    let (results, _) = evaluate(caller, answer, Some(run.device), run.stream.as_ref())?;
+    run.machine.resume(results.into_vec())
+}
+
+scheduled!(start, start_aside, start_dirty: begin(program, args, donated, device, stream));
+scheduled!(resume, resume_aside, resume_dirty: go_on(paused, answer));
+
 /// Frees a paused run's memory without waiting for the garbage collector.
-#[rustler::nif(schedule = "DirtyCpu")]
+#[rustler::nif(schedule = "DirtyIo")]
 fn abandon<'a>(env: Env<'a>, run: Term<'a>) -> Term<'a> {
-    dirty(env, |_| take_run(run).map(|_| atoms::ok().encode(env)))
+    dirty(env, |_| read::<&Paused>(run)?.take().map(|_| atoms::ok().encode(env)))
 }

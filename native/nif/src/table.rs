@@ -14,8 +14,8 @@ use tenrec_core::op::{Control, Factor};
 use tenrec_core::{Builder, DType, Result, Scalar, Shape, Spec, Value, bytes, ensure, invalid};
 
 use crate::caller::Caller;
-use crate::terms::{FromTerm, atom, read};
-use crate::wire::Values;
+use crate::terms::{FromTerm, atom, length, read};
+use crate::wire::{NANOS_PER_AXIS, Values};
 
 pub struct Call<'c, 'a> {
     pub name: &'static str,
@@ -30,6 +30,7 @@ impl<'a> Call<'_, 'a> {
         let (first, rest) =
             self.attributes.list_get_cell().map_err(|_| invalid!("too few attributes"))?;
         self.attributes = rest;
+        self.caller.spend(length(first) as f64 * NANOS_PER_AXIS)?;
         read(first)
     }
 

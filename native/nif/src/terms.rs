@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use rustler::sys::enif_get_tuple;
 use rustler::types::tuple::{get_tuple, make_tuple};
 use rustler::{Atom, Binary, Encoder, Env, ListIterator, Term};
 use tenrec_core::build::Padding;
@@ -11,7 +12,7 @@ pub mod atoms {
     rustler::atoms! {
         ok, nil, error, heavy, cpu, cuda, nan, infinity, neg_infinity, already_deallocated,
         argument, arithmetic, out_of_memory, device, cancelled, panic, done, callback, paused,
-        hosted,
+        hosted, aside,
     }
 }
 
@@ -63,6 +64,14 @@ decoded! {
     isize: "a 64-bit integer",
     usize: "a non-negative 64-bit integer",
     Binary<'a>: "a binary",
+}
+
+/// How many elements a list or a tuple has; zero for any other term.
+pub fn length(term: Term) -> usize {
+    let (mut arity, mut elements) = (0, std::ptr::null());
+    // SAFETY: the term is of its own environment, and the call only writes the two variables.
+    unsafe { enif_get_tuple(term.get_env().as_c_arg(), term.as_c_arg(), &mut arity, &mut elements) };
+    if arity > 0 { arity as usize } else { term.list_length().unwrap_or(0) }
 }
 
 /// The elements of a proper list.

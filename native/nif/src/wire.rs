@@ -18,6 +18,7 @@ const MAX_DEPTH: usize = 16;
 /// Terms can share parts, so a small one may spell out any number of operands.
 const MAX_OPERANDS: usize = 1 << 23;
 const NANOS_PER_OPERAND: f64 = 200.0;
+pub const NANOS_PER_AXIS: f64 = 100.0;
 
 pub struct Reader<'c, 'a> {
     caller: &'c Caller<'a>,
@@ -72,7 +73,7 @@ impl<'c, 'a> Reader<'c, 'a> {
         Ok(())
     }
 
-    fn handle(&mut self, handle: &Handle) -> Result<Value> {
+    fn handle(&mut self, handle: &'a Handle) -> Result<Value> {
         if handle.device != DeviceId::Cpu {
             let (ours, theirs) =
                 (std::mem::replace(&mut self.device, handle.device), handle.device);
@@ -81,7 +82,9 @@ impl<'c, 'a> Reader<'c, 'a> {
                 "operands are on different devices, {ours} and {theirs}; transfer one of them"
             );
         }
-        Ok(self.builder.constant(handle.array()?))
+        let array = self.caller.open(handle)?;
+        self.caller.spend(array.shape().len() as f64 * NANOS_PER_AXIS)?;
+        Ok(self.builder.constant(array))
     }
 
     fn call(
