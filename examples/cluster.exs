@@ -24,7 +24,12 @@ defmodule Cluster do
       # A tensor's memory stays on its node, so the answer leaves as a binary.
       |> Nx.Serving.distributed_postprocessing(fn {node, scores} -> {node, portable(scores)} end)
 
-    Nx.Serving.start_link(serving: serving, name: __MODULE__, batch_size: @batch_size, batch_timeout: 5)
+    Nx.Serving.start_link(
+      serving: serving,
+      name: __MODULE__,
+      batch_size: @batch_size,
+      batch_timeout: 5
+    )
   end
 
   @doc "The node that answered, and its scores for four features."

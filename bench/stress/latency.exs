@@ -15,14 +15,21 @@ defmodule Stress.Latency do
         {"a 1 ms ticker, latest", fn -> Process.sleep(1) end, 1, 20},
         {"adding 8 numbers, slowest", fn -> in_mode(&Nx.add/2, mode).(small, small) end, 0, 20},
         {"summing 4 MB, slowest", fn -> in_mode(&Nx.sum/1, mode).(medium) end, 0, 50},
-        {"a 512² matmul on a stream, slowest", fn -> Tenrec.with_stream(stream, fn -> product.(square) end) end, 0, 100}
+        {"a 512² matmul on a stream, slowest",
+         fn -> Tenrec.with_stream(stream, fn -> product.(square) end) end, 0, 100}
       ]
 
       for {_, probe, _, _} <- probes, do: probe.()
 
       under_load(mode, fn ->
         for {name, probe, due, bound} <- probes,
-            do: row("#{mode}, under four heavy processes: #{name}", slowest(probe) - due, "ms", bound)
+            do:
+              row(
+                "#{mode}, under four heavy processes: #{name}",
+                slowest(probe) - due,
+                "ms",
+                bound
+              )
       end)
     end
   end
@@ -79,7 +86,10 @@ defmodule Stress.Latency do
   end
 
   defp inline_ops do
-    for(op <- ~w(exp sin tanh erf_inv sum argmax sort argsort cumulative_sum fft)a, do: {op, &apply(Nx, op, [&1])}) ++
+    for(
+      op <- ~w(exp sin tanh erf_inv sum argmax sort argsort cumulative_sum fft)a,
+      do: {op, &apply(Nx, op, [&1])}
+    ) ++
       for(op <- ~w(add pow remainder dot)a, do: {op, &apply(Nx, op, [&1, Nx.transpose(&1)])}) ++
       for(op <- ~w(lu qr svd determinant)a, do: {op, &apply(Nx.LinAlg, op, [&1])}) ++
       [window_max: &Nx.window_max(&1, {3, 3}), to_binary: &Nx.to_binary(Nx.transpose(&1))]
@@ -118,16 +128,34 @@ defmodule Stress.Latency do
     baseline()
     before = thread_time()
     Process.sleep(3000)
-    [row("processor time of Tenrec's threads in 3 idle seconds", thread_time() - before, "ms", 10)]
+
+    [
+      row(
+        "processor time of Tenrec's threads in 3 idle seconds",
+        thread_time() - before,
+        "ms",
+        10
+      )
+    ]
   end
 
   @spec telemetry() :: list()
   def telemetry do
     x = Nx.iota({8})
     add = Nx.Defn.compile(&Nx.add/2, [x, x], Tenrec.Test.Case.compiler())
-    event = fn -> Tenrec.Telemetry.execute([:run], %{duration: System.monotonic_time() - System.monotonic_time()}, %{}) end
 
-    for {name, fun} <- [{"a tiny compiled call", fn -> add.(x, x) end}, {"its event, with no handler", event}] do
+    event = fn ->
+      Tenrec.Telemetry.execute(
+        [:run],
+        %{duration: System.monotonic_time() - System.monotonic_time()},
+        %{}
+      )
+    end
+
+    for {name, fun} <- [
+          {"a tiny compiled call", fn -> add.(x, x) end},
+          {"its event, with no handler", event}
+        ] do
       thousand = fn -> Enum.each(1..1000, fn _ -> fun.() end) end
       row(name, median(for _ <- 1..101, do: milliseconds(thousand)), "µs")
     end

@@ -32,7 +32,9 @@ defmodule Stress.Memory do
     shuffled = &Nx.remainder(Nx.multiply(Nx.iota({&1 * 1024}, type: :s64), 7919), &1 * 1024)
 
     [
-      softmax: &{fn x -> Nx.divide(Nx.exp(x), Nx.sum(Nx.exp(x), axes: [1], keep_axes: true)) end, [rows.(&1)]},
+      softmax:
+        &{fn x -> Nx.divide(Nx.exp(x), Nx.sum(Nx.exp(x), axes: [1], keep_axes: true)) end,
+         [rows.(&1)]},
       matmul: &{fn x -> Nx.dot(x, x[0..255]) end, [rows.(&1)]},
       take: &{fn x, at -> Nx.take(x, at) end, [rows.(&1), shuffled.(&1)]},
       sort: &{fn x -> Nx.sort(Nx.flatten(x)) end, [rows.(&1)]}

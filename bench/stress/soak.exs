@@ -25,7 +25,11 @@ defmodule Stress.Soak do
     [_, early, _, _, late] = samples |> Enum.chunk_every(minutes * 12) |> Enum.map(&median/1)
 
     [
-      row("soak: requests answered in #{minutes} minutes", :counters.get(served, 1) / 1000, "thousand"),
+      row(
+        "soak: requests answered in #{minutes} minutes",
+        :counters.get(served, 1) / 1000,
+        "thousand"
+      ),
       row("soak: resident, median of the second fifth", early, "MB"),
       row("soak: resident, median of the last fifth", late, "MB", round(early) + 32),
       row("soak: resident, most", Enum.max(samples), "MB")

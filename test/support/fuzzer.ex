@@ -106,7 +106,8 @@ defmodule Tenrec.Test.Fuzzer do
     end
   end
 
-  defp sometimes_damaged(term), do: if(one_in?(3), do: sometimes_damaged(damage(term)), else: term)
+  defp sometimes_damaged(term),
+    do: if(one_in?(3), do: sometimes_damaged(damage(term)), else: term)
 
   # Reads every element, so that a view that leaves its buffer shows.
   defp read(handle) do
@@ -135,5 +136,6 @@ defmodule Tenrec.Test.Fuzzer do
     answer
   end
 
-  defp count(key), do: Process.put(:answers, Map.update(Process.get(:answers, %{}), key, 1, &(&1 + 1)))
+  defp count(key),
+    do: Process.put(:answers, Map.update(Process.get(:answers, %{}), key, 1, &(&1 + 1)))
 end

@@ -40,7 +40,8 @@ defmodule Tenrec.Test.Peers do
 
   @doc "Evaluates Elixir source on the node, which does not have the tests' own modules."
   @spec eval(pid(), String.t(), keyword()) :: term()
-  def eval(peer, source, binding \\ []), do: elem(call(peer, Code, :eval_string, [source, binding]), 0)
+  def eval(peer, source, binding \\ []),
+    do: elem(call(peer, Code, :eval_string, [source, binding]), 0)
 
   defp start(options, args) do
     args = Enum.map(args, &to_charlist/1) ++ [~c"-pa" | :code.get_path()]

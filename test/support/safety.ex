@@ -3,7 +3,9 @@ defmodule Tenrec.Test.Safety do
 
   alias Tenrec.Memory
 
-  @dirty [run_dirty: 3, start_dirty: 5, to_binary_dirty: 2]
+  @dirty for {name, arity} <- [run: 3, start: 5, to_binary: 2],
+             place <- [:aside, :dirty],
+             do: {:"#{name}_#{place}", arity}
 
   @doc "Whether `condition` comes to hold. The wait is long only so that a failure ends."
   @spec eventually((-> as_boolean(term())), non_neg_integer()) :: boolean()
@@ -55,8 +57,10 @@ defmodule Tenrec.Test.Safety do
     pid = spawn(fun)
 
     busy? = fn ->
-      match?({_, {Tenrec.Native, name, _}} when name in [:run_dirty, :start_dirty, :resume_dirty],
-        Process.info(pid, :current_function))
+      match?(
+        {_, {Tenrec.Native, name, _}} when name in [:run_dirty, :start_dirty, :resume_dirty],
+        Process.info(pid, :current_function)
+      )
     end
 
     true = eventually(busy?)

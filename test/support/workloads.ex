@@ -22,7 +22,7 @@ defmodule Tenrec.Test.Workloads do
     @spec temporaries(mode()) :: [{String.t(), (Nx.Tensor.t() -> term())}]
     def temporaries(mode) do
       next = in_mode(&Nx.add(&1, 1), mode)
-      corner = in_mode(&Nx.slice(Nx.sort(Nx.reshape(&1, {:auto, 1}), axis: 1), [7, 0], [2, 1]), mode)
+      corner = in_mode(&Nx.slice(Nx.cumulative_sum(&1), [7], [2]), mode)
 
       [
         {"tensors", &Nx.size(next.(&1))},
@@ -91,7 +91,10 @@ defmodule Tenrec.Test.Workloads do
       results = in_mode(read, mode).(x, Nx.s64(2 ** 31 + 5), Nx.s64(places))
       got = results |> Tuple.to_list() |> Enum.map(&Nx.to_flat_list/1)
       :ok = Nx.backend_deallocate(x)
-      [slice, taken] = for at <- [(2 ** 31 + 5)..(2 ** 31 + 7), places], do: Enum.map(at, &rem(&1, 251))
+
+      [slice, taken] =
+        for at <- [(2 ** 31 + 5)..(2 ** 31 + 7), places], do: Enum.map(at, &rem(&1, 251))
+
       {got, [slice, taken, taken, [rem(rows * Enum.sum(0..250), 2 ** 32)]]}
     end
   end

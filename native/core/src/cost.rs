@@ -90,7 +90,8 @@ impl Graph {
                 Kernel::Factor(factor) => {
                     let &[count, m, n] = &arg(0).shape[..] else { unreachable!("matrices") };
                     let iterates = matches!(factor, Factor::Eigh | Factor::Svd { .. });
-                    let per_byte = (1.0 + m.min(n) as f64 / 50.0) * if iterates { 20.0 } else { 1.0 };
+                    let per_byte =
+                        (1.0 + m.min(n) as f64 / 50.0) * if iterates { 20.0 } else { 1.0 };
                     2000.0 * count as f64 + (arg(0).bytes() as f64 + written) * per_byte
                 }
             },

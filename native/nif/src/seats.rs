@@ -33,7 +33,8 @@ pub fn long_work_is_running() -> bool {
 impl Seat {
     pub fn take(role: Role) -> Option<Self> {
         let mut taken = taken();
-        let alike = taken.iter().filter(|other| discriminant(*other) == discriminant(&role)).count();
+        let alike =
+            taken.iter().filter(|other| discriminant(*other) == discriminant(&role)).count();
         let is_free = match role {
             Role::Brief => alike < BRIEF_SEATS,
             Role::Stream(_) => alike < STREAM_SEATS && !taken.contains(&role),

@@ -70,7 +70,9 @@ decoded! {
 pub fn length(term: Term) -> usize {
     let (mut arity, mut elements) = (0, std::ptr::null());
     // SAFETY: the term is of its own environment, and the call only writes the two variables.
-    unsafe { enif_get_tuple(term.get_env().as_c_arg(), term.as_c_arg(), &mut arity, &mut elements) };
+    unsafe {
+        enif_get_tuple(term.get_env().as_c_arg(), term.as_c_arg(), &mut arity, &mut elements)
+    };
     if arity > 0 { arity as usize } else { term.list_length().unwrap_or(0) }
 }
 

@@ -23,7 +23,8 @@ defmodule Tenrec.Test.Fuzzer.Graphs do
   defp block(graph, depth) do
     Enum.reduce(1..pick(1..(10 - 3 * depth)), graph, fn _, graph ->
       if depth < 3 and one_in?(6),
-        do: construct(pick([:if, :loop, :defer, :callback]), graph, pick(graph.values), depth + 1),
+        do:
+          construct(pick([:if, :loop, :defer, :callback]), graph, pick(graph.values), depth + 1),
         else: op(graph)
     end)
   end

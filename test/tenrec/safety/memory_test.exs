@@ -49,7 +49,6 @@ defmodule Tenrec.Safety.MemoryTest do
       assert memory().peak <= base + 6 * @mb
     end
 
-    @tag :large
     test "#{mode}: more than 2^31 elements are sliced, gathered and summed" do
       {got, expected} = beyond_32_bits(unquote(mode))
       assert got == expected
@@ -79,7 +78,12 @@ defmodule Tenrec.Safety.MemoryTest do
 
     Tenrec.with_device(:cpu, fn ->
       :ok = Memory.set_limit(limit)
-      Enum.each(for(n <- 1..16, do: Tenrec.Array.arange(0, n * 131_072)), &Tenrec.Array.deallocate/1)
+
+      Enum.each(
+        for(n <- 1..16, do: Tenrec.Array.arange(0, n * 131_072)),
+        &Tenrec.Array.deallocate/1
+      )
+
       :ok = Tenrec.Native.tidy(false)
       assert Memory.stats().cpu.cached in 1..div(limit, 8)
       :ok = Memory.set_limit(:default)

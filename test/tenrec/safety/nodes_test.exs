@@ -15,7 +15,9 @@ defmodule Tenrec.Safety.NodesTest do
 
     servings = fn -> length(call(client, :pg, :get_members, [Nx.Serving.PG, Cluster])) end
     assert eventually(fn -> servings.() == 2 end)
-    assert requests(client, 100) |> Map.keys() |> Enum.sort() == Enum.sort([doomed_node, survivor])
+
+    assert requests(client, 100) |> Map.keys() |> Enum.sort() ==
+             Enum.sort([doomed_node, survivor])
 
     # The node halts when its twentieth batch has run, with those requests unanswered.
     eval(doomed, """
@@ -52,7 +54,9 @@ defmodule Tenrec.Safety.NodesTest do
         there: there
       )
 
-    for message <- [eager, compiled, read], do: assert(message =~ ~r/Nx.backend_copy.*Nx.serialize/)
+    for message <- [eager, compiled, read],
+        do: assert(message =~ ~r/Nx.backend_copy.*Nx.serialize/)
+
     assert serialized == [0, 1, 2]
   end
 
@@ -60,7 +64,7 @@ defmodule Tenrec.Safety.NodesTest do
   defp requests(client, count) do
     source = """
     ask = fn i ->
-      {node, scores} = Cluster.predict(Nx.f32([i, 0, 0, 1], backend: Tenrec.Backend))
+      {node, scores} = Cluster.predict(Nx.tensor([i, 0.0, 0, 1], backend: Tenrec.Backend))
       true = Nx.to_list(scores) == [9, i + 10, 2 * i + 11]
       node
     end

@@ -6,6 +6,10 @@ defmodule Tenrec.Safety.SchedulingTest do
   @moduletag timeout: 300_000
   @on_cpu if device() != :cpu, do: "the costs are the CPU's"
 
+  setup do
+    on_exit(fn -> assert eventually(&idle?/0) end)
+  end
+
   for mode <- [:eager, :compiled] do
     @tag skip: @on_cpu
     test "#{mode}: work leaves the normal schedulers by its cost, not its size" do

@@ -50,7 +50,9 @@ defmodule Tenrec.Safety.SettingsTest do
       use_stream = fn ->
         stream = Stream.new(device: :cpu, threads: 3)
         Tenrec.with_stream(stream, fn -> in_mode(&Nx.tan/1, unquote(mode), device: :cpu).(x) end)
-        Tenrec.Test.Safety.eventually(fn -> length(workers() -- before) == 3 end) and stream.device
+
+        Tenrec.Test.Safety.eventually(fn -> length(workers() -- before) == 3 end) and
+          stream.device
       end
 
       assert Task.await(Task.async(use_stream), :infinity) == :cpu
@@ -86,9 +88,9 @@ defmodule Tenrec.Safety.SettingsTest do
 
       Application.put_env(:tenrec, unquote(key), unquote(value))
 
-      assert_raise ArgumentError, ~r/:#{unquote(key)}/, fn ->
-        inspect(compiled(&Nx.negate/1, [1]), safe: false)
-      end
+      Tenrec.Compiler.clear_cache()
+      error = catch_error(inspect(compiled(&Nx.negate/1, [1]), safe: false))
+      assert Exception.message(error) =~ "expected :#{unquote(key)} to be"
     end
   end
 
@@ -104,7 +106,10 @@ defmodule Tenrec.Safety.SettingsTest do
   test "the manual's table has every environment variable and application setting" do
     sources = Path.wildcard("{lib,native,test,bench,bin}/**/*.{ex,exs,rs,py}") ++ ["mix.exs"]
     pattern = ~r/"(TENREC_[A-Z_]+)"|get_env\(:tenrec, :(\w+)/
-    names = for file <- sources, match <- Regex.scan(pattern, File.read!(file)), do: List.last(match)
+
+    names =
+      for file <- sources, match <- Regex.scan(pattern, File.read!(file)), do: List.last(match)
+
     [_, table] = String.split(File.read!("docs/deployment.md"), "\n## Settings\n")
 
     assert "TENREC_SIMD" in names and "cache_size" in names

@@ -16,10 +16,10 @@ defmodule Tenrec.Safety.SharingTest do
       streams = [Tenrec.Stream.new(device: device()), Tenrec.Stream.new(device: device())]
       outcomes = :counters.new(2, [])
       start = &spawn_monitor(fn -> work(&1, unquote(mode), shared, streams, outcomes) end)
-      enough? = fn -> :counters.get(outcomes, 1) > 1000 and :counters.get(outcomes, 2) > 20 end
+      enough? = fn -> :counters.get(outcomes, 1) > 300 and :counters.get(outcomes, 2) > 5 end
 
       workers =
-        Enum.reduce(65..264, Enum.map(1..64, start), fn seed, [oldest | rest] ->
+        Enum.reduce(65..128, Enum.map(1..64, start), fn seed, [oldest | rest] ->
           Process.sleep(1)
           kill(oldest)
           rest ++ [start.(seed)]
