@@ -22,7 +22,7 @@ defmodule Tenrec.Test.Peers do
 
     args =
       ~w(-start_epmd false -epmd_module #{__MODULE__} -setcookie #{cookie}) ++
-        ~w(-kernel inet_dist_use_interface {127,0,0,1} -connect_all false)
+        ~w(-kernel inet_dist_use_interface {127,0,0,1} -connect_all false -kernel logger_level error)
 
     named = fn -> %{name: ~c"n#{free_port()}", host: ~c"127.0.0.1", longnames: true} end
     peers = for _ <- 1..count, do: start(named.(), args)

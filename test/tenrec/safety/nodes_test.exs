@@ -23,7 +23,6 @@ defmodule Tenrec.Safety.NodesTest do
     eval(doomed, """
     batches = :atomics.new(1, [])
     halt = fn _, _, _, _ -> :atomics.add_get(batches, 1, 1) == 20 and :erlang.halt() end
-    Logger.configure(level: :error)
     :telemetry.attach(:halt, [:tenrec, :run], halt, nil)
     """)
 
