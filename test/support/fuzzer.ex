@@ -62,7 +62,7 @@ defmodule Tenrec.Test.Fuzzer do
     {type, shape} = {type(), shape()}
 
     Enum.reduce(1..count, [{Calls.source(type, shape), type, shape}], fn _, values ->
-      case work(:run, [sometimes_damaged(Calls.any(values)), nil, nil]) do
+      case work(:run, [sometimes_damaged(Calls.any(values)), nil, stream()]) do
         {_bytes, handles} -> Enum.flat_map(handles, &read/1) ++ values
         _error -> values
       end
@@ -76,9 +76,14 @@ defmodule Tenrec.Test.Fuzzer do
         match?([_, _], call),
         {_bytes, program} <- [native(:compile, call)] do
       native(:explain, [program])
-      finish(work(:start, [program, sometimes_damaged(args), [], nil, nil]), 200)
+      finish(work(:start, [program, sometimes_damaged(args), [], nil, stream()]), 200)
+
+      with {_bytes, donated} <- work(:run, [args, nil, nil]),
+           do: finish(work(:start, [program, {:tuple, [], donated}, donated, nil, nil]), 200)
     end
   end
+
+  defp stream, do: if(one_in?(8), do: native(:new_stream, [:cpu, pick(1..3), false]))
 
   defp finish({:done, {_bytes, handles}, _counters}, _steps), do: Enum.each(handles, &read/1)
   defp finish({:error, _, _, _}, _steps), do: :ok
