@@ -172,11 +172,16 @@ impl Gpu {
         self.trim(Duration::ZERO)
     }
 
-    /// Clears the cache if no memory was freed for `idle`.
+    /// Frees what arrays have let go of, or clears the cache if none has for `idle`. An idle GPU
+    /// gets no calls from this.
     pub fn trim(&self, idle: Duration) -> Result<()> {
+        let clear = idle.is_zero() || !self.pool.has_dropped() && self.pool.is_stale(idle);
+        if !clear && !self.pool.has_dropped() {
+            return Ok(());
+        }
         let _slow = self.slow_calls.clone();
         self.bind()?;
-        if idle.is_zero() { self.pool.clear_cache() } else { self.pool.trim(idle) }
+        if clear { self.pool.clear_cache() } else { self.pool.free_dropped() }
     }
 
     /// How many distinct kernels are loaded.

@@ -61,7 +61,7 @@ pub struct Launch {
 impl Launch {
     /// With one thread, or a few more, for each of `jobs`.
     pub fn per_thread(source: Source, jobs: usize, params: Params) -> Self {
-        Self { grid: [jobs.div_ceil(source.template.threads()), 1], source, params }
+        Self { grid: [jobs.div_ceil(source.threads), 1], source, params }
     }
 }
 
@@ -94,8 +94,7 @@ impl Call<'_> {
             (&raw mut bytes).cast(),
             ptr::null_mut(),
         ];
-        let ([x, y], threads) =
-            (grid.map(|blocks| blocks as u32), source.template.threads() as u32);
+        let ([x, y], threads) = (grid.map(|blocks| blocks as u32), source.threads as u32);
         let stream = self.stream.queue.raw();
         // SAFETY: the driver copies the parameters before it returns, and see above for the memory.
         unsafe {

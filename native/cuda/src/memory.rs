@@ -111,7 +111,7 @@ impl Pool {
         })
     }
 
-    fn free_dropped(&self) -> Result<()> {
+    pub fn free_dropped(&self) -> Result<()> {
         let dropped = mem::take(&mut *lock(&self.dropped));
         if !dropped.is_empty() {
             *lock(&self.last_freed) = Some(Instant::now());
@@ -134,11 +134,13 @@ impl Pool {
         self.measure()
     }
 
-    /// Clears the cache if nothing has entered it for `idle`.
-    pub fn trim(&self, idle: Duration) -> Result<()> {
-        self.free_dropped()?;
-        let stale = lock(&self.last_freed).is_some_and(|freed| freed.elapsed() >= idle);
-        if stale { self.clear_cache() } else { Ok(()) }
+    /// Whether nothing has entered the cache for `idle`, since it was last cleared.
+    pub fn is_stale(&self, idle: Duration) -> bool {
+        lock(&self.last_freed).is_some_and(|freed| freed.elapsed() >= idle)
+    }
+
+    pub fn has_dropped(&self) -> bool {
+        !lock(&self.dropped).is_empty()
     }
 
     fn measure(&self) -> Result<()> {

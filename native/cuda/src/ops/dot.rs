@@ -15,6 +15,7 @@ use crate::operand::{Operand, dims_of};
 const MAX_CALLS: usize = 8;
 /// Packed copies above this share of the memory limit are made piece by piece.
 const PACKED_SHARE: usize = 64;
+const FIRST_WITH_BF16: i32 = 80;
 
 /// `[batch.., m.., k..]` by `[batch.., k.., n..]`.
 #[derive(Clone, Copy)]
@@ -37,12 +38,10 @@ pub fn run(
     call.may_wait()?;
     let (a, b, out) = (Operand::from(&args[0]), Operand::from(&args[1]), Operand::from(out));
     let lane = a.dtype.lane();
-    let multiplier = Multiplier {
-        call,
-        batch,
-        contracted,
-        dtype: if a.dtype == b.dtype { a.dtype } else { lane },
-    };
+    let too_old =
+        a.dtype == DType::BF16 && call.stream.gpu.description.capability < FIRST_WITH_BF16;
+    let dtype = if a.dtype == b.dtype && !too_old { a.dtype } else { lane };
+    let multiplier = Multiplier { call, batch, contracted, dtype };
     // cuBLAS can itself round its f32 sums to the operands' type.
     let Some(epilogue) = epilogue.filter(|expr| !(is_cast(expr) && out.dtype == multiplier.dtype))
     else {

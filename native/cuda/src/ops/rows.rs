@@ -10,7 +10,8 @@ use crate::operand::{Operand, dims_of};
 use crate::source::{Source, Template};
 use crate::space::{self, Team};
 
-const THREADS: usize = Template::Rows.threads();
+/// Blocks are this large only for long rows, since small ones overlap their loads and folds better.
+const LARGEST_TEAM: usize = 512;
 /// A row of at most a warp's worth of groups gives each thread one.
 const SHORT_ROW: usize = 32;
 
@@ -23,15 +24,18 @@ pub fn run(call: &Call, expr: &Expr, shape: &[usize], operands: &[Operand]) -> R
     let expression = grouping.widest(&[&rows]);
     let groups = space::in_groups(&row[0], expression.group);
     let items = super::grouping::items(&expression, if groups.size <= SHORT_ROW { 1 } else { 4 });
-    let team = Team::along(groups.size.div_ceil(items), THREADS);
+    let team = Team::along(groups.size.div_ceil(items), LARGEST_TEAM);
 
     let mut params = grouping.params();
     params.count(shape[last]).team(team).strides(&groups.strides).space(&rows);
-    let source = Source::of(Template::Rows, expression)
+    let mut source = Source::of(Template::Rows, expression)
         .number("WIDE", space::is_wide(&[&rows, &row]))
         .number("RANK", rows.len())
         .number("ITEMS", items)
         .number("RESIDENT", groups.size <= items * team.size);
-    let grid = [team.blocks(space::size(&rows), THREADS), 1];
+    if team.size > source.threads {
+        source.threads = LARGEST_TEAM;
+    }
+    let grid = [team.blocks(space::size(&rows), source.threads), 1];
     call.queue_watched(Launch { source, grid, params }, grouping.explanation())
 }

@@ -33,7 +33,7 @@ macro_rules! templates {
         pub enum Template { $($variant,)+ }
 
         impl Template {
-            /// The size of its blocks.
+            /// The usual size of its blocks.
             pub const fn threads(self) -> usize {
                 match self { $(Self::$variant => $threads,)+ }
             }
@@ -51,7 +51,7 @@ macro_rules! templates {
 
 templates! {
     Map "map" 256 [REAL, COMPLEX, COMPLEX_FUNCTIONS, SPACE, FAULTS, EXPRESSION],
-    Rows "rows" 512 [REAL, COMPLEX, COMPLEX_FUNCTIONS, SPACE, FAULTS, FOLDS, EXPRESSION],
+    Rows "rows" 128 [REAL, COMPLEX, COMPLEX_FUNCTIONS, SPACE, FAULTS, FOLDS, EXPRESSION],
     Reduce "reduce" 256 [REAL, COMPLEX, COMPLEX_FUNCTIONS, SPACE, FAULTS, FOLDS, EXPRESSION],
     JoinParts "join_parts" 256 [REAL, COMPLEX, FOLDS],
     Scan "scan" 256 [REAL, COMPLEX, FOLDS],
@@ -79,7 +79,9 @@ pub enum Setting {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Source {
-    pub template: Template,
+    template: Template,
+    /// The size of its blocks.
+    pub threads: usize,
     settings: SmallVec<[(&'static str, Setting); 8]>,
     expression: Option<Expression>,
     /// Whether the parameters are too large to pass, and lie in device memory.
@@ -88,7 +90,13 @@ pub struct Source {
 
 impl Source {
     pub fn new(template: Template) -> Self {
-        Self { template, settings: SmallVec::new(), expression: None, indirect: false }
+        Self {
+            template,
+            threads: template.threads(),
+            settings: SmallVec::new(),
+            expression: None,
+            indirect: false,
+        }
     }
 
     pub fn of(template: Template, expression: Expression) -> Self {
@@ -111,7 +119,7 @@ impl Source {
 
 impl Display for Source {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (name, threads) = (self.name(), self.template.threads());
+        let (name, threads) = (self.name(), self.threads);
         writeln!(f, "#define THREADS {threads}")?;
         for (name, setting) in &self.settings {
             writeln!(f, "#define {name} {setting}")?;

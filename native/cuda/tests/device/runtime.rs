@@ -1,6 +1,7 @@
 //! Transfers, streams, threads, memory and several GPUs.
 
 use std::thread;
+use std::time::Duration;
 
 use tenrec_core::build::IndexRules;
 use tenrec_core::exec::run_once;
@@ -56,14 +57,11 @@ fn arrays_cross_streams_in_order() {
             // overwrites it, and ends before the second has begun.
             let shared = on(&first, |cx| doubled(cx, &x));
             let result = on(&second, |cx| doubled(cx, &shared));
-            on(&first, |cx| {
-                if overwrite {
-                    execute(cx, &clear, vec![shared]).map(drop)
-                } else {
-                    drop(shared);
-                    Ok(())
-                }
-            });
+            if overwrite {
+                on(&first, |cx| execute(cx, &clear, vec![shared]));
+            } else {
+                drop(shared);
+            }
             on(&first, |cx| cx.device.allocate(16));
             first.synchronize().unwrap();
             assert_close(
@@ -113,6 +111,20 @@ fn memory_is_counted_cached_and_given_back() {
         let after = GPU.memory_stats();
         assert!(after.active == before.active && after.cached >= bytes && after.peak >= bytes);
         GPU.clear_cache().unwrap();
+        assert!(GPU.memory_stats().cached < bytes);
+    });
+}
+
+#[test]
+fn only_an_idle_cache_is_given_back() {
+    alone(|stream| {
+        let bytes = 256 << 20;
+        on(stream, |cx| cx.device.allocate(bytes));
+        for _ in 0..2 {
+            GPU.trim(Duration::from_secs(3600)).unwrap();
+            assert!(GPU.memory_stats().cached >= bytes);
+        }
+        GPU.trim(Duration::from_nanos(1)).unwrap();
         assert!(GPU.memory_stats().cached < bytes);
     });
 }
