@@ -59,6 +59,10 @@ impl Space {
         Self { outer, rows, cols, transposed: crossing.is_some() }
     }
 
+    pub fn has_long_runs(&self) -> bool {
+        !self.transposed && self.cols.size >= 512
+    }
+
     /// The extent of tiles of about `elements`.
     pub fn tile(&self, elements: usize) -> Extent {
         let least_rows = if self.transposed { self.rows.size.min(TRANSPOSED_RUN) } else { 1 };

@@ -6,8 +6,14 @@ use tenrec_core::layout::Strides;
 use tenrec_core::{Array, Memo, Result};
 
 use crate::eval::{Access, Evaluator, Plan};
-use crate::grid::{Grid, Space};
+use crate::grid::{Grid, Space, Tiles};
+use crate::tile::{Tile, finish_streaming};
 use crate::workers::Workers;
+
+/// A result this large would leave the caches before it is read again.
+const STREAMED_BYTES: usize = 32 << 20;
+/// Up to this size, cutting the work into tiles would cost more than the work.
+const ONE_LINE: usize = 2048;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -18,8 +24,20 @@ pub unsafe fn run(
     args: &[Array],
     outs: &[Array],
 ) -> Result<()> {
+    let size = shape.iter().product::<usize>();
+    let is_line =
+        |array: &Array| array.size() == 1 || array.size() == size && array.layout().is_row_major();
+    let is_one_line = size <= ONE_LINE
+        && args.iter().chain(outs).all(is_line)
+        && (shape.last() == Some(&size) || !expr.has_rows());
     // SAFETY: passed on from the caller.
-    unsafe { Prepared::new(expr, shape, args, outs).run(workers, args, outs) }
+    unsafe {
+        if is_one_line {
+            run_line(expr, size, args, outs)
+        } else {
+            Prepared::new(expr, shape, args, outs).run(workers, args, outs)
+        }
+    }
 }
 
 /// Preparing a small kernel takes longer than running it, so a program does that once.
@@ -50,6 +68,7 @@ pub unsafe fn rerun(
 /// All that follows from the kernel and the specs and strides of its arrays.
 struct Prepared {
     plan: Plan,
+    accesses: SmallVec<[Access; 6]>,
     grid: Grid,
     nanos: f64,
 }
@@ -61,26 +80,50 @@ impl Prepared {
         let whole_rows =
             expr.has_rows() || outs.iter().any(|out| out.shape().last() != shape.last());
         let space = Space::new(shape, &arrays, whole_rows);
-        let plan = Plan::storing(expr, &Access::all(&space), args.len());
+        let mut accesses = Access::all(&space);
+        for (access, out) in accesses[args.len()..].iter_mut().zip(outs) {
+            access.streamed =
+                out.bytes() >= STREAMED_BYTES && space.has_long_runs() && access.col_stride == 1;
+        }
+        let plan = Plan::storing(expr, &accesses, args.len());
         let elements = plan.tile_elements();
         let tile =
             if whole_rows { space.tile_of_whole_rows(elements) } else { space.tile(elements) };
         let nanos = shape.iter().product::<usize>() as f64 * expr.cost();
-        Self { plan, grid: space.cut(tile, |_| false), nanos }
+        Self { plan, accesses, grid: space.cut(tile, |_| false), nanos }
     }
 
     /// # Safety
     /// As for [`run`], with arrays like those that it was prepared for.
     unsafe fn run(&self, workers: &Workers, args: &[Array], outs: &[Array]) -> Result<()> {
-        let (Self { plan, grid, nanos }, arrays) =
+        let (Self { plan, accesses, grid, nanos }, arrays) =
             (self, args.iter().chain(outs).collect::<SmallVec<[_; 6]>>());
         workers.ranges(grid.count(), *nanos, |range| {
             // SAFETY: the plan was made for such arrays, and each tile is visited once.
             unsafe {
                 let mut evaluator = Evaluator::new(plan, &grid.first_tiles(&arrays), grid.tile)?;
-                evaluator.look_ahead(grid, &arrays);
-                grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent))
+                evaluator.look_ahead(grid, &arrays, accesses);
+                let outcome =
+                    grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent));
+                if accesses.iter().any(|access| access.streamed) {
+                    finish_streaming();
+                }
+                outcome
             }
         })
     }
+}
+
+/// # Safety
+/// As for [`run`], and each array is `size` adjoining elements, or one.
+unsafe fn run_line(expr: &Expr, size: usize, args: &[Array], outs: &[Array]) -> Result<()> {
+    let (mut tiles, mut accesses) = (Tiles::new(), SmallVec::<[Access; 6]>::new());
+    for array in args.iter().chain(outs) {
+        let col_stride = isize::from(array.size() > 1);
+        tiles.push(Tile { start: array.address(), row_stride: 0, col_stride });
+        accesses.push(Access { row_stride: 0, col_stride, fixed: false, streamed: false });
+    }
+    let plan = Plan::storing(expr, &accesses, args.len());
+    // SAFETY: the plan was made for these arrays, which are one tile.
+    unsafe { Evaluator::new(&plan, &tiles, [1, size])?.run(&tiles, [1, size]) }
 }

@@ -152,3 +152,37 @@ pub unsafe fn transpose_8x8(level: Level, to: *mut f32, stride: isize, lines: [*
         (0..8).for_each(|j| unsafe { *to.offset(j as isize * stride).add(i) = *line.add(j) });
     }
 }
+
+/// Copies dense rows to memory without first reading them into the caches.
+///
+/// # Safety
+/// As for [`copy`]. [`finish_streaming`] must follow on this thread before `to` is used.
+pub unsafe fn stream(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
+    for row in 0..rows as isize {
+        let [to, from] = [to, from]
+            .map(|tile| tile.start.wrapping_offset(row * tile.row_stride * width as isize));
+        let bytes = cols * width;
+        let mut done = to.align_offset(16).min(bytes);
+        // SAFETY: each access is inside the row, and the streaming stores are aligned.
+        unsafe {
+            to.copy_from_nonoverlapping(from, done);
+            while cfg!(target_arch = "x86_64") && done + 16 <= bytes {
+                #[cfg(target_arch = "x86_64")]
+                std::arch::x86_64::_mm_stream_si128(
+                    to.add(done).cast(),
+                    from.add(done).cast::<std::arch::x86_64::__m128i>().read_unaligned(),
+                );
+                done += 16;
+            }
+            to.add(done).copy_from_nonoverlapping(from.add(done), bytes - done);
+        }
+    }
+}
+
+pub fn finish_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}

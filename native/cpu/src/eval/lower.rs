@@ -183,7 +183,10 @@ impl<'a> Lowering<'a> {
     pub fn store(&mut self, term: TermId, array: usize) {
         let (value, access) = (self.stored(term), self.arrays[array]);
         let (place, own) = (Place::Array(array as u16), &mut self.plan.values[usize::from(value)]);
-        if own.place == Place::Open && own.reach == access.reach() && access.is_dense() {
+        if access.streamed && own.reach.has(Reach::COLS) {
+            let (out, width) = (self.value(place, access.reach()), self.expr.dtype(term).width());
+            self.emit(Action::Stream(width as u8), access.reach(), out, [value; 3]);
+        } else if own.place == Place::Open && own.reach == access.reach() && access.is_dense() {
             own.place = place;
         } else {
             let (out, width) = (self.value(place, access.reach()), self.expr.dtype(term).width());

@@ -97,11 +97,15 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Prefetches those of the arrays that are dense and too large to be near at hand.
-    pub fn look_ahead(&mut self, grid: &Grid, arrays: &[&Array]) {
+    pub fn look_ahead(&mut self, grid: &Grid, arrays: &[&Array], accesses: &[Access]) {
         for (i, array) in arrays.iter().enumerate().filter(|_| self.plan.long_steps > 2) {
             let dense = grid.cols.strides[i] == 1
                 && (grid.tile[0] == 1 || grid.rows.strides[i] == grid.tile[1] as isize);
-            if dense && array.bytes() >= FAR_BYTES && !array.layout().is_broadcast() {
+            if dense
+                && !accesses[i].streamed
+                && array.bytes() >= FAR_BYTES
+                && !array.layout().is_broadcast()
+            {
                 self.ahead.follow(i, array.dtype().width());
             }
         }
@@ -139,6 +143,9 @@ impl<'a> Evaluator<'a> {
                     Action::Run(run) | Action::Fold(run) => run(&call),
                     Action::Copy(width) => {
                         tile::copy(width.into(), call.tiles[0], call.tiles[1], call.extent)
+                    }
+                    Action::Stream(width) => {
+                        tile::stream(width.into(), call.tiles[0], call.tiles[1], call.extent)
                     }
                     Action::Literal(bits) => *call.tiles[0].start.cast() = [bits, 0],
                     Action::Guard(find, op) => {

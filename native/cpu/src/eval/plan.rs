@@ -22,6 +22,8 @@ pub struct Access {
     pub col_stride: isize,
     /// Whether every tile sees the same elements.
     pub fixed: bool,
+    /// Whether it is an output that is written past the caches.
+    pub streamed: bool,
 }
 
 impl Access {
@@ -31,7 +33,7 @@ impl Access {
             let fixed = row_stride == 0
                 && (col_stride == 0 || space.cols.size <= SHORT_ROW && space.rows.size > 1)
                 && space.outer.iter().all(|dim| dim.strides[i] == 0);
-            Self { row_stride, col_stride, fixed }
+            Self { row_stride, col_stride, fixed, streamed: false }
         };
         (0..space.cols.strides.len()).map(access).collect()
     }
@@ -109,6 +111,7 @@ pub(super) enum Action {
     /// Folds each row.
     Fold(Primitive),
     Copy(u8),
+    Stream(u8),
     Literal(u64),
     /// Raises the op's fault, or else that of a division, for what the search finds.
     Guard(Search, Option<Binary>),

@@ -105,3 +105,18 @@ fn offsets_reach_beyond_32_bits() {
             .assert_identical(&expected);
     }
 }
+
+#[test]
+fn results_too_large_for_the_caches_are_written_whole() {
+    let (rows, cols) = (2051, 4099);
+    let cx = tenrec_core::Context::new(&crate::engine::DEVICES[1]);
+    let graph = crate::engine::graph([], |builder, []| {
+        let [down, across] = [0, 1].map(|axis| builder.iota(DType::S32, &[rows, cols], Some(axis)));
+        builder.binary(tenrec_core::expr::Binary::Subtract, down?, across?, DType::S32)
+    });
+    let result = tenrec_core::exec::run_once(&cx, &graph.unwrap()).unwrap().remove(0);
+    let values: &[i32] = bytemuck::cast_slice(result.host_bytes().unwrap());
+    assert!(
+        values.iter().enumerate().all(|(i, &value)| value == (i / cols) as i32 - (i % cols) as i32)
+    );
+}

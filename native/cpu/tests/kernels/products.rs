@@ -242,3 +242,17 @@ fn convolutions_take_every_option() {
         result.assert_equal(&expected);
     });
 }
+
+#[test]
+fn deep_products_with_dense_columns_are_exact() {
+    check(12, |case| {
+        let (m, channels, n) =
+            (case.rng.usize(17..70), case.rng.usize(57..150), case.rng.usize(70..90));
+        let dimensions = [vec![], vec![m], vec![3, 3, channels], vec![n]];
+        // The layouts of a channels-last convolution's windows, and of its filters in PyTorch's order.
+        let a = case.array(F32, &[m, 3, 3, channels], SMALL);
+        let (a, b) = (Tensor::of(&a).to_array(), case.array(F32, &[n, channels, 3, 3], SMALL));
+        let b = view(&Tensor::of(&b).to_array(), |builder, b| builder.transpose(b, &[2, 3, 1, 0]));
+        dot(&a, &b, &dimensions, F32).assert_equal(&product(&a, &b, &dimensions, F32));
+    });
+}
