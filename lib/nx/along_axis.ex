@@ -4,6 +4,8 @@ defmodule Tenrec.AlongAxis do
   # `Tenrec.put_along_axis/4` and `Tenrec.scatter_add_axis/4` as an Nx block. Its default body
   # serves other backends and `grad`.
 
+  alias Nx.Defn.Expr
+
   @enforce_keys [:op, :axis]
   defstruct @enforce_keys
 
@@ -27,8 +29,14 @@ defmodule Tenrec.AlongAxis do
     args = Enum.map([tensor, indices, values], &Nx.devectorize(&1, keep_names: false))
 
     %__MODULE__{op: op, axis: axis + length(vectorized_axes)}
-    |> Nx.block(args, %{hd(args) | type: type}, &by_coordinates/4)
+    |> Nx.block(all_traced(args), %{hd(args) | type: type}, &by_coordinates/4)
     |> Nx.vectorize(vectorized_axes)
+  end
+
+  # A traced block takes no constants.
+  defp all_traced(args) do
+    traced? = Enum.any?(args, &is_struct(&1.data, Expr))
+    if traced?, do: Enum.map(args, &Expr.tensor/1), else: args
   end
 
   defp values_type(tensor, n) when is_number(n), do: Nx.Type.merge_number(Nx.type(tensor), n)
@@ -52,8 +60,18 @@ defmodule Tenrec.AlongAxis do
       |> Nx.stack(axis: 1)
 
     case op do
-      :put_along_axis -> Nx.indexed_put(tensor, coordinates, Nx.flatten(values))
+      :put_along_axis -> put(tensor, coordinates, Nx.flatten(values))
       :scatter_add_axis -> Nx.indexed_add(tensor, coordinates, Nx.flatten(values))
     end
   end
+
+  # Nx's gradient would also reach the values that a later duplicate overwrites.
+  defp put(tensor, coordinates, %{data: %Expr{}} = values) do
+    turns = Nx.iota(values.shape, type: :s64)
+    last = 0 |> Nx.broadcast(tensor.shape) |> Nx.indexed_put(coordinates, turns)
+    kept = last |> Nx.gather(coordinates) |> Nx.equal(turns)
+    Nx.indexed_put(tensor, coordinates, Nx.select(kept, values, Nx.Defn.Kernel.stop_grad(values)))
+  end
+
+  defp put(tensor, coordinates, values), do: Nx.indexed_put(tensor, coordinates, values)
 end

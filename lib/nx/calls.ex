@@ -93,17 +93,27 @@ defmodule Tenrec.Calls do
 
   def op(:gather, _out, [x, indices, opts]), do: {:gather, [opts[:axes], @from_end], [x, indices]}
 
-  def op(op, out, [x, indices, updates, opts]) when op in [:indexed_add, :indexed_put],
-    do: {op, [opts[:axes], out.type, @from_end], [x, indices, updates]}
+  # Nx flattens the updates of a vectorized call.
+  def op(op, out, [x, indices, updates, opts]) when op in [:indexed_add, :indexed_put] do
+    whole = for axis <- Nx.axes(out.shape) -- opts[:axes], do: elem(out.shape, axis)
+    rows = List.to_tuple([elem(Nx.devectorize(indices).shape, 0) | whole])
+    {op, [opts[:axes], out.type, @from_end], [x, indices, {:reshape, [rows], [updates]}]}
+  end
 
   def op(op, out, [x, opts]) when op in @reductions,
     do: {op, [opts[:axes], !!opts[:keep_axes], out.type], [x]}
 
+  # Asked to keep all the axes of a vectorized tensor, Nx names an axis that does not fit `out`.
   def op(op, out, [x, opts]) when op in @positions do
-    lines = if opts[:axis], do: x, else: {:reshape, [{Nx.flat_size(x)}], [x]}
+    {axis, count} = {opts[:axis], Nx.size(out)}
+    length = div(Nx.flat_size(x), count)
 
-    {:reshape, [out.shape],
-     [{op, [opts[:axis] || 0, opts[:tie_break] == :high, out.type], [lines]}]}
+    {axis, lines} =
+      if axis && elem(Nx.devectorize(x).shape, axis) == length,
+        do: {axis, x},
+        else: {1, {:reshape, [{count, length}], [x]}}
+
+    {:reshape, [out.shape], [{op, [axis, opts[:tie_break] == :high, out.type], [lines]}]}
   end
 
   def op(op, out, [x, shape, opts]) when op in @windows,
@@ -155,7 +165,7 @@ defmodule Tenrec.Calls do
   def block(%Block.TopK{k: k}, [_, indices], args), do: {:top_k, [k, indices.type], args}
   def block(%Block.LinAlg.Solve{}, [out], args), do: {:solve, [out.type], args}
 
-  def block(%Block.IRFFT{axis: axis, length: length}, [out], args),
+  def block(%Block.IRFFT{axis: axis, length: length}, [out], [%T{type: {:c, _}}] = args),
     do: {:irfft, [axis, length, out.type], args}
 
   def block(%kind{} = scan, _outs, args) when is_map_key(@scans, kind),

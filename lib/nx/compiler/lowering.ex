@@ -99,11 +99,15 @@ defmodule Tenrec.Compiler.Lowering do
   defp act({:cond, clauses, otherwise}, {id, _specs}, values, tape, scope),
     do: branch(Enum.with_index(clauses), otherwise, id, {values, tape}, scope)
 
+  # In the loops that `grad` makes, the body may change the types of the state.
   defp act({:while, initial, test, body}, _node, values, tape, scope) do
-    {state, tape} = Tape.push(tape, {:loop, [], operands(initial, values)}, length(initial))
+    wide = Enum.zip_with(initial, body, &%{type: Nx.Type.merge(&1.type, &2.type)})
+    first = typed(operands(initial, values), wide)
+    {state, tape} = Tape.push(tape, {:loop, [], first}, length(first))
     {test, tape} = closed(tape, [test], state, scope.hooks)
     {next, tape} = tape |> Tape.mark(:test, test) |> closed(body, state, scope.hooks)
-    Tape.push(tape, {:end_loop, [], next}, length(next))
+    {last, tape} = Tape.push(tape, {:end_loop, [], typed(next, wide)}, length(next))
+    Tape.push(tape, {:tuple, [], typed(last, initial)}, length(last))
   end
 
   defp act({:inline, args, body}, _node, values, tape, scope),
@@ -114,16 +118,20 @@ defmodule Tenrec.Compiler.Lowering do
     Folds.lower(tape, {op, out, args, body}, &operand(&1, values), apply_body)
   end
 
-  defp branch([], otherwise, _id, {values, tape}, _scope), do: {operands(otherwise, values), tape}
+  defp branch([], otherwise, _id, {values, tape}, _scope),
+    do: {typed(operands(otherwise, values), otherwise), tape}
 
   defp branch([{{test, taken}, index} | clauses], otherwise, id, {values, tape}, scope) do
     tape = Tape.mark(tape, :if, [operand(test, values)])
     {inner, tape} = region({values, tape}, {:then, id, index}, scope)
-    tape = Tape.mark(tape, :else, operands(taken, inner))
+    tape = Tape.mark(tape, :else, typed(operands(taken, inner), otherwise))
     state = region({values, tape}, {:else, id, index}, scope)
     {results, tape} = branch(clauses, otherwise, id, state, scope)
     Tape.push(tape, {:end_if, [], results}, length(results))
   end
+
+  defp typed(operands, templates),
+    do: Enum.zip_with(operands, templates, &{:as_type, [&2.type], [&1]})
 
   defp operands(tensors, values), do: Enum.map(tensors, &operand(&1, values))
   defp operand(tensor, values), do: hd(results(tensor, values))

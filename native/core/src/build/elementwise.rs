@@ -82,7 +82,11 @@ impl Builder {
     /// The upper bound wins if the bounds cross.
     pub fn clip(&mut self, x: Value, low: Value, high: Value, out: DType) -> Result<Value> {
         self.map(&[x, low, high], out, |expr, terms| {
-            let raised = expr.binary(Binary::Max, terms[0], terms[1], out)?;
+            let mut raised = expr.binary(Binary::Max, terms[0], terms[1], out)?;
+            // The larger of a u64 and any integer is a u64, which an s64 result would wrap.
+            if out == DType::S64 && terms[..2].iter().any(|&term| expr.dtype(term) == DType::U64) {
+                raised = expr.cast(raised, DType::U64);
+            }
             expr.binary(Binary::Min, raised, terms[2], out)
         })
     }

@@ -41,6 +41,7 @@ impl Expr {
             Floor | Ceil | Round if from.is_integer() => return Ok(a),
             IsNan | IsInfinity if from.is_integer() => return Ok(self.literal(0, out)),
             Imag if !from.is_complex() => return Ok(self.literal(0, out)),
+            Sign if from.is_complex() => return Ok(self.direction(a)),
             _ => {}
         }
         let on_own_type = matches!(op, IsNan | IsInfinity | Imag | Abs) || op.accepts(Kind::Signed);
@@ -59,6 +60,15 @@ impl Expr {
             return Ok(self.apply(Binary::Subtract, result, unused));
         }
         Ok(result)
+    }
+
+    /// A complex number over its magnitude, or zero.
+    fn direction(&mut self, z: TermId) -> TermId {
+        let dtype = self.dtype(z);
+        let size = self.push(Form::Unary(Unary::Abs, z), dtype.component());
+        let divisor = self.cast(size, dtype);
+        let unit = self.apply(Binary::Divide, z, divisor);
+        self.select(size, unit, z, dtype)
     }
 
     pub(super) fn binary(&mut self, op: Binary, a: TermId, mut b: TermId, out: DType) -> Result<TermId> {
