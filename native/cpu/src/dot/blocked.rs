@@ -168,7 +168,7 @@ impl Task<'_> {
                 let waiting = Sums { start: self.strip, stride: self.cols.len() };
                 let panels = Panels {
                     a: from_fn(|i| rows[strip.start + i]),
-                    a_next: from_fn(|i| rows[(strip.end + i.min(MOST_ROWS - 1)).min(known - 1)]),
+                    a_next: if packs_a { &[] } else { &rows[strip.end..known.min(strip.end + MOST_ROWS)] },
                     depth: if packs_a { &packed_steps[..depth.len()] } else { a_steps },
                     b: self.packed_b.cast(),
                     b_step: width as isize,
@@ -241,7 +241,9 @@ unsafe fn last_panel<V: Vector>(whole: Panels, rows: usize, cols: usize) {
     let first = whole.count * V::LANES * V::WIDEST;
     let (from, to) = (whole.from.map(|sums| sums.at(0, first)), whole.to.at(0, first));
     let b = whole.b.wrapping_offset(whole.count as isize * whole.b_panel * 4);
-    let kernel = panel::of_width::<V>(rows, cols.div_ceil(V::LANES));
+    let a_next = if whole.count == 0 { whole.a_next } else { &[] };
+let whole = Panels { a_next, ..whole };
+let kernel = panel::of_width::<V>(rows, cols.div_ceil(V::LANES));
     // SAFETY: the packed panel is padded, and sums that would overhang go to a spare tile.
     unsafe {
         if cols.is_multiple_of(V::LANES) {
