@@ -17,6 +17,9 @@ pub const MAX_THREADS: usize = 1024;
 /// other more closely than that, and waking a thread takes longer than many of them run.
 const LINGER: Duration = Duration::from_micros(200);
 
+/// After this long, a waiting thread lets others, such as the BEAM's schedulers, have its core.
+const SPIN: Duration = Duration::from_micros(5);
+
 pub struct Pool {
     threads: usize,
     /// Started on first use.
@@ -92,7 +95,7 @@ impl Pool {
         board.withdraw(address);
         let since = Instant::now();
         while job.helpers.load(Acquire) > 0 {
-            if since.elapsed() < LINGER { spin_loop() } else { std::thread::yield_now() }
+            pause(since);
         }
         job.outcome()
     }
@@ -121,7 +124,7 @@ impl Board {
             if self.vacancies.load(Relaxed) > 0 && self.take_a_seat().is_some() {
                 idle_since = Instant::now();
             }
-            spin_loop();
+            pause(idle_since);
         }
         self.awake.fetch_sub(1, Relaxed);
     }
@@ -140,4 +143,8 @@ impl Board {
         job.helpers.fetch_sub(1, Release);
         Some(())
     }
+}
+
+fn pause(waiting_since: Instant) {
+    if waiting_since.elapsed() < SPIN { spin_loop() } else { std::thread::yield_now() }
 }
