@@ -78,6 +78,7 @@ defmodule Stress.Latency do
 
     {time, name} = Enum.max(calls)
     x = megabytes(1024)
+    Nx.backend_deallocate(megabytes(1))
 
     [
       row("longest of #{length(calls)} calls on a normal scheduler (#{name})", time, "ms", 1),

@@ -41,12 +41,13 @@ defmodule Tenrec.Test.Workloads do
 
     defp elsewhere(fun, x), do: Task.await(Task.async(fn -> fun.(x) end), :infinity)
 
-    @doc "Functions and their arguments. All but the sort would run for hours."
+    @doc "Functions and their arguments. All but the sort and the s32 matmul would run for hours."
     @spec long(atom()) :: {function(), [Nx.Tensor.t()]}
     def long(:matmul), do: long({:matmul, :f32})
 
     def long({:matmul, type}) do
-      tall = Nx.broadcast(Nx.iota({2048}, type: type), {2 ** 28, 2048})
+      depth = if type == :s32, do: 2 ** 15, else: 2 ** 28
+      tall = Nx.broadcast(Nx.iota({2048}, type: type), {depth, 2048})
       {&Nx.dot(&1, [0], &2, [0]), [tall, tall]}
     end
 

@@ -25,7 +25,10 @@ use crate::workers::Workers;
 use crate::{copy, map};
 
 /// Longer sums take several rounds of tasks, which bounds the time to notice a cancellation.
-const ROUND: usize = 1 << 14;
+/// A step of a sum costs more in a block than in a few rows, and more again in a wide type.
+const FEW_ROWS_ROUND: usize = 1 << 14;
+const BLOCKED_ROUND: usize = 1 << 12;
+const WIDE_ROUND: usize = 1 << 10;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -87,15 +90,19 @@ unsafe fn multiply(
     if product.n == 1 && product.m > 1 {
         product.transpose();
     }
-    for start in (0..product.k).step_by(ROUND) {
-        let depth = start..product.k.min(start + ROUND);
+    let in_few_rows = few_rows::suits(&product) && epilogue.is_none();
+    let round = match product.a.dtype.lane() {
+        DType::F32 if in_few_rows => FEW_ROWS_ROUND,
+        DType::F32 => BLOCKED_ROUND,
+        _ => WIDE_ROUND,
+    };
+    for start in (0..product.k).step_by(round) {
+        let depth = start..product.k.min(start + round);
         workers.cx.check_wanted()?;
         // SAFETY: passed on from the caller; earlier rounds have written all of `out`.
         unsafe {
             match product.a.dtype.lane() {
-                DType::F32 if few_rows::suits(&product) && epilogue.is_none() => {
-                    few_rows::run(workers, &product, depth, out)
-                }
+                DType::F32 if in_few_rows => few_rows::run(workers, &product, depth, out),
                 DType::F32 => blocked::run(workers, &product, 0..product.n, depth, epilogue, out),
                 lane => by_type!(lane, T => wide::run::<T>(workers, &product, depth, out), {
                     DType::F64 => f64, DType::C64 => Complex32, DType::C128 => Complex64

@@ -24,22 +24,6 @@ pub unsafe fn run<T: Dense + Copy>(
     depth: Range<usize>,
     out: &Array,
 ) -> Result<()> {
-    // These types are several times slower than f32, so shorter rounds keep a cancellation as prompt.
-    parts(depth, 4 * SIDE, 1).try_for_each(|depth| {
-        workers.cx.check_wanted()?;
-        // SAFETY: passed on from the caller.
-        unsafe { round::<T>(workers, product, depth, out) }
-    })
-}
-
-/// # Safety
-/// As for [`run`].
-unsafe fn round<T: Dense + Copy>(
-    workers: &Workers,
-    product: &Product,
-    depth: Range<usize>,
-    out: &Array,
-) -> Result<()> {
     let &Product { m, n, .. } = product;
     let side = (m.max(n) / 2).clamp(SMALL_SIDE, SIDE).next_multiple_of(16);
     let (down, across) = (m.div_ceil(side), n.div_ceil(side));
