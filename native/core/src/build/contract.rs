@@ -56,7 +56,7 @@ impl Builder {
             return self.full(Scalar::Integer(0), out, &shape);
         }
         let tiny = m.saturating_mul(n).saturating_mul(k) <= SHORT;
-        let thin = k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && batch > 0;
+        let thin = k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && m.max(n) < SHORT / 2 && batch > 0;
         let product = if lane.is_integer() || tiny || thin {
             let ones = |count| repeat_n(1, count).collect::<Shape>();
             let a = self.reshape(a, &join(&[&a_shape, &ones(columns.len())]))?;

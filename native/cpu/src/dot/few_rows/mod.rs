@@ -62,9 +62,11 @@ impl Pair {
         let copies: [_; FEW] = std::array::from_fn(|row| start.wrapping_add(row * depth.len()));
         for (row, to) in rows.iter().zip(copies).take(product.m) {
             // SAFETY: the row has these steps, and the copy has room for them.
-            by_element!(a.dtype, E => (0..depth.len()).for_each(|k| unsafe {
-                *to.add(k) = (*row.start::<E>().offset(k as isize * stride)).single();
-            }));
+            by_element!(a.dtype, E => unsafe {
+                let widen = |stride| (0..depth.len()).for_each(|k| *to.add(k) = (*row.start::<E>().offset(k as isize * stride)).single());
+                // A constant stride lets the loop vectorise.
+                if stride == 1 { widen(1) } else { widen(stride) }
+            });
         }
         Ok(Self { a: copies.map(<*mut f32>::cast_const), b, _copy: Some(copy) })
     }
