@@ -8,6 +8,8 @@ use crate::{DType, Graph, Kernel, Layout, Node, Op};
 pub(crate) const DISPATCH: f64 = 300.0;
 /// Writing memory that may have to be faulted in first.
 const PER_BYTE: f64 = 0.15;
+/// An expression this cheap keeps up with memory.
+const STREAMING: f64 = 0.45;
 /// Nobody knows how long a loop will run, so it is given this long before it has to pause.
 pub(crate) const LOOP: f64 = 100_000.0;
 
@@ -54,6 +56,14 @@ impl Graph {
             strides: strides.clone(),
         };
         layout.region_in(&self.specs[node.args[0]].shape).is_none()
+    }
+
+    /// Whether all the work is reading and writing memory, for which the cost is a cold worst case.
+    pub fn only_streams(&self) -> bool {
+        self.nodes.iter().all(|node| match &node.op {
+            Op::Kernel(Kernel::Map { expr, .. } | Kernel::Reduce { expr, .. }) => expr.cost() <= STREAMING,
+            op => matches!(op, Op::Constant(_) | Op::View(_)),
+        })
     }
 
     pub(crate) fn node_cost(&self, node: &Node) -> f64 {

@@ -19,8 +19,10 @@ use crate::workers::Workers;
 
 /// How many values are added one after another before their sum moves up a level.
 const RUN: usize = 64;
+/// How many results are added to in turn; they should stay in the first-level cache.
+const OPEN_SUMS: usize = 2048;
 /// With fewer output tiles than this, runs are cut so that threads can share them.
-const ENOUGH_TASKS: usize = 32;
+const ENOUGH_TASKS: usize = 16;
 const SHORTEST_TASK: usize = 1 << 16;
 /// Bounds the time to notice a cancellation.
 const LONGEST_TASK: usize = 1 << 22;
@@ -40,10 +42,10 @@ pub unsafe fn run(
     let space = space(shape, &arrays);
     let plan = Plan::keeping(expr, &Access::all(&space));
     let folds = [folded(&space.rows), folded(&space.cols)];
-    let mut tile =
-        space.tile(if folds[1] { plan.tile_elements() } else { plan.tile_elements().min(4096) });
+    let elements = plan.tile_elements();
+    let mut tile = space.tile(if folds[1] { elements } else { elements.min(OPEN_SUMS) });
     if folds == [true, false] {
-        tile[0] = tile[0].min(RUN);
+        tile[0] = (elements / tile[1]).max(tile[0]).min(space.rows.size).min(RUN);
     }
     let grid = space.cut(tile, folded);
     let out_tiles = points(&grid.dims[..grid.dims.partition_point(|dim| !folded(dim))]);

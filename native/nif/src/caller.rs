@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxBuildHasher;
 use rustler::schedule::consume_timeslice;
@@ -20,6 +21,10 @@ pub const INLINE_BUDGET: f64 = 200_000.0;
 const BRIEF_BUDGET: f64 = 10_000_000.0;
 /// A hundredth of a process's time slice.
 const PERCENT: f64 = 10_000.0;
+/// Work that only streams memory often takes a fraction of its estimate, and no longer than the
+/// move to a dirty scheduler and back. Up to this estimate it is tried inline, for this long.
+const TRIAL_BUDGET: f64 = 2_400_000.0;
+const TRIAL: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -33,6 +38,8 @@ pub struct Caller<'a> {
     place: Place,
     spent: Cell<f64>,
     budget: Cell<f64>,
+    /// When a trial is given up.
+    deadline: Cell<Option<Instant>>,
     seat: Cell<Option<Seat>>,
     stream: Cell<Option<Role>>,
     /// Operands that came from other processes.
@@ -66,8 +73,8 @@ pub(crate) use scheduled;
 pub fn inline<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
     let caller = Caller::new(env, Place::Inline, INLINE_BUDGET);
     let answer = caller.answer(work);
-    if (PERCENT..=INLINE_BUDGET).contains(&caller.spent.get()) {
-        consume_timeslice(env, (caller.spent.get() / PERCENT) as i32);
+    if (PERCENT..=caller.budget.get()).contains(&caller.spent.get()) {
+        consume_timeslice(env, (caller.spent.get() / PERCENT).min(100.0) as i32);
     }
     answer
 }
@@ -84,8 +91,8 @@ pub fn dirty<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>
 
 impl<'a> Caller<'a> {
     fn new(env: Env<'a>, place: Place, budget: f64) -> Self {
-        let (spent, seat, stream, borrowed, hosted) = Default::default();
-        Self { env, place, spent, budget: budget.into(), seat, stream, borrowed, hosted }
+        let (spent, deadline, seat, stream, borrowed, hosted) = Default::default();
+        Self { env, place, spent, budget: budget.into(), deadline, seat, stream, borrowed, hosted }
     }
 
     /// Announces work of about `nanos`. Too much for this scheduler cancels the call, so this
@@ -93,6 +100,16 @@ impl<'a> Caller<'a> {
     pub fn spend(&self, nanos: f64) -> Result<()> {
         self.spent.set(self.spent.get() + nanos);
         if self.spent.get() <= self.budget.get() { Ok(()) } else { self.raise_budget() }
+    }
+
+    /// Offers work of about `nanos` for a trial. It must be on the CPU, and safe to do twice.
+    pub fn try_inline(&self, nanos: f64) {
+        let is_free =
+            self.place == Place::Inline && self.stream.get().is_none() && !long_work_is_running();
+        if is_free && self.spent.get() + nanos <= TRIAL_BUDGET {
+            self.budget.set(TRIAL_BUDGET);
+            self.deadline.set(Some(Instant::now() + TRIAL));
+        }
     }
 
     fn raise_budget(&self) -> Result<()> {
@@ -151,9 +168,12 @@ impl<'a> Caller<'a> {
         // SAFETY: the closure is neither Send nor Sync, so it runs on the thread that owns `env`.
         let alive =
             || unsafe { rustler::sys::enif_is_current_process_alive(self.env.as_c_arg()) != 0 };
-        let may_block = self.place != Place::Inline;
+        let (deadline, is_dirty) = (self.deadline.get(), self.place != Place::Inline);
+        let wanted =
+            || deadline.map_or_else(|| !is_dirty || alive(), |deadline| Instant::now() < deadline);
+        let may_block = is_dirty || deadline.is_some();
         queue.visit(may_block, &mut self.hosted.borrow_mut(), |device| {
-            work(&Context { device, wanted: &|| !may_block || alive(), may_block })
+            work(&Context { device, wanted: &wanted, may_block })
         })
     }
 

@@ -4,7 +4,7 @@ use rustler::Term;
 use tenrec_core::exec::{Arrays, run_once};
 use tenrec_core::{DeviceId, Result};
 
-use crate::caller::{Caller, scheduled};
+use crate::caller::{Caller, INLINE_BUDGET, scheduled};
 use crate::devices::{self, Stream};
 use crate::handle::{export, is_settled, settle};
 use crate::terms::read;
@@ -25,7 +25,11 @@ pub fn evaluate<'a>(
     if device != DeviceId::Cpu {
         graph.round_in_last_product();
     }
-    caller.spend(devices::cost(&graph, device))?;
+    let cost = devices::cost(&graph, device);
+    if cost > INLINE_BUDGET && device == DeviceId::Cpu && graph.only_streams() {
+        caller.try_inline(cost);
+    }
+    caller.spend(cost)?;
     caller.on(devices::queue(device, stream)?, |cx| {
         let mut arrays = run_once(cx, &graph)?;
         for array in arrays.iter_mut().filter(|array| !is_settled(array, device)) {

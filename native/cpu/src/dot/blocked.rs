@@ -147,9 +147,8 @@ impl Task<'_> {
             epilogue.map(|epilogue| unsafe { epilogue.start(self.matrix, largest) }).transpose()?;
         for band in parts(self.rows.clone(), BAND, MOST_ROWS) {
             let mut offsets = [0; BAND + MOST_ROWS];
-            let known =
-                (band.len() + if packs_a { 0 } else { MOST_ROWS }).min(self.rows.end - band.start);
-            tabulate(&product.rows, A, band.start, &mut offsets[..known]);
+
+            tabulate(&product.rows, A, band.start, &mut offsets[..band.len()]);
             let mut rows = offsets.map(|offset| a.start::<f32>().wrapping_offset(offset));
             if packs_a {
                 let across = &offsets[..band.len()];
@@ -168,7 +167,7 @@ impl Task<'_> {
                 let waiting = Sums { start: self.strip, stride: self.cols.len() };
                 let panels = Panels {
                     a: from_fn(|i| rows[strip.start + i]),
-                    a_next: if packs_a { &[] } else { &rows[strip.end..known.min(strip.end + MOST_ROWS)] },
+
                     depth: if packs_a { &packed_steps[..depth.len()] } else { a_steps },
                     b: self.packed_b.cast(),
                     b_step: width as isize,
@@ -241,9 +240,8 @@ unsafe fn last_panel<V: Vector>(whole: Panels, rows: usize, cols: usize) {
     let first = whole.count * V::LANES * V::WIDEST;
     let (from, to) = (whole.from.map(|sums| sums.at(0, first)), whole.to.at(0, first));
     let b = whole.b.wrapping_offset(whole.count as isize * whole.b_panel * 4);
-    let a_next = if whole.count == 0 { whole.a_next } else { &[] };
-let whole = Panels { a_next, ..whole };
-let kernel = panel::of_width::<V>(rows, cols.div_ceil(V::LANES));
+
+    let kernel = panel::of_width::<V>(rows, cols.div_ceil(V::LANES));
     // SAFETY: the packed panel is padded, and sums that would overhang go to a spare tile.
     unsafe {
         if cols.is_multiple_of(V::LANES) {

@@ -1,7 +1,5 @@
 //! The innermost loop of a product: a few rows of A by panels of B that are a few vectors wide.
 
-use std::hint::black_box;
-
 use super::vector::{Element, Vector};
 use crate::simd::prefetch;
 
@@ -23,8 +21,7 @@ impl Sums {
 
 pub struct Panels<'a> {
     pub a: [*const f32; MOST_ROWS],
-    /// The rows to prefetch, at the same steps.
-    pub a_next: &'a [*const f32],
+
     /// Where each step of the sum is in a row of A. A table, so that windows need no copy.
     pub depth: &'a [isize],
     pub b: *const u8,
@@ -71,14 +68,13 @@ fn of_rows<V: Vector, E: Element, const WIDTH: usize>(rows: usize) -> Kernel {
 /// As for a [`Kernel`].
 #[expect(clippy::needless_range_loop, reason = "the indices address several arrays")]
 unsafe fn multiply<V: Vector, E: Element, const ROWS: usize, const WIDTH: usize>(panels: &Panels) {
-    let &Panels { a, a_next, depth, b, b_step, b_panel, b_ahead, count, from, to } = panels;
+    let &Panels { a, depth, b, b_step, b_panel, b_ahead, count, from, to } = panels;
     // SAFETY: passed on from the caller.
     unsafe {
         V::enable(
             #[inline(always)]
             move |_| {
-                let mut next_rows = a_next.chunks(MOST_ROWS.div_ceil(count.max(1)));
-for panel in 0..count {
+                for panel in 0..count {
                     let col = panel * WIDTH * V::LANES;
                     for row in 0..ROWS {
                         (0..WIDTH * V::LANES)
@@ -87,14 +83,9 @@ for panel in 0..count {
                     }
                     let mut sums = [[V::splat(0.0); WIDTH]; ROWS];
                     let mut b = b.cast::<E>().offset(panel as isize * b_panel);
-                    let next = next_rows.next().unwrap_or_default();
-                    // Knowing this length, the compiler would unroll the loop and run out of registers.
-                    for line in depth.chunks(black_box(if next.is_empty() { usize::MAX } else { 16 })) {
-                        next.iter().for_each(|row| prefetch(row.wrapping_offset(line[0])));
-                        for &offset in line {
-                            accumulate(&mut sums, &a, offset, b, b_ahead);
-                            b = b.wrapping_offset(b_step);
-                        }
+                    for &offset in depth {
+                        accumulate(&mut sums, &a, offset, b, b_ahead);
+                        b = b.wrapping_offset(b_step);
                     }
                     for row in 0..ROWS {
                         for i in 0..WIDTH {

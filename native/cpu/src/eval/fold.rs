@@ -97,7 +97,17 @@ unsafe fn accumulate<T: Copy>(call: &Call, step: impl Fn(T, T) -> T) {
     vectorized(
         #[inline(always)]
         |_| {
-            for row in 0..call.extent[0] {
+            // Rows that all go to one are taken four at a time, which spares most loads and stores.
+            let fours = if call.tiles[0].row_stride == 0 { call.extent[0] / 4 * 4 } else { 0 };
+            for row in (0..fours).step_by(4) {
+                // SAFETY: passed on from the caller.
+                let (totals, [a, b, c, d]) =
+                    unsafe { (call.out_row::<T>(0), [0, 1, 2, 3].map(|i| call.row(1, row + i))) };
+                for ((((total, &a), &b), &c), &d) in totals.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                    *total = step(*total, step(step(a, b), step(c, d)));
+                }
+            }
+            for row in fours..call.extent[0] {
                 // SAFETY: passed on from the caller.
                 let (totals, values) = unsafe { (call.out_row::<T>(row), call.row(1, row)) };
                 for (total, &x) in totals.iter_mut().zip(values) {

@@ -15,7 +15,7 @@ use crate::workers::Workers;
 const COLS: usize = 4;
 const MOST_ROWS: usize = 3;
 /// How far ahead of the reading B is prefetched, at least.
-const AHEAD_BYTES: usize = 4096;
+const AHEAD_BYTES: usize = 8192;
 
 /// # Safety
 /// As for [`super::run`].
