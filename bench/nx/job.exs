@@ -14,8 +14,9 @@ defmodule Bench.Job do
     templates = Enum.map(inputs, &Nx.to_template/1)
     trace = fn -> Nx.Defn.debug_expr_apply(fun, templates) end
 
-    # The first trace also loads modules.
+    # The first trace and the first compilation also load modules.
     trace.()
+    Nx.Defn.compile(&Nx.exp(Nx.dot(&1, &1)), [Nx.template({2, 2}, :f32)], options)
     {trace_ms, _expr} = time(trace)
     {compile_ms, compiled} = time(fn -> Nx.Defn.compile(fun, templates, options) end)
 

@@ -23,8 +23,11 @@ impl Builder {
     ) -> Result<Value> {
         let shape = broadcast_shapes(args.iter().map(|&arg| &self.spec(arg).shape[..]))?;
         let mut expr = Expr::default();
-        let inputs: SmallVec<[TermId; 3]> =
-            args.iter().enumerate().map(|(i, &arg)| expr.push(Form::Input(i), self.dtype(arg))).collect();
+        let inputs: SmallVec<[TermId; 3]> = args
+            .iter()
+            .enumerate()
+            .map(|(i, &arg)| expr.push(Form::Input(i), self.dtype(arg)))
+            .collect();
         let result = define(&mut expr, &inputs)?;
         let result = expr.cast(result, out);
         expr.outputs.push(result);
@@ -40,20 +43,44 @@ impl Builder {
     }
 
     pub fn binary(&mut self, op: Binary, a: Value, b: Value, out: DType) -> Result<Value> {
-        if op == Binary::Pow && let Some(power) = self.multiplied_power(a, b, out)? {
+        if op == Binary::Pow
+            && let Some(power) = self.multiplied_power(a, b, out)?
+        {
             return Ok(power);
+        }
+        if op == Binary::Divide
+            && let Some(reciprocal) = self.exact_reciprocal(a, b, out)
+        {
+            let b = self.full(Scalar::Real(reciprocal), out.lane(), &self.shape(b))?;
+            return self.binary(Binary::Multiply, a, b, out);
         }
         let [a, b] = [self.in_lane(a, b, out)?, self.in_lane(b, a, out)?];
         self.map(&[a, b], out, |expr, terms| expr.binary(op, terms[0], terms[1], out))
     }
 
+    /// Multiplying by it gives the same bits as dividing by a known power of two, only sooner.
+    fn exact_reciprocal(&self, dividend: Value, divisor: Value, out: DType) -> Option<f64> {
+        let floats = out.kind() == Kind::Float && self.dtype(dividend).kind() == Kind::Float;
+        let divisor = self.known_scalar(divisor).filter(|_| floats)?.real();
+        let is_power_of_two =
+            divisor.to_bits() << 12 == 0 && (1e-30..1e30).contains(&divisor.abs());
+        is_power_of_two.then(|| divisor.recip())
+    }
+
     /// Done here and not in a pass, so that eager and compiled code give the same bits.
-    fn multiplied_power(&mut self, base: Value, exponent: Value, out: DType) -> Result<Option<Value>> {
-        let Some(known) = self.known_scalar(exponent).filter(|&known| Expr::is_small_power(known)) else {
+    fn multiplied_power(
+        &mut self,
+        base: Value,
+        exponent: Value,
+        out: DType,
+    ) -> Result<Option<Value>> {
+        let Some(known) = self.known_scalar(exponent).filter(|&known| Expr::is_small_power(known))
+        else {
             return Ok(None);
         };
         let shape = broadcast_shapes([&self.spec(base).shape[..], &self.spec(exponent).shape])?;
-        let power = self.map(&[base], out, |expr, terms| Ok(expr.small_power(terms[0], known, out)))?;
+        let power =
+            self.map(&[base], out, |expr, terms| Ok(expr.small_power(terms[0], known, out)))?;
         self.broadcast(power, &shape).map(Some)
     }
 

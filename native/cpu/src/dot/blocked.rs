@@ -2,6 +2,7 @@
 //! pass over it.
 
 use std::array::from_fn;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
 
@@ -247,7 +248,7 @@ unsafe fn last_panel<V: Vector>(whole: Panels, rows: usize, cols: usize) {
         if cols.is_multiple_of(V::LANES) {
             return kernel(&Panels { b, count: 1, from, to, ..whole });
         }
-        let mut spare = [[V::splat(0.0); 4]; MOST_ROWS];
+        let mut spare = MaybeUninit::<[[V; 4]; MOST_ROWS]>::uninit();
         let spare = Sums { start: spare.as_mut_ptr().cast(), stride: 4 * V::LANES };
         kernel(&Panels { b, count: 1, from: None, to: spare, ..whole });
         for row in 0..rows {

@@ -13,7 +13,7 @@ pub struct Call {
 
 /// # Safety
 /// The tiles hold `extent` valid elements of the primitive's types, in dense rows, except that
-/// the right operand of a pair may have a column stride of zero. The output overlaps no argument.
+/// the later operands of arithmetic may have a column stride of zero. The output overlaps no argument.
 pub type Primitive = unsafe fn(&Call);
 
 /// Finds a bad element in the first argument. As safe as a [`Primitive`].

@@ -6,13 +6,17 @@ use tenrec_core::expr::{Binary, Compare, Expr, Form, TermId, Unary};
 
 use super::loops::Primitive;
 use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
-use super::{binary, cast, fold, unary};
+use super::{binary, cast, fold, twice, unary};
 
 /// The forms that a term is at hand in; each is made when it is first needed.
 #[derive(Clone, Copy, Default)]
 struct Forms {
     in_lane: Option<u16>,
     stored: Option<u16>,
+    /// How often the term is read, up to a limit.
+    reads: u8,
+    /// Arithmetic that is put off, so that its one reader can do it in the same loop.
+    pending: Option<(Binary, u16, u16)>,
 }
 
 pub struct Lowering<'a> {
@@ -27,7 +31,17 @@ impl<'a> Lowering<'a> {
         // A term takes at most eight steps and values, which are numbered in 16 bits.
         assert!(expr.terms.len() + expr.outputs.len() < 8000);
         plan.width = expr.terms.iter().map(|term| term.dtype.lane().width()).max().unwrap_or(4);
-        let forms = SmallVec::from_elem(Forms::default(), expr.terms.len());
+        let mut forms = SmallVec::<[Forms; 16]>::from_elem(Forms::default(), expr.terms.len());
+        if expr.terms.len() > 3 {
+            for term in expr
+                .terms
+                .iter()
+                .flat_map(|term| term.form.operands())
+                .chain(expr.outputs.iter().copied())
+            {
+                forms[term].reads = forms[term].reads.saturating_add(1);
+            }
+        }
         let mut lowering = Self { plan, expr, arrays, forms };
         (0..expr.terms.len()).for_each(|term| lowering.lower(term));
         lowering
@@ -56,7 +70,20 @@ impl<'a> Lowering<'a> {
                 self.compute(Action::Run(unary::ERF_HALVES[1]), self.reach(half), [half; 3])
             }
             Form::Unary(op, a) => self.apply(unary::primitive(op, lane_of(a)), a),
-            Form::Binary(op, a, b) => self.binary(op, lane_of(a), a, b),
+            Form::Binary(op, a, b) => match self.after_pending(op, a, b) {
+                Some(value) => value,
+                None => {
+                    let (a, b) = self.operands(op, lane_of(a), a, b);
+                    let waits = dtype == DType::F32
+                        && self.forms[term].reads == 1
+                        && twice::can_be_first(op);
+                    if waits && self.reach(a).has(Reach::COLS) {
+                        self.forms[term].pending = Some((op, a, b));
+                        return;
+                    }
+                    self.pair(binary::primitive(op, dtype.lane()), dtype.lane(), a, b)
+                }
+            },
             Form::Compare(op, a, b) => self.compare(op, lane_of(a), a, b),
             Form::Select(condition, a, b) => {
                 let args = [condition, a, b].map(|term| self.in_lane(term));
@@ -93,15 +120,23 @@ impl<'a> Lowering<'a> {
         self.compute(Action::Run(primitive), self.reach(a), [a; 3])
     }
 
-    fn binary(&mut self, op: Binary, lane: DType, a: TermId, b: TermId) -> u16 {
-        use Binary::*;
+    /// Checks the operands, and orders them as a loop wants them if that makes no difference.
+    fn operands(&mut self, op: Binary, lane: DType, a: TermId, b: TermId) -> (u16, u16) {
         let (a, b) = (self.in_lane(a), self.in_lane(b));
         if let Some(find) = binary::guard(op, lane) {
             self.emit(Action::Guard(find, Some(op)), self.reach(b), b, [b; 3]);
         }
-        let commutes = matches!(op, Add | Multiply | BitwiseAnd | BitwiseOr | BitwiseXor);
-        let (a, b) = if commutes && self.is_better_on_the_right(a, b) { (b, a) } else { (a, b) };
-        self.pair(binary::primitive(op, lane), lane, a, b)
+        if commutes(op) && self.is_better_on_the_right(a, b) { (b, a) } else { (a, b) }
+    }
+
+    /// Does `op` in one loop with the pending arithmetic of an operand, if that is possible.
+    fn after_pending(&mut self, op: Binary, a: TermId, b: TermId) -> Option<u16> {
+        let (left, right) =
+            if commutes(op) && self.forms[a].pending.is_none() { (b, a) } else { (a, b) };
+        let (first, a, b) = self.forms[left].pending.filter(|_| twice::can_be_second(op))?;
+        let (c, reach) = (self.in_lane(right), self.reach(a) | self.reach(b));
+        let primitive = twice::primitive(first, op);
+        reach.has(self.reach(c)).then(|| self.compute(Action::Run(primitive), reach, [a, b, c]))
     }
 
     fn compare(&mut self, op: Compare, lane: DType, a: TermId, b: TermId) -> u16 {
@@ -149,6 +184,10 @@ impl<'a> Lowering<'a> {
     fn in_lane(&mut self, term: TermId) -> u16 {
         if let Some(value) = self.forms[term].in_lane {
             return value;
+        }
+        if let Some((op, a, b)) = self.forms[term].pending.take() {
+            let value = self.pair(binary::primitive(op, DType::F32), DType::F32, a, b);
+            return *self.forms[term].in_lane.insert(value);
         }
         let (dtype, mut value) = (self.expr.dtype(term), self.stored(term));
         if dtype != dtype.lane() {
@@ -215,4 +254,9 @@ impl<'a> Lowering<'a> {
         }
         self.plan.steps.push(Step { action, reach, out, args });
     }
+}
+
+fn commutes(op: Binary) -> bool {
+    use Binary::*;
+    matches!(op, Add | Multiply | BitwiseAnd | BitwiseOr | BitwiseXor)
 }

@@ -10,6 +10,7 @@ pub mod fold;
 mod loops;
 mod lower;
 mod plan;
+mod twice;
 mod unary;
 
 use ahead::Ahead;
