@@ -56,7 +56,9 @@ impl Builder {
             return self.full(Scalar::Integer(0), out, &shape);
         }
         let tiny = m.saturating_mul(n).saturating_mul(k) <= SHORT;
-        let thin = k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && m.max(n) < SHORT / 2 && batch > 0;
+        // A fold can run along the batch, which suits depthwise convolution but not attention.
+let is_plain_row = contracted == 1 && k >= SHORT / 4 && m.max(n) >= SHORT / 2;
+let thin = k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && batch > 0 && !is_plain_row;
         let product = if lane.is_integer() || tiny || thin {
             let ones = |count| repeat_n(1, count).collect::<Shape>();
             let a = self.reshape(a, &join(&[&a_shape, &ones(columns.len())]))?;
