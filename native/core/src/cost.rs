@@ -61,9 +61,18 @@ impl Graph {
     /// Whether all the work is reading and writing memory, for which the cost is a cold worst case.
     pub fn only_streams(&self) -> bool {
         self.nodes.iter().all(|node| match &node.op {
-            Op::Kernel(Kernel::Map { expr, .. } | Kernel::Reduce { expr, .. }) => expr.cost() <= STREAMING,
+            Op::Kernel(Kernel::Map { expr, .. } | Kernel::Reduce { expr, .. }) => {
+                expr.cost() <= STREAMING
+            }
             op => matches!(op, Op::Constant(_) | Op::View(_)),
         })
+    }
+
+    /// Whether any work is left to a library, which may wait for threads and cannot be stopped.
+    pub fn has_library_calls(&self) -> bool {
+        self.nodes
+            .iter()
+            .any(|node| matches!(node.op, Op::Kernel(Kernel::Factor(_) | Kernel::Fft { .. })))
     }
 
     pub(crate) fn node_cost(&self, node: &Node) -> f64 {

@@ -75,7 +75,9 @@ impl Space {
     }
 
     pub fn tile_of_whole_rows(&self, elements: usize) -> Extent {
-        let rows = if self.rows.size == 1 { 1 } else { elements / self.cols.size };
+        // Fewer rows of a transposed operand would waste most of each cache line.
+        let least = if self.transposed && self.cols.size <= 4096 { 16 } else { 1 };
+        let rows = if self.rows.size == 1 { 1 } else { (elements / self.cols.size).max(least) };
         [rows.clamp(1, self.rows.size), self.cols.size]
     }
 

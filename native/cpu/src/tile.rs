@@ -55,10 +55,7 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
     vectorized(
         #[inline(always)]
         move |level| {
-            let flips = size_of::<T>() == 4
-                && to.col_stride == 1
-                && from.row_stride == 1
-                && from.col_stride.abs() > 1;
+            let flips = to.col_stride == 1 && from.row_stride == 1 && from.col_stride.abs() > 1;
             let [block_rows, block_cols] =
                 if flips { [rows / 8 * 8, cols / 8 * 8] } else { [0, 0] };
             // SAFETY: each loop stays inside the extent, for which the caller vouches.
@@ -66,7 +63,7 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
                 for col in (0..block_cols).step_by(8) {
                     for row in (0..block_rows).step_by(8) {
                         let lines =
-                            std::array::from_fn(|i| from.at::<f32>(row, col + i).cast_const());
+                            std::array::from_fn(|i| from.at::<T>(row, col + i).cast_const());
                         transpose_8x8(level, to.at(row, col), to.row_stride, lines);
                     }
                 }
@@ -107,6 +104,7 @@ unsafe fn copy_line<T: Copy>(
             (1, 0) => std::slice::from_raw_parts_mut(to, length).fill(*from),
             (1, -1) => gather(-1),
             (1, 2) => gather(2),
+            (1, 3) => gather(3),
             _ => (0..length as isize)
                 .for_each(|i| *to.offset(i * to_step) = *from.offset(i * from_step)),
         }
@@ -118,10 +116,16 @@ unsafe fn copy_line<T: Copy>(
 /// # Safety
 /// Those 64 elements are valid on either side, and the code is compiled for `level`.
 #[inline(always)]
-pub unsafe fn transpose_8x8(level: Level, to: *mut f32, stride: isize, lines: [*const f32; 8]) {
+pub unsafe fn transpose_8x8<T: Copy>(
+    level: Level,
+    to: *mut T,
+    stride: isize,
+    lines: [*const T; 8],
+) {
     #[cfg(target_arch = "x86_64")]
-    if level >= Level::Avx2 {
+    if level >= Level::Avx2 && size_of::<T>() == 4 {
         use std::arch::x86_64::*;
+        let (to, lines) = (to.cast::<f32>(), lines.map(|line| line.cast::<f32>()));
         for half in [0, 4] {
             // SAFETY: the level has AVX, and each line has eight elements.
             unsafe {

@@ -2,13 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxBuildHasher;
 use rustler::schedule::consume_timeslice;
 use rustler::{Atom, Encoder, Env, Term};
-use tenrec_core::{Array, Context, Error, ErrorKind, Result};
+use tenrec_core::{Array, Context, Error, ErrorKind, Graph, Result};
 
 use crate::devices::{Hosted, Queue, Stream};
 use crate::handle::Handle;
@@ -21,9 +22,11 @@ pub const INLINE_BUDGET: f64 = 200_000.0;
 const BRIEF_BUDGET: f64 = 10_000_000.0;
 /// A hundredth of a process's time slice.
 const PERCENT: f64 = 10_000.0;
-/// Work that only streams memory often takes a fraction of its estimate, and no longer than the
-/// move to a dirty scheduler and back. Up to this estimate it is tried inline, for this long.
-const TRIAL_BUDGET: f64 = 2_400_000.0;
+/// Moving to a dirty scheduler and back takes as long as much of the work in this range, so it is
+/// tried inline first, with threads to help. Work that only streams memory usually takes a fraction
+/// of its estimate, and gets the larger budget.
+const TRIAL_RANGE: Range<f64> = 50_000.0..800_000.0;
+const STREAMING_TRIAL_BUDGET: f64 = 2_400_000.0;
 const TRIAL: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,12 +105,15 @@ impl<'a> Caller<'a> {
         if self.spent.get() <= self.budget.get() { Ok(()) } else { self.raise_budget() }
     }
 
-    /// Offers work of about `nanos` for a trial. It must be on the CPU, and safe to do twice.
-    pub fn try_inline(&self, nanos: f64) {
-        let is_free =
-            self.place == Place::Inline && self.stream.get().is_none() && !long_work_is_running();
-        if is_free && self.spent.get() + nanos <= TRIAL_BUDGET {
-            self.budget.set(TRIAL_BUDGET);
+    /// Offers a graph for a trial. It must run on the CPU, and be safe to run twice.
+    pub fn try_inline(&self, graph: &Graph, nanos: f64) {
+        if nanos < TRIAL_RANGE.start || self.place != Place::Inline {
+            return;
+        }
+        let budget = if graph.only_streams() { STREAMING_TRIAL_BUDGET } else { TRIAL_RANGE.end };
+        let is_free = self.stream.get().is_none() && !long_work_is_running();
+        if is_free && self.spent.get() + nanos <= budget && !graph.has_library_calls() {
+            self.budget.set(budget);
             self.deadline.set(Some(Instant::now() + TRIAL));
         }
     }

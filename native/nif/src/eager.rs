@@ -2,9 +2,9 @@
 
 use rustler::Term;
 use tenrec_core::exec::{Arrays, run_once};
-use tenrec_core::{DeviceId, Result};
+use tenrec_core::{DeviceId, Graph, Result};
 
-use crate::caller::{Caller, INLINE_BUDGET, scheduled};
+use crate::caller::{Caller, scheduled};
 use crate::devices::{self, Stream};
 use crate::handle::{export, is_settled, settle};
 use crate::terms::read;
@@ -17,6 +17,17 @@ pub fn evaluate<'a>(
     device: Option<DeviceId>,
     stream: Option<&Stream>,
 ) -> Result<(Arrays, DeviceId)> {
+    evaluate_after(caller, operand, device, stream, |_, _| ())
+}
+
+/// Shows work for the CPU, with its cost, to `offer` first.
+fn evaluate_after<'a>(
+    caller: &Caller<'a>,
+    operand: Term<'a>,
+    device: Option<DeviceId>,
+    stream: Option<&Stream>,
+    offer: impl FnOnce(&Graph, f64),
+) -> Result<(Arrays, DeviceId)> {
     caller.work_for(stream);
     let mut reader = Reader::new(caller);
     let outputs = reader.values(operand)?;
@@ -26,8 +37,8 @@ pub fn evaluate<'a>(
         graph.round_in_last_product();
     }
     let cost = devices::cost(&graph, device);
-    if cost > INLINE_BUDGET && device == DeviceId::Cpu && graph.only_streams() {
-        caller.try_inline(cost);
+    if device == DeviceId::Cpu {
+        offer(&graph, cost);
     }
     caller.spend(cost)?;
     caller.on(devices::queue(device, stream)?, |cx| {
@@ -46,7 +57,8 @@ fn run_call<'a>(
     device: Term<'a>,
     stream: Term<'a>,
 ) -> Result<Term<'a>> {
-    let (arrays, device) = evaluate(caller, call, read(device)?, read(stream)?)?;
+    let offer = |graph: &Graph, cost| caller.try_inline(graph, cost);
+    let (arrays, device) = evaluate_after(caller, call, read(device)?, read(stream)?, offer)?;
     Ok(export(caller, arrays, device))
 }
 

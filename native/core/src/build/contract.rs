@@ -30,15 +30,29 @@ pub struct Conv {
 const SHORT: usize = 64;
 
 impl Builder {
-    pub fn dot(&mut self, a: Value, a_axes: &DotAxes, b: Value, b_axes: &DotAxes, out: DType) -> Result<Value> {
+    pub fn dot(
+        &mut self,
+        a: Value,
+        a_axes: &DotAxes,
+        b: Value,
+        b_axes: &DotAxes,
+        out: DType,
+    ) -> Result<Value> {
         let (batch, contracted) = (a_axes.batch.len(), a_axes.contracted.len());
-        let split = |x, axes: &DotAxes| split_axes(&[&axes.batch[..], &axes.contracted].concat(), self.rank(x));
+        let split = |x, axes: &DotAxes| {
+            split_axes(&[&axes.batch[..], &axes.contracted].concat(), self.rank(x))
+        };
         let ((a_shared, a_free), (b_shared, b_free)) = (split(a, a_axes)?, split(b, b_axes)?);
         let (a_shape, b_shape) = (&self.spec(a).shape, &self.spec(b).shape);
         ensure!(
             batch == b_axes.batch.len() && pick(a_shape, &a_shared) == pick(b_shape, &b_shared),
             "cannot contract axes {:?} of {} with axes {:?} of {}, batched over {:?} and {:?}",
-            a_axes.contracted, Tuple(a_shape), b_axes.contracted, Tuple(b_shape), a_axes.batch, b_axes.batch
+            a_axes.contracted,
+            Tuple(a_shape),
+            b_axes.contracted,
+            Tuple(b_shape),
+            a_axes.batch,
+            b_axes.batch
         );
         let a = self.permute(a, &join(&[&a_shared[..batch], &a_free, &a_shared[batch..]]));
         let b = self.permute(b, &join(&[&b_shared, &b_free]));
@@ -46,7 +60,14 @@ impl Builder {
     }
 
     /// `[batch.., m.., k..]` by `[batch.., k.., n..]`.
-    fn product(&mut self, a: Value, b: Value, batch: usize, contracted: usize, out: DType) -> Result<Value> {
+    fn product(
+        &mut self,
+        a: Value,
+        b: Value,
+        batch: usize,
+        contracted: usize,
+        out: DType,
+    ) -> Result<Value> {
         let (a_shape, b_shape) = (self.shape(a), self.shape(b));
         let (outer, inner) = a_shape.split_at(a_shape.len() - contracted);
         let (rows, columns) = (&outer[batch..], &b_shape[batch + contracted..]);
@@ -57,12 +78,14 @@ impl Builder {
         }
         let tiny = m.saturating_mul(n).saturating_mul(k) <= SHORT;
         // A fold can run along the batch, which suits depthwise convolution but not attention.
-let is_plain_row = contracted == 1 && k >= SHORT / 4 && m.max(n) >= SHORT / 2;
-let thin = k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && batch > 0 && !is_plain_row;
+        let is_plain_row = contracted == 1 && k >= SHORT / 4 && m.max(n) >= SHORT / 2;
+        let thin =
+            k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && batch > 0 && !is_plain_row;
         let product = if lane.is_integer() || tiny || thin {
             let ones = |count| repeat_n(1, count).collect::<Shape>();
             let a = self.reshape(a, &join(&[&a_shape, &ones(columns.len())]))?;
-            let b = self.reshape(b, &join(&[&outer[..batch], &ones(rows.len()), &b_shape[batch..]]))?;
+            let b =
+                self.reshape(b, &join(&[&outer[..batch], &ones(rows.len()), &b_shape[batch..]]))?;
             let expr = Expr::product(self.dtype(a), self.dtype(b), lane);
             let axes = (outer.len()..a_shape.len()).collect();
             let sums = self.fold(expr, &[a, b], join(&[&a_shape, columns]), Fold::Sum, axes)?;
@@ -82,13 +105,18 @@ let thin = k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && batch > 0 &&
 
     pub fn conv(&mut self, x: Value, kernel: Value, conv: &Conv, out: DType) -> Result<Value> {
         let rank = self.rank(x);
-        ensure!(rank >= 3, "the input needs a batch, a channel and a spatial axis, got {}", self.spec(x));
+        ensure!(
+            rank >= 3,
+            "the input needs a batch, a channel and a spatial axis, got {}",
+            self.spec(x)
+        );
         check_rank("kernel axes", self.rank(kernel), rank)?;
         let [x_axes, kernel_axes, out_axes] = conv.permutations.each_ref().map(|axes| {
             check_rank("permuted axes", axes.len(), rank)?;
             Ok(split_axes(axes, rank)?.0)
         });
-        let (x_axes, kernel_axes, out_axes): (Axes, Axes, Axes) = (x_axes?, kernel_axes?, out_axes?);
+        let (x_axes, kernel_axes, out_axes): (Axes, Axes, Axes) =
+            (x_axes?, kernel_axes?, out_axes?);
         let kernel = self.factor_of(kernel, out.lane())?;
         let kernel = self.permute(kernel, &kernel_axes);
         let (input, weights) = (pick(&self.spec(x).shape, &x_axes), self.shape(kernel));
@@ -101,25 +129,32 @@ let thin = k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && batch > 0 &&
                 && input[0].is_multiple_of(by_batch)
                 && filters.is_multiple_of(groups),
             "input {} and kernel {} do not fit {by_feature} feature and {by_batch} batch groups",
-            Tuple(&input), Tuple(&weights)
+            Tuple(&input),
+            Tuple(&weights)
         );
 
         let patches = self.patches(x, &x_axes, field, conv, out)?;
         let places = Shape::from_slice(&self.spec(patches).shape[2..rank]);
         let (images, filters) = (input[0] / by_batch, filters / groups);
-        let patches = self.reshape(patches, &join(&[&[by_batch, images, by_feature, channels], &places, field]))?;
+        let patches = self.reshape(
+            patches,
+            &join(&[&[by_batch, images, by_feature, channels], &places, field]),
+        )?;
         let spatial = rank - 2;
         let run = |from: usize, count: usize| (from..from + count).collect::<Axes>();
         let (place_axes, field_axes) = (run(4, spatial), run(4 + spatial, spatial));
 
         // Either product writes its result in the order that the output asks for.
         let result = if out_axes[1] == rank - 1 {
-            let patches = self.permute(patches, &join(&[&[0, 2, 1], &place_axes, &field_axes, &[3]]));
-            let kernel = self.reshape(kernel, &join(&[&[by_batch, by_feature, filters, channels], field]))?;
+            let patches =
+                self.permute(patches, &join(&[&[0, 2, 1], &place_axes, &field_axes, &[3]]));
+            let kernel =
+                self.reshape(kernel, &join(&[&[by_batch, by_feature, filters, channels], field]))?;
             let kernel = self.permute(kernel, &join(&[&[0, 1], &place_axes, &[3, 2]]));
             let product = self.product(patches, kernel, 2, spatial + 1, out)?;
             let product = self.permute(product, &join(&[&run(2, spatial + 1), &[0, 1, rank + 1]]));
-            let product = self.reshape(product, &join(&[&[images], &places, &[groups * filters]]))?;
+            let product =
+                self.reshape(product, &join(&[&[images], &places, &[groups * filters]]))?;
             self.permute(product, &join(&[&[0, rank - 1], &run(1, spatial)]))
         } else {
             let patches = self.permute(patches, &join(&[&[1, 0, 2, 3], &field_axes, &place_axes]));
@@ -133,13 +168,22 @@ let thin = k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && batch > 0 &&
     }
 
     /// A view of `x` as `[batch, channel, place.., field..]`. Padding keeps the axis order of `x`.
-    fn patches(&mut self, x: Value, axes: &[usize], field: &[usize], conv: &Conv, out: DType) -> Result<Value> {
+    fn patches(
+        &mut self,
+        x: Value,
+        axes: &[usize],
+        field: &[usize],
+        conv: &Conv,
+        out: DType,
+    ) -> Result<Value> {
         let (rank, own_order) = (axes.len(), inverse(axes));
         for count in [conv.steps.len(), conv.padding.len(), conv.kernel_dilations.len()] {
             check_rank("spatial settings", count, rank - 2)?;
         }
         let spread = |spatial: &[usize]| pick(&join(&[&[1, 1], spatial]), &own_order);
-        let padding = own_order.iter().map(|&i| i.checked_sub(2).map_or_else(Padding::default, |i| conv.padding[i]));
+        let padding = own_order
+            .iter()
+            .map(|&i| i.checked_sub(2).map_or_else(Padding::default, |i| conv.padding[i]));
         let window = Window {
             shape: spread(field),
             steps: spread(&conv.steps),
