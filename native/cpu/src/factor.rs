@@ -27,9 +27,9 @@ pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Arr
         DType::F32 => f32, DType::F64 => f64, DType::C64 => Complex32, DType::C128 => Complex64
     });
     let (count, nanos) = (args[0].shape()[0], nanos_per_matrix(factor, &args, outs));
+    let failed = |failure| error_for(failure).in_op(name(factor));
     // SAFETY: each matrix of the outputs is written by one call.
-    let one =
-        |index, threads| unsafe { one(factor, &args, outs, index, threads) }.map_err(error_for);
+    let one = |index, threads| unsafe { one(factor, &args, outs, index, threads) }.map_err(failed);
     let in_turn = count == 1 || nanos > LONG_NANOS;
     let at_once = if in_turn { 1 } else { workers.threads_for(nanos * count as f64).min(count) };
     let _allowance = Allowance::new(at_once * working_bytes(factor, &args, outs))?;
@@ -46,13 +46,24 @@ pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Arr
 
 pub fn error_for(failure: Failure) -> Error {
     let kind = match failure {
-        Failure::Singular | Failure::NotPositiveDefinite | Failure::NotHermitian => {
-            ErrorKind::Argument
-        }
+        Failure::Singular | Failure::NotPositiveDefinite => ErrorKind::Argument,
         Failure::NoConvergence => ErrorKind::Arithmetic,
         Failure::OutOfMemory => ErrorKind::OutOfMemory,
     };
     Error::new(kind, failure.to_string())
+}
+
+fn name(factor: Factor) -> &'static str {
+    match factor {
+        Factor::Cholesky => "cholesky",
+        Factor::Solve => "solve",
+        Factor::TriangularSolve { .. } => "triangular_solve",
+        Factor::Qr => "qr",
+        Factor::Lu => "lu",
+        Factor::Eigh => "eigh",
+        Factor::Svd { .. } => "svd",
+        Factor::Determinant => "determinant",
+    }
 }
 
 fn nanos_per_matrix(factor: Factor, args: &[Array], outs: &[Array]) -> f64 {

@@ -19,7 +19,6 @@ pub fn cholesky<T: Scalar, Work: Scalar>(
         entries::fill_with_nan([l]);
         return Ok(());
     }
-    entries::check_hermitian(a, n)?;
     let mut columns = scratch::zeros::<Work>(n * n)?;
     entries::store(&mut columns, n, |j, i| if i >= j { a[i * n + j] } else { T::zero() });
     factor(&mut columns, n, threads)?;

@@ -18,7 +18,6 @@ pub fn eigh<T: Scalar, Wide: Scalar>(
         entries::fill_with_nan([values, vectors]);
         return Ok(());
     }
-    entries::check_hermitian(a, n)?;
     let (columns, scale) = scaling::normalised_columns::<T, Wide>(a, n, n)?;
     let (spectrum, basis) = decompose(columns, n, threads)?;
     entries::store(values, n, |_, k| spectrum[k] * scale);

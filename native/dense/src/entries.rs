@@ -1,9 +1,6 @@
 //! Checks and copies over every entry of a row-major matrix.
 
-use crate::{Failure, scalar::Scalar, scaling, scratch};
-
-/// Loose enough for a matrix that was computed in bf16.
-const ASYMMETRY_TOLERANCE: f64 = 1.0 / 64.0;
+use crate::{Failure, scalar::Scalar, scratch};
 
 pub fn all_finite<T: Scalar>(values: &[T]) -> bool {
     // No early exit, so that the loop vectorises.
@@ -17,14 +14,6 @@ pub fn fill_with_nan<T: Scalar, const N: usize>(outputs: [&mut [T]; N]) {
     for output in outputs {
         output.fill(T::nan());
     }
-}
-
-pub fn check_hermitian<T: Scalar>(a: &[T], n: usize) -> Result<(), Failure> {
-    let tolerance = ASYMMETRY_TOLERANCE * scaling::largest_part(a);
-    let mirrored =
-        |i: usize, j: usize| (a[i * n + j] - a[j * n + i].conjugated()).largest_part() <= tolerance;
-    let hermitian = (0..n).all(|i| (0..=i).all(|j| mirrored(i, j)));
-    if hermitian { Ok(()) } else { Err(Failure::NotHermitian) }
 }
 
 pub fn converted<T: Scalar, U: Scalar>(values: &[T]) -> Result<Vec<U>, Failure> {

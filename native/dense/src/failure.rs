@@ -5,8 +5,6 @@ pub enum Failure {
     Singular,
     #[error("matrix must be positive definite")]
     NotPositiveDefinite,
-    #[error("matrix must be symmetric, or Hermitian if complex")]
-    NotHermitian,
     #[error("the decomposition did not converge")]
     NoConvergence,
     #[error("out of memory")]

@@ -7,10 +7,38 @@ use faer::{ColMut, MatMut, MatRef};
 use crate::basis::{self, Basis};
 use crate::{Failure, entries, scalar::Scalar, scaling, scratch};
 
+/// How many roundings the entries of a computed matrix are taken to have been through.
+const NOISE_ROUNDINGS: f64 = 8.0;
+
 struct Decomposition<T> {
     left: Basis<T>,
     values: Vec<f64>,
     right: Basis<T>,
+}
+
+impl<T: Scalar> Decomposition<T> {
+    /// Zeroes the singular values that a relative `error` in each entry would account for. Nx's
+    /// pseudo-inverse has only an absolute cutoff, and would divide by them.
+    ///
+    /// Such errors move a value by at most `error |u|ᵀ|A||v|`, which spares one that is small
+    /// only because its rows or columns are.
+    fn clear_noise(&mut self, columns: &[T], error: f64) {
+        let reach = |k| {
+            let weigh = |(j, column): (usize, &[T])| {
+                let entries = column.iter().enumerate();
+                let terms = entries.map(|(i, a)| (self.left.at(k, i) * *a).magnitude());
+                terms.sum::<f64>() * self.right.at(k, j).magnitude()
+            };
+            columns.chunks_exact(self.left.length).enumerate().map(weigh).sum::<f64>()
+        };
+        let mut rank = self.values.partition_point(|&value| value > error * self.values[0]);
+        let mut end = self.values.len();
+        while rank < end {
+            let k = rank.midpoint(end);
+            if self.values[k] > error * reach(k) { rank = k + 1 } else { end = k }
+        }
+        self.values[rank..].fill(0.0);
+    }
 }
 
 pub fn svd<T: Scalar, Wide: Scalar>(
@@ -33,7 +61,9 @@ pub fn svd<T: Scalar, Wide: Scalar>(
         return Ok(());
     }
     let (columns, scale) = scaling::normalised_columns::<T, Wide>(a, m, n)?;
-    let Decomposition { left, values, right } = decompose(&columns, m, n, full, threads)?;
+    let mut decomposition = decompose(&columns, m, n, full, threads)?;
+    decomposition.clear_noise(&columns, NOISE_ROUNDINGS * T::EPSILON);
+    let Decomposition { left, values, right } = decomposition;
     entries::store(u, u_columns, |i, k| left.at(k, i));
     entries::store(s, values.len(), |_, k| values[k] * scale);
     entries::store(vt, n, |k, j| right.at(k, j).conjugated());

@@ -97,6 +97,34 @@ defmodule Tenrec.Comparison.LinAlgTest do
     end
   end
 
+  test "the pseudo-inverse of a rounded matrix of low rank ignores the rounding" do
+    for type <- [f: 32, f: 64] do
+      seeded({:low_rank, type}, 8, fn ->
+        [m, n, rank] = [pick(4..30), pick(4..30), pick(1..3)]
+        factor = &Nx.tensor(square(type, &1, &2), type: type)
+        a = factor.(m, rank) |> Nx.dot(factor.(rank, n)) |> Nx.multiply(1.0e8)
+        projection = Nx.dot(LinAlg.pinv(a), a)
+        assert_in_delta projection |> Nx.take_diagonal() |> Nx.sum() |> Nx.to_number(), rank, 0.01
+      end)
+    end
+  end
+
+  test "singular values that are small by scale alone are kept" do
+    {_u, s, _vt} = LinAlg.svd(Nx.tensor([[3.0, 4.0e-9], [4.0, -3.0e-9]]))
+    assert_same(Nx.multiply(s, Nx.tensor([1, 1.0e9])), {:f32, {2}, [5, 5]})
+  end
+
+  test "cholesky and eigh read the lower triangle" do
+    for fun <- [&LinAlg.cholesky/1, &LinAlg.eigh/1],
+        do: assert_same(fun.(Nx.tensor([[4, 9], [1, 3]])), fun.(Nx.tensor([[4, 1], [1, 3]])))
+  end
+
+  test "a compiled solver that fails says which it is" do
+    assert_raise ArgumentError, "solve: can't solve for singular matrix", fn ->
+      compiled(&LinAlg.solve(&1, &1), [Nx.tensor([[1, 2], [2, 4]])])
+    end
+  end
+
   defp draw(:cholesky, type, batch, n),
     do: {&LinAlg.cholesky(hd(&1)), [listed(type, batch, n, n, &hermitian(&1, 12 * n))]}
 

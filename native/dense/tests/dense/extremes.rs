@@ -109,8 +109,6 @@ fn unsuitable_matrices_fail() {
     let failure = |a: [[i32; 2]; 2]| rows::<f32, _, 2>(&a).cholesky().err();
     assert_eq!(failure([[1, 2], [2, 1]]), Some(Failure::NotPositiveDefinite));
     assert_eq!(failure([[2, 2], [2, 2]]), Some(Failure::NotPositiveDefinite));
-    assert_eq!(failure([[4, 0], [1, 4]]), Some(Failure::NotHermitian));
     let a: Matrix<f32> = rows(&[[1, 2], [3, 0]]);
-    assert_eq!(a.eigh().err(), Some(Failure::NotHermitian));
     assert_eq!(a.triangular_solve(&a, true).err(), Some(Failure::Singular));
 }
