@@ -22,9 +22,13 @@ defmodule Tenrec.Compiler do
   ## The cache
 
   A function is compiled once for each set of argument types and shapes. The cache keeps the 256
-  most recently used programs (`config :tenrec, cache_size: n`), within about 512 MB. It
-  cannot see a change in a module that the function only calls: after reloading one, use
-  `clear_cache/0`.
+  most recently used programs (`config :tenrec, cache_size: n`), within about 512 MB. What a
+  function captures is part of its key, and reloading any module, as IEx and Livebook do, makes
+  every function compile again.
+
+  Tracing is not repeated, so what a function reads from elsewhere while it is traced (the
+  application environment, `self()`, the clock) keeps its first value. Capture it or pass it as an
+  argument, or use `cache: false`.
   """
 
   @behaviour Nx.Defn.Compiler
@@ -79,7 +83,7 @@ defmodule Tenrec.Compiler do
     executable =
       case Keyword.get(options, :cache, true) do
         true ->
-          Cache.fetch({key, version(key), Enum.map(vars, &template/1), hooks}, fn ->
+          Cache.fetch({key, Enum.map(vars, &template/1), hooks}, fn ->
             Telemetry.execute([:cache, :miss], %{count: 1}, %{key: name})
             compile.()
           end)
@@ -141,11 +145,5 @@ defmodule Tenrec.Compiler do
   defp name(fun) do
     [module, name, arity] = for item <- [:module, :name, :arity], do: Function.info(fun, item)
     {elem(module, 1), elem(name, 1), elem(arity, 1)}
-  end
-
-  # A closure changes with its module's code, but `&Module.function/1` does not.
-  defp version(fun) do
-    {:module, module} = Function.info(fun, :module)
-    if Function.info(fun, :type) == {:type, :external}, do: module.module_info(:md5)
   end
 end

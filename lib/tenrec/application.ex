@@ -6,6 +6,7 @@ defmodule Tenrec.Application do
   @impl true
   @spec start(Application.start_type(), term()) :: Supervisor.on_start()
   def start(_type, _args) do
-    Supervisor.start_link([Tenrec.Cache], strategy: :one_for_one, name: Tenrec.Supervisor)
+    children = [Tenrec.Reloads, Tenrec.Cache]
+    Supervisor.start_link(children, strategy: :one_for_one, name: Tenrec.Supervisor)
   end
 end

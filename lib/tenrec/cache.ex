@@ -6,6 +6,8 @@ defmodule Tenrec.Cache do
 
   use Agent
 
+  alias Tenrec.Reloads
+
   @default_size 256
   @max_bytes 512 * 1024 * 1024
 
@@ -16,19 +18,26 @@ defmodule Tenrec.Cache do
     end)
   end
 
-  @doc "The value under `key`. If there is none, `make` returns it with its size in bytes."
+  @doc """
+  The value made for `key` since code was last reloaded. If there is none, `make` returns it with
+  its size in bytes.
+  """
   @spec fetch(term(), (-> {value, non_neg_integer()})) :: value when value: term()
   def fetch(key, make) do
+    generation = Reloads.generation()
+
     case :ets.lookup_element(__MODULE__, key, 2, nil) do
-      {last_used, _bytes, value} ->
+      {last_used, _bytes, {^generation, value}} ->
         touch(last_used)
         value
 
-      nil ->
+      _missing_or_stale ->
         {size, {value, bytes}} = {size!(), make.()}
+        # The modules that `make` loaded must be seen before they can be replaced.
+        _ = Reloads.generation()
         # A closure that captures a model can outweigh its program.
         bytes = bytes + :erlang.external_size(key)
-        :ets.insert(__MODULE__, {key, {touch(:atomics.new(1, [])), bytes, value}})
+        :ets.insert(__MODULE__, {key, {touch(:atomics.new(1, [])), bytes, {generation, value}}})
         evict(size)
         value
     end

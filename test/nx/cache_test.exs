@@ -1,6 +1,8 @@
 defmodule Tenrec.CacheTest do
   use Tenrec.Test.Case
 
+  @compile {:no_warn_undefined, [__MODULE__.Reloaded, __MODULE__.Deleted]}
+
   setup do: Tenrec.Compiler.clear_cache()
 
   defp misses(fun), do: [:tenrec, :cache, :miss] |> with_events(fun) |> elem(1) |> length()
@@ -52,17 +54,48 @@ defmodule Tenrec.CacheTest do
     assert_same(double.(4), {:s32, {}, [8]})
   end
 
-  test "a captured function is compiled again once its module is reloaded" do
-    for n <- [1, 2] do
-      :code.purge(Tenrec.CacheTest.Reloaded)
-      :code.delete(Tenrec.CacheTest.Reloaded)
+  defp unload(module) do
+    :code.purge(module)
+    :code.delete(module)
+  end
 
-      [{module, _}] =
-        Code.compile_string(
-          "defmodule Tenrec.CacheTest.Reloaded, do: def(f(x), do: Nx.add(x, #{n}))"
-        )
+  defp define(module, n) do
+    unload(module)
+    Code.compile_string("defmodule #{inspect(module)}, do: def(f(x), do: Nx.add(x, #{n}))")
+  end
 
-      assert_same(compiled(Function.capture(module, :f, 1), [0]), {:s32, {}, [n]})
+  test "reloading a module that a function is, or only calls, compiles it again" do
+    module = __MODULE__.Reloaded
+
+    for fun <- [Function.capture(module, :f, 1), &module.f(Nx.abs(&1))], n <- [1, 2] do
+      define(module, n)
+      assert_same(compiled(fun, [0]), {:s32, {}, [n]})
+    end
+  end
+
+  test "a module that tracing loaded, and that was then deleted, is called again" do
+    module = __MODULE__.Deleted
+
+    fun = fn x ->
+      unless Process.put(:defined, true), do: define(module, 1)
+      module.f(x)
+    end
+
+    assert_same(compiled(fun, [0]), {:s32, {}, [1]})
+    unload(module)
+    assert_raise UndefinedFunctionError, fn -> compiled(fun, [0]) end
+  end
+
+  test "loading a new module keeps the cache" do
+    assert misses(fn -> compiled(scaled(2), [1]) end) == 1
+    define(__MODULE__.Fresh, 1)
+    assert misses(fn -> compiled(scaled(2), [1]) end) == 0
+  end
+
+  test "captured tensors are part of the key" do
+    for n <- [1, 2, 1] do
+      captured = Nx.tensor([n, 5], backend: Nx.BinaryBackend)
+      assert_same(compiled(scaled(captured), [3]), {:s32, {2}, [3 * n, 15]})
     end
   end
 end
