@@ -15,7 +15,8 @@ defmodule Tenrec.AlongAxis do
   def scatter(op, tensor, indices, values, options) do
     options = Keyword.validate!(options, axis: 0)
     type = Nx.Type.merge(Nx.type(tensor), values_type(tensor, values))
-    values = if is_number(values), do: Nx.tensor(values, type: type), else: values
+    number? = is_number(values) or is_struct(values, Complex)
+    values = if number?, do: Nx.tensor(values, type: type), else: values
     [tensor, indices, values] = Nx.broadcast_vectors([tensor, indices, values], align_ranks: true)
 
     unless Nx.Type.integer?(indices.type) do

@@ -19,6 +19,8 @@ defmodule Tenrec.Backend do
 
   @behaviour Nx.Backend
 
+  import Tenrec.Tensors, only: [device: 1, holding: 2, run: 1, run: 2]
+
   alias Nx.Tensor, as: T
   alias Tenrec.Backend.Reducer
   alias Tenrec.{Calls, Device, Engine, Native, Telemetry}
@@ -52,7 +54,8 @@ defmodule Tenrec.Backend do
   def eye(out, options), do: create(:eye, out, [], options)
 
   defp create(op, out, args, options) do
-    [ref] = Engine.run(Calls.op(op, Nx.devectorize(out), args), Device.from_options!(options))
+    call = Calls.op(op, Nx.devectorize(out), args)
+    [ref] = Engine.run(call, Device.from_options!(options), op)
     holding(out, ref)
   end
 
@@ -68,7 +71,7 @@ defmodule Tenrec.Backend do
 
     @impl true
     def unquote(op)(out, unquote_splicing(args)) do
-      [ref] = run(Calls.op(unquote(op), out, unquote(args)))
+      [ref] = run(Calls.op(unquote(op), out, unquote(args)), unquote(op))
       holding(out, ref)
     end
   end
@@ -198,24 +201,4 @@ defmodule Tenrec.Backend do
 
   defp label(:cpu), do: "cpu"
   defp label({:cuda, ordinal}), do: "cuda:#{ordinal}"
-
-  @doc false
-  @spec device(T.t()) :: Tenrec.device()
-  def device(%T{data: %{ref: ref}}),
-    do: ref |> Native.describe() |> Engine.ok!(:device) |> elem(2)
-
-  @doc false
-  @spec run(Calls.t()) :: [Engine.handle()]
-  def run(call), do: call |> Calls.resolve(&operand/1) |> Engine.run()
-
-  @doc false
-  @spec operand(T.t()) :: Engine.handle() | Engine.call()
-  def operand(%T{data: %__MODULE__{ref: ref}}), do: ref
-
-  def operand(%T{type: type} = tensor),
-    do: Engine.from_bitstring(Nx.to_binary(tensor), type, Nx.devectorize(tensor).shape)
-
-  @doc false
-  @spec holding(T.t(), Engine.handle()) :: T.t()
-  def holding(template, ref), do: %{template | data: %__MODULE__{ref: ref}}
 end

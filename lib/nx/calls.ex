@@ -49,7 +49,8 @@ defmodule Tenrec.Calls do
       {6, [:dot]}
     ]
 
-    for {arity, ops} <- by_arity, op <- ops, do: {op, arity}
+    in_nx = Keyword.keys(Nx.Backend.behaviour_info(:callbacks))
+    for {arity, ops} <- by_arity, op <- ops, op in in_nx, do: {op, arity}
   end
 
   @doc "The call for a callback, given its template and its other arguments."
@@ -62,12 +63,7 @@ defmodule Tenrec.Calls do
 
   def op(:constant, out, [value]), do: Engine.full(value, out.type, out.shape)
   def op(:iota, out, [axis]), do: {:iota, [out.type, out.shape, axis], []}
-
-  def op(:eye, %{shape: shape, type: type}, []) do
-    [columns, rows | _] = shape |> Tuple.to_list() |> Enum.reverse()
-    counters = for along <- [{rows, 1}, {columns}], do: {:iota, [{:s, 64}, along, nil], []}
-    {:broadcast, [shape, nil], [{:as_type, [type], [{:equal, [], counters}]}]}
-  end
+  def op(:eye, out, []), do: Engine.eye(out.type, out.shape)
 
   def op(op, out, [x | _]) when op in [:reshape, :squeeze], do: {:reshape, [out.shape], [x]}
   def op(op, _out, [x, axes]) when op in [:transpose, :reverse], do: {op, [axes], [x]}

@@ -4,9 +4,12 @@ defmodule Tenrec.Array do
   transforms and decompositions.
 
   An array is an immutable view of native memory, so slicing, reshaping, transposing and
-  broadcasting copy nothing. The rules are NumPy's: negative axes, bounds and indices count from
-  the end, slice bounds clip, operands broadcast, and arrays may be empty. A number takes the type
-  of the array beside it if it is of the same kind. An index out of range raises `ArgumentError`.
+  broadcasting copy nothing. Indexing follows NumPy: negative axes, bounds and indices count from
+  the end, slice bounds clip, operands broadcast, and arrays may be empty. An index out of range
+  raises `ArgumentError`. A number takes the type of the array beside it if it is of the same kind.
+
+  Arithmetic follows Nx: `quotient/2` and `remainder/2` round toward zero, `round/1` takes a half
+  away from zero, and dividing integers by zero raises `ArithmeticError`.
 
   Functions that make an array take a `:device`, as `Tenrec.with_device/2` describes. The examples
   assume `alias Tenrec.Array`.
@@ -40,8 +43,10 @@ defmodule Tenrec.Array do
       [[1, 2], [3, 4]]
   """
   @spec from_binary(bitstring(), type(), shape(), keyword()) :: t()
-  def from_binary(binary, type, shape, options \\ []) when is_bitstring(binary),
-    do: Call.create(Engine.from_bitstring(binary, Type.normalize!(type), shape), options)
+  def from_binary(binary, type, shape, options \\ []) when is_bitstring(binary) do
+    call = Engine.from_bitstring(binary, Type.normalize!(type), shape)
+    Call.create(call, options, :from_binary)
+  end
 
   @doc """
   The elements as `from_binary/4` takes them. A large dense array is not copied.
@@ -100,11 +105,8 @@ defmodule Tenrec.Array do
     working = if whole? and Type.integer?(type), do: type, else: {:f, 64}
     counter = {:iota, [working, {Kernel.max(count, 0)}, nil], []}
     scaled = {:multiply, [working], [counter, Engine.full(step, working, {})]}
-
-    Call.create(
-      {:as_type, [type], [{:add, [working], [scaled, Engine.full(start, working, {})]}]},
-      options
-    )
+    shifted = {:add, [working], [scaled, Engine.full(start, working, {})]}
+    Call.create({:as_type, [type], [shifted]}, options, :arange)
   end
 
   @doc """
@@ -116,7 +118,19 @@ defmodule Tenrec.Array do
   @spec full(shape(), element(), keyword()) :: t()
   def full(shape, value, options \\ []) do
     {type, options} = pop_type(options, Type.of_number(value))
-    Call.create(Engine.full(Call.fitting!(value, type), type, shape), options)
+    Call.create(Engine.full(Call.fitting!(value, type), type, shape), options, :full)
+  end
+
+  @doc """
+  A matrix of `:type` (default s32) with ones on its diagonal and zeros elsewhere.
+
+      iex> Array.eye({2, 3}) |> Array.to_list()
+      [[1, 0, 0], [0, 1, 0]]
+  """
+  @spec eye({non_neg_integer(), non_neg_integer()}, keyword()) :: t()
+  def eye({_rows, _columns} = shape, options \\ []) do
+    {type, options} = pop_type(options, {:s, 32})
+    Call.create(Engine.eye(type, shape), options, :eye)
   end
 
   defp pop_type(options, default) do
@@ -322,7 +336,7 @@ defmodule Tenrec.Array do
       [-1, 127]
   """
   @spec astype(t(), type()) :: t()
-  def astype(array, type), do: Call.run(:as_type, [Type.normalize!(type)], [array])
+  def astype(array, type), do: Call.run(:as_type, [Type.normalize!(type)], [array], :astype)
 
   @doc """
   Reads the same bytes as another type. A change of size rescales the last axis.
@@ -331,7 +345,7 @@ defmodule Tenrec.Array do
       [1, 1]
   """
   @spec view(t(), type()) :: t()
-  def view(array, type), do: Call.run(:bitcast, [Type.normalize!(type)], [array])
+  def view(array, type), do: Call.run(:bitcast, [Type.normalize!(type)], [array], :view)
 
   @doc """
   The same elements, in row-major order, in another shape.

@@ -20,9 +20,12 @@ defmodule Tenrec.Engine do
     cancelled: RuntimeError
   }
 
-  @doc "Runs a call on `device`, or else where its operands are."
-  @spec run(call(), Device.t() | nil) :: [handle()]
-  def run(call, device \\ nil) do
+  @doc """
+  Runs a call on `device`, or else where its operands are. An error names `name`, the function
+  that the user called, or else the outermost op.
+  """
+  @spec run(call(), Device.t() | nil, atom()) :: [handle()]
+  def run(call, device \\ nil, name \\ nil) do
     stream = Device.stream()
 
     # This is `with_room/1` without its closure, which a small op would notice.
@@ -32,7 +35,10 @@ defmodule Tenrec.Engine do
         Scheduled.run(call, device, stream)
       end
 
-    received!(answer, elem(call, 0))
+    case answer do
+      {:error, kind, _inner, message} -> ok!({:error, kind, nil, message}, name || elem(call, 0))
+      _ -> received!(answer, elem(call, 0))
+    end
   end
 
   @doc "The first `limit` elements in row-major order, reading little more than those."
@@ -68,7 +74,7 @@ defmodule Tenrec.Engine do
   def copy(handle, device) do
     case ok!(Native.info(handle), :copy) do
       %{device: ^device} ->
-        hd(run({:tuple, [], [handle]}))
+        hd(run({:tuple, [], [handle]}, nil, :copy))
 
       %{device: from, bytes: bytes} ->
         [copy] = fn -> Native.transfer(handle, device) end |> with_room() |> received!(:copy)
@@ -102,6 +108,14 @@ defmodule Tenrec.Engine do
 
   def full(value, type, shape), do: {:full, [value, type, shape], []}
 
+  @doc "A call for identity matrices along the last two axes."
+  @spec eye(type(), tuple()) :: call()
+  def eye(type, shape) do
+    [columns, rows | _] = shape |> Tuple.to_list() |> Enum.reverse()
+    counters = for along <- [{rows, 1}, {columns}], do: {:iota, [{:s, 64}, along, nil], []}
+    {:broadcast, [shape, nil], [{:as_type, [type], [{:equal, [], counters}]}]}
+  end
+
   @doc "Tries once more, after collecting garbage, if `attempt` runs out of memory."
   @spec with_room((-> result)) :: result when result: term()
   def with_room(attempt) do
@@ -129,6 +143,9 @@ defmodule Tenrec.Engine do
   @spec ok!(term(), atom()) :: term()
   def ok!({:error, :panic, _, message}, op),
     do: raise("#{op}: Tenrec's engine panicked, which is a bug in Tenrec: #{message}")
+
+  # A tuple only gathers the operands of `op`.
+  def ok!({:error, kind, "tuple", message}, op), do: ok!({:error, kind, nil, message}, op)
 
   def ok!({:error, kind, culprit, message}, op),
     do: raise(Map.fetch!(@exceptions, kind), message: "#{culprit || op}: #{message}")

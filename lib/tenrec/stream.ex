@@ -4,9 +4,8 @@ defmodule Tenrec.Stream do
 
   On the CPU a stream is a pool of threads of its own, so that batch work cannot take every
   worker thread from a latency-sensitive serving. On a GPU it is a CUDA stream. Use one with
-  `Tenrec.with_stream/2`, or with
-  the `:stream` option of `Tenrec.Compiler`. Arrays pass freely between streams. A stream ends
-  when it is garbage collected.
+  `Tenrec.with_stream/2`, or with the `:stream` option of `Tenrec.Compiler`. Arrays pass freely
+  between streams. A stream ends when it is garbage collected.
   """
 
   alias Tenrec.{Device, Engine, Native}

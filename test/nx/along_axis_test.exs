@@ -38,6 +38,9 @@ defmodule Tenrec.AlongAxisTest do
       tolerance: 0
     )
 
+    z = Complex.new(0.1, 2)
+    assert hd(Nx.to_list(Tenrec.put_along_axis(t, Nx.tensor([0]), z))) == z
+
     assert_same(Tenrec.put_along_axis(Nx.u8([1, 2]), Nx.tensor([0]), 7), {:u8, {2}, [7, 2]})
   end
 
@@ -56,6 +59,17 @@ defmodule Tenrec.AlongAxisTest do
         assert_same(values, {:f32, {2, 1}, [2, 3]})
       end
     end
+  end
+
+  test "of duplicates, only the value that is kept has a gradient" do
+    args = [Nx.as_type(matrix(), :f32), Nx.tensor([[2, 2], [0, 1]]), Nx.broadcast(1.0, {2, 2})]
+
+    gradient = fn t, indices, values ->
+      grad(values, &Nx.sum(Nx.multiply(put(t, indices, &1), Nx.iota({2, 3}))))
+    end
+
+    for result <- [compiled(gradient, args), jit_apply(gradient, args)],
+        do: assert_same(result, {:f32, {2, 2}, [0, 2, 3, 4]})
   end
 
   test "bad indices raise" do

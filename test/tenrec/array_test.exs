@@ -80,12 +80,19 @@ defmodule Tenrec.ArrayTest do
           {"reshape: expected a non-negative 64-bit integer, got -1",
            fn -> Array.reshape(a, {-1}) end},
           {"add: the array has been deallocated", fn -> Array.add(a, gone) end},
+          {"argmax: the array has been deallocated", fn -> Array.argmax(gone) end},
+          {"to_list: the array has been deallocated", fn -> Array.to_list(gone) end},
+          {"matmul: ", fn -> Array.LinAlg.matmul(a, a) end},
+          {"view: ", fn -> Array.view(list([1], :u8), :f32) end},
           {"unknown type :f33", fn -> Array.astype(a, :f33) end},
           {"300 does not fit type u8", fn -> Array.add(list([1], :u8), 300) end},
           {"from_list: expected an item of shape {2}", fn -> list([[1, 2], [3]]) end}
         ] do
       assert assert_raise(ArgumentError, fun).message =~ message
     end
+
+    for zero <- [0, list([0])],
+        do: assert_raise(ArithmeticError, ~r/^divide: /, fn -> Array.divide(a, zero) end)
 
     assert_raise Tenrec.OutOfMemoryError, ~r/^add: /, fn ->
       Array.add(Array.broadcast(a, {2 ** 44, 3, 4}), 1)

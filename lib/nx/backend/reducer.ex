@@ -6,7 +6,7 @@ defmodule Tenrec.Backend.Reducer do
 
   alias Nx.Defn.Expr
   alias Nx.Tensor, as: T
-  alias Tenrec.Backend
+  alias Tenrec.{Backend, Tensors}
   alias Tenrec.Compiler.{Executable, Folds}
 
   @spec reduce(T.t(), T.t(), T.t(), keyword(), fun()) :: T.t()
@@ -18,7 +18,7 @@ defmodule Tenrec.Backend.Reducer do
     do: fold(:window_reduce, out, [tensor, acc], [shape, options], fun)
 
   defp fold(op, out, [tensor, _acc] = operands, settings, fun) do
-    options = [device: Backend.device(tensor)]
+    options = [device: Tensors.device(tensor)]
 
     case trace(operands, &apply(Expr, op, [out, &1, &2] ++ settings ++ [fun])) do
       {:ok, expr} ->
@@ -39,8 +39,8 @@ defmodule Tenrec.Backend.Reducer do
   end
 
   defp by_element(out, {call, length}, [_tensor, acc], fun) do
-    [ref] = Backend.run(call)
-    rows = Backend.holding(Nx.template({Nx.size(out), length}, out.type), ref)
+    [ref] = Tensors.run(call)
+    rows = Tensors.holding(Nx.template({Nx.size(out), length}, out.type), ref)
 
     results =
       for row <- 0..(Nx.size(out) - 1) do
@@ -48,7 +48,7 @@ defmodule Tenrec.Backend.Reducer do
         Nx.as_type(result, out.type)
       end
 
-    [ref] = Backend.run({:reshape, [out.shape], [{:stack, [0, out.type], results}]})
-    Backend.holding(out, ref)
+    [ref] = Tensors.run({:reshape, [out.shape], [{:stack, [0, out.type], results}]})
+    Tensors.holding(out, ref)
   end
 end

@@ -4,7 +4,7 @@ defmodule Tenrec.Compiler.Callback do
   # Elixir code that a paused program waits for, and the containers that go to and from it.
 
   alias Nx.Defn.Composite
-  alias Tenrec.{Backend, Engine}
+  alias Tenrec.{Engine, Tensors}
 
   @type t ::
           {:hook, input :: Nx.Container.t(), name :: atom(), default :: function() | nil}
@@ -23,7 +23,7 @@ defmodule Tenrec.Compiler.Callback do
   def fill(template, handles) do
     {container, []} =
       Composite.traverse(template, handles, fn leaf, [handle | rest] ->
-        {Backend.holding(leaf, handle), rest}
+        {Tensors.holding(leaf, handle), rest}
       end)
 
     container
@@ -44,6 +44,6 @@ defmodule Tenrec.Compiler.Callback do
               "#{inspect(output)}, got: #{inspect(result)}"
     end
 
-    for leaf <- Composite.flatten_list([result]), do: Backend.operand(Nx.to_tensor(leaf))
+    for leaf <- Composite.flatten_list([result]), do: Tensors.operand(Nx.to_tensor(leaf))
   end
 end

@@ -5,7 +5,7 @@ defmodule Tenrec.Compiler.Executable do
   # look like, and how to answer its callbacks.
 
   alias Nx.Defn.Composite
-  alias Tenrec.{Backend, Device, Engine, Native, Scheduled, Telemetry}
+  alias Tenrec.{Backend, Device, Engine, Native, Scheduled, Telemetry, Tensors}
   alias Tenrec.Compiler.{Callback, Lowering}
 
   @enforce_keys [:name, :program, :used, :template, :callbacks]
@@ -48,7 +48,7 @@ defmodule Tenrec.Compiler.Executable do
   def run(%__MODULE__{program: program} = executable, lazy_args, settings) do
     {since, lazy_args} = {System.monotonic_time(), List.to_tuple(lazy_args)}
     tensors = for position <- executable.used, do: elem(lazy_args, position).()
-    args = {:tuple, [], Enum.map(tensors, &Backend.operand/1)}
+    args = {:tuple, [], Enum.map(tensors, &Tensors.operand/1)}
     donated = for %{donatable?: true, data: %Backend{ref: ref}} <- tensors, do: ref
 
     {device, stream} =

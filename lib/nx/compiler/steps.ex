@@ -6,7 +6,7 @@ defmodule Tenrec.Compiler.Steps do
 
   alias Nx.Defn.{Composite, Expr}
   alias Nx.Tensor, as: T
-  alias Tenrec.Calls
+  alias Tenrec.{Calls, Tensors}
   alias Tenrec.Compiler.Callback
 
   @typedoc "What to do for a node. Hooks differ among Nx's versions, but not from here on."
@@ -83,7 +83,7 @@ defmodule Tenrec.Compiler.Steps do
   defp results(tensor), do: [tensor]
 
   defp action(:parameter, _out, [position], _hooks), do: {:parameter, position}
-  defp action(:tensor, _out, [tensor], _hooks), do: {:call, Tenrec.Backend.operand(tensor)}
+  defp action(:tensor, _out, [tensor], _hooks), do: {:call, Tensors.operand(tensor)}
   defp action(:elem, _out, [tuple, index], _hooks), do: {:elem, tuple, index}
   defp action(:metadata, _out, [tuple, _metadata], _hooks), do: {:pass, flat(tuple), [], []}
 

@@ -6,18 +6,25 @@ defmodule Tenrec.Array.Call do
   alias Tenrec.{Array, Device, Engine, Native}
   alias Tenrec.Array.Type
 
-  @doc "Runs an op whose operands are arrays or nested calls, and returns its one result."
-  @spec run(atom(), list(), list()) :: Array.t()
-  def run(op, attributes, operands), do: hd(run_all(op, attributes, operands))
+  @doc """
+  Runs an op whose operands are arrays or nested calls, and returns its one result. Errors name
+  the op, or `name` where the user's function has another.
+  """
+  @spec run(atom(), list(), list(), atom()) :: Array.t()
+  def run(op, attributes, operands, name \\ nil), do: hd(run_all(op, attributes, operands, name))
 
-  @spec run_all(atom(), list(), list()) :: [Array.t()]
-  def run_all(op, attributes, operands),
-    do: {op, attributes, operands} |> resolve(op) |> Engine.run() |> Enum.map(&wrap/1)
+  @spec run_all(atom(), list(), list(), atom()) :: [Array.t()]
+  def run_all(op, attributes, operands, name \\ nil) do
+    {op, attributes, operands}
+    |> resolve(name || op)
+    |> Engine.run(nil, name)
+    |> Enum.map(&wrap/1)
+  end
 
   @doc "Runs a call that has no array operands, on the `:device` in `options`."
-  @spec create(Engine.call(), keyword()) :: Array.t()
-  def create(call, options),
-    do: call |> Engine.run(Device.from_options!(options)) |> hd() |> wrap()
+  @spec create(Engine.call(), keyword(), atom()) :: Array.t()
+  def create(call, options, name),
+    do: call |> Engine.run(Device.from_options!(options), name) |> hd() |> wrap()
 
   @spec wrap(Engine.handle()) :: Array.t()
   def wrap(ref) do

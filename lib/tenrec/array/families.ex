@@ -6,116 +6,24 @@ defmodule Tenrec.Array.Families do
   alias Tenrec.Array.{Call, Type}
   alias Tenrec.Ops
 
-  # An argument and the result, which for floats is right to three decimals.
-  @unary [
-    abs: {-2, 2},
-    negate: {2, -2},
-    sign: {-2, -1},
-    square: {3, 9},
-    floor: {1.5, 1.0},
-    ceil: {1.5, 2.0},
-    round: {2.5, 3.0},
-    bitwise_not: {0, -1},
-    population_count: {7, 3},
-    count_leading_zeros: {1, 31},
-    sqrt: {2, 1.414},
-    rsqrt: {4, 0.5},
-    cbrt: {8, 2.0},
-    exp: {1, 2.718},
-    expm1: {1, 1.718},
-    sigmoid: {1, 0.731},
-    log: {2, 0.693},
-    log1p: {1, 0.693},
-    log2: {8, 3.0},
-    log10: {100, 2.0},
-    erf: {1, 0.843},
-    erfc: {1, 0.157},
-    erf_inv: {0.5, 0.477},
-    sin: {1, 0.841},
-    cos: {1, 0.54},
-    tan: {1, 1.557},
-    asin: {1, 1.571},
-    acos: {0, 1.571},
-    atan: {1, 0.785},
-    sinh: {1, 1.175},
-    cosh: {1, 1.543},
-    tanh: {1, 0.762},
-    asinh: {1, 0.881},
-    acosh: {2, 1.317},
-    atanh: {0.5, 0.549},
-    is_nan: {:nan, 1},
-    is_infinity: {:neg_infinity, 1},
-    conjugate: {%{re: 1, im: 2}, %{re: 1.0, im: -2.0}},
-    real: {%{re: 1, im: 2}, 1.0},
-    imag: {%{re: 1, im: 2}, 2.0}
-  ]
-
-  # The result for `[0, 2, 6]` and `2`.
-  @binary [
-    add: [2, 4, 8],
-    subtract: [-2, 0, 4],
-    multiply: [0, 4, 12],
-    quotient: [0, 1, 3],
-    remainder: [0, 0, 0],
-    pow: [0, 4, 36],
-    min: [0, 2, 2],
-    max: [2, 2, 6],
-    bitwise_and: [0, 2, 2],
-    bitwise_or: [2, 2, 6],
-    bitwise_xor: [2, 0, 4],
-    left_shift: [0, 8, 24],
-    right_shift: [0, 0, 1],
-    divide: [0.0, 1.0, 3.0],
-    atan2: [0.0, 0.785, 1.249],
-    equal: [0, 1, 0],
-    not_equal: [1, 0, 1],
-    less: [1, 0, 0],
-    less_equal: [1, 1, 0],
-    greater: [0, 0, 1],
-    greater_equal: [0, 1, 1],
-    logical_and: [0, 1, 1],
-    logical_or: [1, 1, 1],
-    logical_xor: [1, 0, 0]
-  ]
-
-  # The result for `[3, 0, 4]`.
-  @folds [
-    sum: 7,
-    product: 0,
-    reduce_min: 0,
-    reduce_max: 4,
-    all: 0,
-    any: 1,
-    argmax: 2,
-    argmin: 1,
-    cumulative_sum: [3, 3, 7],
-    cumulative_product: [3, 0, 0],
-    cumulative_min: [3, 0, 0],
-    cumulative_max: [3, 3, 4],
-    window_sum: [3, 4],
-    window_product: [0, 0],
-    window_min: [0, 0],
-    window_max: [3, 4]
-  ]
-
-  @floating [:log2, :log10 | Ops.of([:unary_float, :binary_float])]
+  @floating Ops.of([:unary_float, :binary_float])
   @tests Ops.of([:unary_test])
   @predicates Ops.of([:comparison, :logical])
 
   @spec define() :: Macro.t()
   defmacro define do
-    unary =
-      Ops.of([:unary, :unary_float, :unary_test, :unary_complex]) ++ ~w(log2 log10 square real)a
+    unary = Ops.of([:composed, :unary, :unary_float, :unary_test, :unary_complex])
 
     Enum.map(unary, &define_unary/1) ++
       Enum.map(Ops.of([:binary, :binary_float]) ++ @predicates, &define_binary/1) ++
-      for family <- [:reduction, :position, :scan, :window], op <- Ops.of([family]) do
+      for family <- [:reduction, :position, :scan, :window, :window_scatter],
+          op <- Ops.of([family]) do
         define_fold(family, op)
       end
   end
 
   defp define_unary(op) do
-    {argument, result} = Keyword.fetch!(@unary, op)
+    {argument, result} = Ops.example(op)
 
     quote do
       @doc unquote(doc("Applies `#{op}` to each element.", [argument], "#{op}()", [result]))
@@ -128,7 +36,7 @@ defmodule Tenrec.Array.Families do
     summary = "Applies `#{op}` to each pair of elements of two arrays or numbers, broadcasting."
 
     quote do
-      @doc unquote(doc(summary, [0, 2, 6], "#{op}(2)", Keyword.fetch!(@binary, op)))
+      @doc unquote(doc(summary, [0, 2, 6], "#{op}(2)", Ops.example(op)))
       @spec unquote(op)(operand(), operand()) :: t()
       def unquote(op)(left, right), do: unquote(__MODULE__).binary(unquote(op), left, right)
     end
@@ -140,10 +48,23 @@ defmodule Tenrec.Array.Families do
         "are lists with an entry for each axis."
 
     quote do
-      @doc unquote(doc(summary, [3, 0, 4], "#{op}({2})", Keyword.fetch!(@folds, op)))
+      @doc unquote(doc(summary, [3, 0, 4], "#{op}({2})", Ops.example(op)))
       @spec unquote(op)(t(), shape(), keyword()) :: t()
       def unquote(op)(%__MODULE__{} = array, shape, options \\ []),
         do: unquote(__MODULE__).window(unquote(op), array, shape, options)
+    end
+  end
+
+  defp define_fold(:window_scatter, op) do
+    summary =
+      "Zeros of the array's shape, with each of `values` added at the extreme of its window. " <>
+        "Takes the `:strides` and `:padding` of `window_max/3`."
+
+    quote do
+      @doc unquote(doc(summary, [3, 0, 4], "#{op}(Array.arange(1, 3), {2})", Ops.example(op)))
+      @spec unquote(op)(t(), t(), shape(), keyword()) :: t()
+      def unquote(op)(%__MODULE__{} = array, %__MODULE__{} = values, shape, options \\ []),
+        do: unquote(__MODULE__).window_scatter(unquote(op), array, values, shape, options)
     end
   end
 
@@ -156,7 +77,7 @@ defmodule Tenrec.Array.Families do
       end
 
     quote do
-      @doc unquote(doc(summary, [3, 0, 4], "#{op}()", Keyword.fetch!(@folds, op)))
+      @doc unquote(doc(summary, [3, 0, 4], "#{op}()", Ops.example(op)))
       @spec unquote(op)(t(), keyword()) :: t()
       def unquote(op)(%__MODULE__{} = array, options \\ []),
         do: unquote(__MODULE__).unquote(family)(unquote(op), array, options)
@@ -175,11 +96,11 @@ defmodule Tenrec.Array.Families do
   end
 
   @spec unary(atom(), Tenrec.Array.t()) :: Tenrec.Array.t()
-  def unary(:square, array), do: Call.run(:multiply, [array.type], [array, array])
-  def unary(:real, array), do: Call.run(:as_type, [Type.real(array.type)], [array])
+  def unary(:square, array), do: Call.run(:multiply, [array.type], [array, array], :square)
+  def unary(:real, array), do: Call.run(:as_type, [Type.real(array.type)], [array], :real)
 
   def unary(:conjugate, %{type: {kind, _}} = array) when kind != :c,
-    do: Call.run(:tuple, [], [array])
+    do: Call.run(:tuple, [], [array], :conjugate)
 
   def unary(op, array) when op in [:abs, :imag],
     do: Call.run(op, [Type.real(array.type)], [array])
@@ -194,12 +115,18 @@ defmodule Tenrec.Array.Families do
   @spec binary(atom(), Tenrec.Array.operand(), Tenrec.Array.operand()) :: Tenrec.Array.t()
   def binary(op, left, right) do
     type = Call.common_type([left, right])
+    out = if op in @floating, do: Type.floating(type), else: type
 
-    if op in @predicates do
-      Call.run(op, [], [Call.exact(left, type), Call.exact(right, type)])
-    else
-      type = if op in @floating, do: Type.floating(type), else: type
-      Call.run(op, [type], [Call.term(left, type), Call.term(right, type)])
+    cond do
+      op in @predicates ->
+        Call.run(op, [], [Call.exact(left, type), Call.exact(right, type)])
+
+      # The engine refuses a zero divisor only if it sees integers.
+      op == :divide and right === 0 ->
+        Call.run(op, [out], [Call.term(left, type), Call.term(0, type)])
+
+      true ->
+        Call.run(op, [out], [Call.term(left, out), Call.term(right, out)])
     end
   end
 
@@ -214,7 +141,7 @@ defmodule Tenrec.Array.Families do
     case Keyword.validate!(options, [:axis])[:axis] do
       nil ->
         flat = {:reshape, [{Tuple.product(array.shape)}], [array]}
-        Call.run(:reshape, [{}], [{op, [0, false, {:s, 64}], [flat]}])
+        Call.run(:reshape, [{}], [{op, [0, false, {:s, 64}], [flat]}], op)
 
       axis ->
         kept = Call.run(op, [axis, false, {:s, 64}], [array])
@@ -231,7 +158,16 @@ defmodule Tenrec.Array.Families do
   end
 
   @spec window(atom(), Tenrec.Array.t(), tuple(), keyword()) :: Tenrec.Array.t()
-  def window(op, array, shape, options) do
+  def window(op, array, shape, options),
+    do: Call.run(op, [folded_type(op, array.type) | windows(array, shape, options)], [array])
+
+  @spec window_scatter(atom(), Tenrec.Array.t(), Tenrec.Array.t(), tuple(), keyword()) ::
+          Tenrec.Array.t()
+  def window_scatter(op, array, %{type: type} = values, shape, options),
+    do:
+      Call.run(op, [type | windows(array, shape, options)], [array, values, Call.operand(0, type)])
+
+  defp windows(array, shape, options) do
     every = &List.duplicate(&1, tuple_size(array.shape))
 
     options =
@@ -241,8 +177,7 @@ defmodule Tenrec.Array.Families do
         padding: every.({0, 0})
       )
 
-    settings = [shape, options[:strides], options[:dilations], options[:padding]]
-    Call.run(op, [folded_type(op, array.type) | settings], [array])
+    [shape, options[:strides], options[:dilations], options[:padding]]
   end
 
   defp folded_type(op, _type) when op in [:all, :any], do: {:u, 8}

@@ -23,8 +23,10 @@ defmodule Tenrec.Array.LinAlg do
         "matmul: cannot multiply shapes #{inspect(a.shape)} and #{inspect(b.shape)}"
       )
 
-  defp product(a, b, left, right) when left == 1 or right <= 2,
-    do: Call.run(:dot, [Call.common_type([a, b]), [-1], [], [max(right - 2, 0)], []], [a, b])
+  defp product(a, b, left, right) when left == 1 or right <= 2 do
+    attributes = [Call.common_type([a, b]), [-1], [], [max(right - 2, 0)], []]
+    Call.run(:dot, attributes, [a, b], :matmul)
+  end
 
   defp product(a, b, _left, _right) do
     [{a_batch, a_matrix}, {b_batch, b_matrix}] =
@@ -40,7 +42,7 @@ defmodule Tenrec.Array.LinAlg do
       {:broadcast, [batch ++ b_matrix, nil], [b]}
     ]
 
-    Call.run(:dot, [Call.common_type([a, b]), [-1], axes, [-2], axes], operands)
+    Call.run(:dot, [Call.common_type([a, b]), [-1], axes, [-2], axes], operands, :matmul)
   end
 
   @doc """
@@ -87,6 +89,16 @@ defmodule Tenrec.Array.LinAlg do
   """
   @spec ifft(Array.t(), keyword()) :: Array.t()
   def ifft(%Array{} = array, options \\ []), do: transform(:ifft, array, options)
+
+  @doc """
+  The real signal of `length` samples whose `fft/2` starts with the last axis of `spectrum`.
+
+      iex> Array.from_list([4, -2]) |> LinAlg.irfft(2) |> Array.to_list()
+      [1.0, 3.0]
+  """
+  @spec irfft(Array.t(), pos_integer()) :: Array.t()
+  def irfft(%Array{type: type} = spectrum, length),
+    do: Call.run(:irfft, [-1, length, Type.real(Type.complex(type))], [spectrum])
 
   @doc """
   Solves `a x = b`. Like the decompositions, it is batched over leading axes.

@@ -15,11 +15,8 @@ defmodule Tenrec.Array.Lists do
     type = type || if(elements == [], do: {:f, 32}, else: Call.common_type(elements))
     wide = Type.widest(type)
     binary = for x <- elements, into: <<>>, do: Type.encode(Call.fitting!(x, type), wide)
-
-    Call.create(
-      {:as_type, [type], [Engine.from_bitstring(binary, wide, List.to_tuple(sizes))]},
-      options
-    )
+    call = Engine.from_bitstring(binary, wide, List.to_tuple(sizes))
+    Call.create({:as_type, [type], [call]}, options, :from_list)
   end
 
   defp sizes([first | _] = list), do: [length(list) | sizes(first)]
@@ -43,7 +40,7 @@ defmodule Tenrec.Array.Lists do
   end
 
   defp elements(operand, type) do
-    [wide] = Engine.run({:as_type, [Type.widest(type)], [operand]})
+    [wide] = Engine.run({:as_type, [Type.widest(type)], [operand]}, nil, :to_list)
     wide |> Engine.to_bitstring() |> Type.decode(Type.widest(type))
   end
 

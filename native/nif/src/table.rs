@@ -111,7 +111,6 @@ fn sources(rules: &mut Rules) {
         };
         "iota", (dtype: DType, shape: Shape, axis: Option<isize>), [] => b.iota(dtype, &shape, axis);
         "random_bits", (shape: Shape), [key] => b.random_bits(key, &shape);
-        "threefry", (), [key, counters] => b.threefry(key, counters);
     }
 }
 

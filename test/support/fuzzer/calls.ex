@@ -203,7 +203,7 @@ defmodule Tenrec.Test.Fuzzer.Calls do
 
   defp call(:random, %{shape: shape}) do
     key = source({:u, 32}, [2])
-    pick([{:random_bits, [shape], [key]}, {:threefry, [], [key, source({:u, 32}, [2 | shape])]}])
+    {:random_bits, [shape], [key]}
   end
 
   # Below `bound`, but for the odd one.

@@ -1,0 +1,25 @@
+defmodule Tenrec.Tensors do
+  @moduledoc false
+
+  # Between Nx's tensors and the engine's handles, for the backend and the compiler alike.
+
+  alias Nx.Tensor, as: T
+  alias Tenrec.{Backend, Calls, Engine, Native}
+
+  @spec device(T.t()) :: Tenrec.device()
+  def device(%T{data: %{ref: ref}}),
+    do: ref |> Native.describe() |> Engine.ok!(:device) |> elem(2)
+
+  @doc "Runs a call whose operands are tensors of any backend. Errors name `name`."
+  @spec run(Calls.t(), atom()) :: [Engine.handle()]
+  def run(call, name \\ nil), do: call |> Calls.resolve(&operand/1) |> Engine.run(nil, name)
+
+  @spec operand(T.t()) :: Engine.handle() | Engine.call()
+  def operand(%T{data: %{__struct__: Backend, ref: ref}}), do: ref
+
+  def operand(%T{type: type} = tensor),
+    do: Engine.from_bitstring(Nx.to_binary(tensor), type, Nx.devectorize(tensor).shape)
+
+  @spec holding(T.t(), Engine.handle()) :: T.t()
+  def holding(template, ref), do: %{template | data: %{__struct__: Backend, ref: ref}}
+end
