@@ -16,7 +16,7 @@ pub const LINE_BYTES: usize = 64;
 pub const GROUP: usize = 16;
 const FAR_GROUP: usize = 128;
 /// How far ahead of the run being moved others are fetched.
-const AHEAD_BYTES: usize = 2048;
+const AHEAD_BYTES: usize = 4096;
 const AHEAD_RUNS: usize = 16;
 
 /// One axis of a block. Strides count elements.
@@ -291,6 +291,10 @@ unsafe fn apply<A: Action, I: Copy + Into<i64>>(block: &Block) {
 unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
     let Block { rows, cols, run, scale, owner, .. } = block;
     let adjacent = (run.indexed, run.listed) == (1, 1);
+    if adjacent && owner.seats == 1 && run.count * size_of::<A::Element>() <= LINE_BYTES {
+        // SAFETY: passed on from the caller.
+        return unsafe { apply_to_short_runs::<A, I>(block) };
+    }
     let bytes = if run.indexed == 1 { run.count * size_of::<A::Element>() } else { 1 };
     let ahead = (AHEAD_BYTES / bytes).clamp(1, AHEAD_RUNS);
     let is_mine = move |indexed| owner.seats == 1 || owner.owns(indexed);
@@ -327,4 +331,28 @@ unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
             }
         },
     );
+}
+
+/// # Safety
+/// As for [`apply`], with one owner, and runs of adjacent elements that touch two cache lines at most.
+unsafe fn apply_to_short_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
+    let Block { rows, cols, run, scale, .. } = block;
+    for row in 0..rows.count {
+        let row = block.row::<A::Element, I>(row);
+        for start in (0..cols.count).step_by(FAR_GROUP) {
+            let group = start..cols.count.min(start + FAR_GROUP);
+            // SAFETY: these columns are the block's, and each stands for a whole run.
+            unsafe {
+                for col in group.clone().filter(|_| block.ahead.is_far) {
+                    let (indexed, _) = row.pair(col, cols, scale);
+                    prefetch(indexed);
+                    prefetch(indexed.add(run.count - 1));
+                }
+                for col in group {
+                    let (indexed, listed) = row.pair(col, cols, scale);
+                    A::on_run(indexed, listed, run.count);
+                }
+            }
+        }
+    }
 }

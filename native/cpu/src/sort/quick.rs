@@ -16,6 +16,8 @@ use crate::workers::{Shared, Workers};
 
 /// The most keys that one task sorts, which bounds the time to cancel.
 pub const LONGEST_TASK: usize = 1 << 20;
+/// Threads that share a row meet after each of several partitions, so it takes this many nanoseconds to pay.
+const WORTH_SHARING: f64 = 100e3;
 const TASKS_PER_THREAD: usize = 4;
 /// Threads that share a partition each split this many keys at a time.
 const BATCH: usize = 2048;
@@ -52,9 +54,9 @@ pub unsafe fn sort<K: Key>(
     let (lowest, highest) = (K::min_value().into(), K::max_value().into());
     let whole = Segment { start: 0, length, side: 0, lowest, highest, patience: PATIENCE };
     let nanos = sorting_nanos(length, keep.min(length));
-    let Some(workers) =
-        crew.0.filter(|workers| length > LONGEST_TASK || workers.threads_for(nanos) > 1)
-    else {
+    let Some(workers) = crew.0.filter(|workers| {
+        length > LONGEST_TASK || nanos > WORTH_SHARING && workers.threads_for(nanos) > 1
+    }) else {
         // SAFETY: passed on from the caller.
         unsafe { buffers.finish(whole, keep) };
         return Ok(());
