@@ -4,35 +4,34 @@ defmodule Stress.Latency do
   import Stress.Probe
   import Tenrec.Test.{Safety, Workloads}
 
+  alias Tenrec.Test.Case
+
   @spec ticker() :: list()
   def ticker do
     for mode <- modes() do
-      stream = Tenrec.Stream.new(device: Tenrec.Test.Case.device())
-      {small, medium, square} = {Nx.iota({8}), megabytes(4), Nx.iota({512, 512}, type: :f32)}
-      product = in_mode(&Nx.dot(&1, &1), mode)
-
-      probes = [
-        {"a 1 ms ticker, latest", fn -> Process.sleep(1) end, 1, 20},
-        {"adding 8 numbers, slowest", fn -> in_mode(&Nx.add/2, mode).(small, small) end, 0, 20},
-        {"summing 4 MB, slowest", fn -> in_mode(&Nx.sum/1, mode).(medium) end, 0, 50},
-        {"a 512² matmul on a stream, slowest",
-         fn -> Tenrec.with_stream(stream, fn -> product.(square) end) end, 0, 100}
-      ]
-
+      probes = probes(mode)
       for {_, probe, _, _} <- probes, do: probe.()
-
-      under_load(mode, fn ->
-        for {name, probe, due, bound} <- probes,
-            do:
-              row(
-                "#{mode}, under four heavy processes: #{name}",
-                slowest(probe) - due,
-                "ms",
-                bound
-              )
-      end)
+      under_load(mode, fn -> Enum.map(probes, &report(mode, &1)) end)
     end
   end
+
+  # Each has a name, a call, the milliseconds that it is meant to take, and a bound on the rest.
+  defp probes(mode) do
+    stream = Tenrec.Stream.new(device: Case.device())
+    {small, medium, square} = {Nx.iota({8}), megabytes(4), Nx.iota({512, 512}, type: :f32)}
+    product = fn -> in_mode(&Nx.dot/2, mode).(square, square) end
+
+    [
+      {"a 1 ms ticker, latest", fn -> Process.sleep(1) end, 1, 20},
+      {"adding 8 numbers, slowest", fn -> in_mode(&Nx.add/2, mode).(small, small) end, 0, 20},
+      {"summing 4 MB, slowest", fn -> in_mode(&Nx.sum/1, mode).(medium) end, 0, 50},
+      {"a 512² matmul on a stream, slowest", fn -> Tenrec.with_stream(stream, product) end, 0,
+       100}
+    ]
+  end
+
+  defp report(mode, {name, probe, due, bound}),
+    do: row("#{mode}, under four heavy processes: #{name}", slowest(probe) - due, "ms", bound)
 
   defp under_load(mode, fun) do
     {square, x} = {Nx.iota({3000, 3000}, type: :f32), Nx.sin(megabytes(128))}
@@ -97,7 +96,8 @@ defmodule Stress.Latency do
   end
 
   defp inline_time(fun, x) do
-    if not dirty?(fun, x), do: median(for _ <- 1..5, do: milliseconds(fn -> fun.(x) end))
+    call = fn -> fun.(x) end
+    if not dirty?(fun, x), do: median(for _ <- 1..5, do: milliseconds(call))
   rescue
     # The op is not defined for this type.
     _ in [ArgumentError, ArithmeticError] -> nil
@@ -143,7 +143,7 @@ defmodule Stress.Latency do
   @spec telemetry() :: list()
   def telemetry do
     x = Nx.iota({8})
-    add = Nx.Defn.compile(&Nx.add/2, [x, x], Tenrec.Test.Case.compiler())
+    add = Nx.Defn.compile(&Nx.add/2, [x, x], Case.compiler())
 
     event = fn ->
       Tenrec.Telemetry.execute(

@@ -9,10 +9,12 @@ defmodule Stress.Memory do
     x = megabytes(16)
 
     for mode <- modes(), {name, step} <- temporaries(mode) do
-      grown = with_large_heap(fn -> growth(fn -> for _ <- 1..300, do: step.(x) end) end)
+      grown = with_large_heap(fn -> loop_growth(step, x) end)
       row("#{mode}: growth in 300 steps of 16 MB #{name}", grown, "MB", 256)
     end
   end
+
+  defp loop_growth(step, x), do: growth(fn -> for _ <- 1..300, do: step.(x) end)
 
   # Both sizes are beyond the processor's caches. Sorting is allowed its logarithm.
   @spec scaling() :: list()

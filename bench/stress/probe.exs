@@ -1,6 +1,8 @@
 defmodule Stress.Probe do
   @moduledoc "Clocks, the kernel's view of this OS process, and the rows of the report."
 
+  alias Tenrec.Test.Safety
+
   @doc "Prints a row, and returns whether the figure is within its bound, if it has one."
   @spec row(String.t(), number(), String.t(), number() | nil) :: boolean()
   def row(name, figure, unit, bound \\ nil) do
@@ -26,7 +28,7 @@ defmodule Stress.Probe do
   @doc "How many MB above its start resident memory rose while `fun` ran."
   @spec growth((-> term())) :: float()
   def growth(fun) do
-    Tenrec.Test.Safety.baseline()
+    Safety.baseline()
     # This restarts the kernel's high-water mark.
     File.write!("/proc/self/clear_refs", "5")
     before = resident()

@@ -4,6 +4,8 @@ defmodule Stress.Soak do
   import Stress.Probe
   import Tenrec.Test.Workloads
 
+  alias Tenrec.Test.Case
+
   @width 512
   @clients 8
 
@@ -38,7 +40,7 @@ defmodule Stress.Soak do
 
   defp serve(mode) do
     weights = Nx.eye(@width, type: :f32)
-    stream = Tenrec.Stream.new(device: Tenrec.Test.Case.device())
+    stream = Tenrec.Stream.new(device: Case.device())
     model = in_mode(&(&1 |> Nx.dot(&2) |> Nx.max(0) |> Nx.dot(&2)), mode, stream: stream)
     # Batches come in every size, so programs and buffers of many sizes are in use.
     serving = Nx.Serving.new(fn _ -> &model.(Nx.Defn.jit_apply(fn x -> x end, [&1]), weights) end)

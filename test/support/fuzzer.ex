@@ -103,10 +103,11 @@ defmodule Tenrec.Test.Fuzzer do
     {_, [handle]} = work(:run, [{:iota, [type(), [4, 4], nil], []}, nil, nil])
     stream = native(:new_stream, [:cpu, pick(1..3), flag()])
     known = [calls, results, args, program, run, handle, [handle], stream, :cpu, nil, nil, []]
+    argument = fn -> if one_in?(3), do: junk(), else: pick(known) end
     functions = Enum.sort(Keyword.drop(Native.module_info(:exports), @unfuzzed))
 
     for {name, arity} <- functions ++ functions, name != :set_limit or one_in?(20) do
-      native(name, times(arity, fn -> if one_in?(3), do: junk(), else: pick(known) end))
+      native(name, times(arity, argument))
       if name == :set_limit, do: Memory.set_limit(@limit, device: :cpu)
     end
   end

@@ -2,6 +2,7 @@ defmodule Tenrec.Test.Safety do
   @moduledoc "Watches the node's memory and schedulers."
 
   alias Tenrec.Memory
+  alias Tenrec.Test.Case
 
   @dirty for {name, arity} <- [run: 3, start: 5, to_binary: 2],
              place <- [:aside, :dirty],
@@ -26,7 +27,7 @@ defmodule Tenrec.Test.Safety do
 
   @doc "The accounts of the device under test."
   @spec memory() :: Memory.stats()
-  def memory, do: Map.fetch!(Memory.stats(), Tenrec.Device.resolve!(Tenrec.Test.Case.device()))
+  def memory, do: Map.fetch!(Memory.stats(), Case.device())
 
   @doc "Frees all garbage and cached buffers, restarts the peak, and returns the active bytes."
   @spec baseline() :: non_neg_integer()

@@ -6,13 +6,15 @@ defmodule Tenrec.Test.Workloads do
   with_nx do
     import Nx.Defn
 
+    alias Tenrec.Test.Case
+
     @type mode :: :eager | :compiled
 
     @doc "The function as it is, or compiled."
     @spec in_mode(function(), mode(), keyword()) :: function()
     def in_mode(fun, mode, options \\ [])
     def in_mode(fun, :eager, _options), do: fun
-    def in_mode(fun, :compiled, options), do: jit(fun, options ++ Tenrec.Test.Case.compiler())
+    def in_mode(fun, :compiled, options), do: jit(fun, options ++ Case.compiler())
 
     @doc "A dense f32 vector of that many MiB."
     @spec megabytes(pos_integer()) :: Nx.Tensor.t()

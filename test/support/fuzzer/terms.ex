@@ -81,13 +81,14 @@ defmodule Tenrec.Test.Fuzzer.Terms do
   end
 
   def damage(tuple) when tuple_size(tuple) > 0 do
-    case damage(Tuple.to_list(tuple)) do
-      list when length(list) >= 0 -> List.to_tuple(list)
-      other -> other
-    end
+    parts = damage(Tuple.to_list(tuple))
+    if is_list(parts) and not List.improper?(parts), do: List.to_tuple(parts), else: parts
   end
 
-  def damage(list) when length(list) > 0 do
+  def damage([_ | _] = list), do: if(List.improper?(list), do: junk(), else: edit(list))
+  def damage(_other), do: junk()
+
+  defp edit(list) do
     at = pick(0..(length(list) - 1))
 
     case pick(1..12) do
@@ -98,6 +99,4 @@ defmodule Tenrec.Test.Fuzzer.Terms do
       _ -> List.update_at(list, at, &damage/1)
     end
   end
-
-  def damage(_other), do: junk()
 end

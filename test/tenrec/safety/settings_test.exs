@@ -1,7 +1,7 @@
 defmodule Tenrec.Safety.SettingsTest do
   use Tenrec.Test.Case
 
-  import Tenrec.Test.Workloads
+  import Tenrec.Test.{Safety, Workloads}
 
   alias Tenrec.{Device, Stream}
   alias Tenrec.Test.Peers
@@ -44,19 +44,19 @@ defmodule Tenrec.Safety.SettingsTest do
     @tag skip: not File.dir?("/proc/self/task") && "counts threads in /proc"
     test "#{mode}: a CPU stream has threads of its own, which end with it" do
       x = Nx.iota({4_000_000}, type: :f32, backend: {Tenrec.Backend, device: :cpu})
-      Tenrec.Test.Safety.baseline()
+      baseline()
       before = workers()
 
       use_stream = fn ->
         stream = Stream.new(device: :cpu, threads: 3)
         Tenrec.with_stream(stream, fn -> in_mode(&Nx.tan/1, unquote(mode), device: :cpu).(x) end)
 
-        Tenrec.Test.Safety.eventually(fn -> length(workers() -- before) == 3 end) and
+        eventually(fn -> length(workers() -- before) == 3 end) and
           stream.device
       end
 
       assert Task.await(Task.async(use_stream), :infinity) == :cpu
-      assert Tenrec.Test.Safety.eventually(fn -> workers() -- before == [] end)
+      assert eventually(fn -> workers() -- before == [] end)
     end
   end
 

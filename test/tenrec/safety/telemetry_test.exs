@@ -1,7 +1,7 @@
 defmodule Tenrec.Safety.TelemetryTest do
   use Tenrec.Test.Case
 
-  import Tenrec.Test.Workloads
+  import Tenrec.Test.{Safety, Workloads}
 
   test "a function misses the cache and compiles once, and reports every run" do
     thrice = fn ->
@@ -25,7 +25,7 @@ defmodule Tenrec.Safety.TelemetryTest do
 
   test "collections report why they ran" do
     x = megabytes(16)
-    Tenrec.Test.Safety.baseline()
+    baseline()
 
     assert [{%{active: active, freed: _}, %{reason: :growth}} | _] =
              events([:memory, :collect], fn -> for _ <- 1..8, do: Nx.negate(x) end)
