@@ -22,7 +22,7 @@ defmodule Tenrec.Test.Peers do
 
     args =
       ~w(-start_epmd false -epmd_module #{__MODULE__} -setcookie #{cookie}) ++
-        ~w(-kernel inet_dist_use_interface {127,0,0,1} -connect_all false -kernel logger_level error)
+        ~w(-kernel inet_dist_use_interface {127,0,0,1} -connect_all false)
 
     named = fn -> %{name: ~c"n#{free_port()}", host: ~c"127.0.0.1", longnames: true} end
     peers = for _ <- 1..count, do: start(named.(), args)
@@ -47,7 +47,8 @@ defmodule Tenrec.Test.Peers do
     args = Enum.map(args, &to_charlist/1) ++ [~c"-pa" | :code.get_path()]
     settings = %{connection: :standard_io, args: args, wait_boot: 120_000}
     {:ok, peer, node} = :peer.start_link(Map.merge(options, settings))
-    {:ok, _} = call(peer, :application, :ensure_all_started, [:elixir])
+    {:ok, _} = call(peer, :application, :ensure_all_started, [:logger])
+    :ok = call(peer, :logger, :set_primary_config, [:level, :error])
     {peer, node}
   end
 
