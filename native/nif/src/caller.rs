@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxBuildHasher;
@@ -28,6 +29,11 @@ const PERCENT: f64 = 10_000.0;
 const TRIAL_RANGE: Range<f64> = 50_000.0..800_000.0;
 const STREAMING_TRIAL_BUDGET: f64 = 2_400_000.0;
 const TRIAL: Duration = Duration::from_millis(1);
+/// A dirty scheduler spins after its work, and so takes the core of a trial's helper. Where longer
+/// ops are mixed in, it is quicker to leave everything to that scheduler.
+const TRIAL_PAUSE: Duration = Duration::from_millis(25);
+
+static TRIALS_RESUME: Mutex<Option<Instant>> = Mutex::new(None);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -111,10 +117,16 @@ impl<'a> Caller<'a> {
             return;
         }
         let budget = if graph.only_streams() { STREAMING_TRIAL_BUDGET } else { TRIAL_RANGE.end };
-        let is_free = self.stream.get().is_none() && !long_work_is_running();
-        if is_free && self.spent.get() + nanos <= budget && !graph.has_library_calls() {
+        let now = Instant::now();
+        let mut resumes = TRIALS_RESUME.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.spent.get() + nanos > budget {
+            *resumes = Some(now + TRIAL_PAUSE);
+            return;
+        }
+        let is_paused = resumes.is_some_and(|resumes| now < resumes) || long_work_is_running();
+        if !is_paused && self.stream.get().is_none() && !graph.has_library_calls() {
             self.budget.set(budget);
-            self.deadline.set(Some(Instant::now() + TRIAL));
+            self.deadline.set(Some(now + TRIAL));
         }
     }
 
