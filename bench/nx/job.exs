@@ -14,9 +14,6 @@ defmodule Bench.Job do
     templates = Enum.map(inputs, &Nx.to_template/1)
     trace = fn -> Nx.Defn.debug_expr_apply(fun, templates) end
 
-    # The first trace and the first compilation also load modules.
-    trace.()
-    Nx.Defn.compile(&Nx.exp(Nx.dot(&1, &1)), [Nx.template({2, 2}, :f32)], options)
     {trace_ms, _expr} = time(trace)
     {compile_ms, compiled} = time(fn -> Nx.Defn.compile(fun, templates, options) end)
 
@@ -26,9 +23,15 @@ defmodule Bench.Job do
     }
   end
 
+  # The median of three, because the first also loads modules.
   defp time(fun) do
+    times = for _ <- 1..2, do: elem(timed(fun), 0)
+    {last, result} = timed(fun)
+    {Enum.at(Enum.sort([last | times]), 1) / 1000, result}
+  end
+
+  defp timed(fun) do
     :erlang.garbage_collect()
-    {microseconds, result} = :timer.tc(fun)
-    {microseconds / 1000, result}
+    :timer.tc(fun)
   end
 end

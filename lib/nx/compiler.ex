@@ -13,7 +13,8 @@ defmodule Tenrec.Compiler do
       where the arguments are
     * `:stream` - a `Tenrec.Stream` to run on
     * `:hooks` - as Nx describes. Hooks run in the calling process while the program waits
-    * `:cache` - `false` compiles afresh and keeps nothing
+    * `:cache` - whether to use the cache. By default `Nx.Defn.jit/2` and `defn` do, and
+      `Nx.Defn.compile/3`, whose result holds the program, does not
     * `:max_concurrency` - how many partitions `Nx.Serving` gets on each device (default 1).
       `device: :cuda` and `device: :auto` partition over every GPU
 
@@ -63,7 +64,7 @@ defmodule Tenrec.Compiler do
 
   @impl true
   def __jit__(key, vars, fun, args_list, options),
-    do: __compile__(key, vars, fun, options).(args_list)
+    do: __compile__(key, vars, fun, Keyword.put_new(options, :cache, true)).(args_list)
 
   @impl true
   def __compile__(key, vars, fun, options) do
@@ -80,8 +81,9 @@ defmodule Tenrec.Compiler do
       )
     end
 
+    # The caller of `Nx.Defn.compile/3` keeps the program, and a model is slow to copy as a key.
     executable =
-      case Keyword.get(options, :cache, true) do
+      case Keyword.get(options, :cache, false) do
         true ->
           Cache.fetch({key, Enum.map(vars, &template/1), hooks}, fn ->
             Telemetry.execute([:cache, :miss], %{count: 1}, %{key: name})
