@@ -5,6 +5,7 @@ defmodule Tenrec.Comparison.LinAlgTest do
 
   import Tenrec.Test.{Draw, Oracle}
 
+  alias Nx.Defn.Composite
   alias Nx.LinAlg
 
   @moduletag timeout: :infinity
@@ -89,7 +90,7 @@ defmodule Tenrec.Comparison.LinAlgTest do
             results = run(unquote(mode), fun, Nx.vectorize(batch, :v)),
             i <- 0..2 do
           assert_same(
-            Nx.Defn.Composite.traverse(results, &Nx.devectorize(&1, keep_names: false)[i]),
+            Composite.traverse(results, &Nx.devectorize(&1, keep_names: false)[i]),
             fun.(batch[i])
           )
         end

@@ -5,6 +5,7 @@ defmodule Tenrec.Comparison.OpsTest do
 
   import Tenrec.Test.Draw
 
+  alias Nx.Defn.{Composite, Tree}
   alias Tenrec.Test.{Calls, Oracle}
 
   @moduletag timeout: :infinity
@@ -40,8 +41,8 @@ defmodule Tenrec.Comparison.OpsTest do
   end
 
   defp nodes(graph) do
-    Nx.Defn.Composite.reduce(graph, [], fn %{data: %{op: op, args: args}} = node, names ->
-      {_, below} = Nx.Defn.Tree.apply_args(node, names, &{&1, nodes(&1) ++ &2})
+    Composite.reduce(graph, [], fn %{data: %{op: op, args: args}} = node, names ->
+      {_, below} = Tree.apply_args(node, names, &{&1, nodes(&1) ++ &2})
       if op == :block, do: [op, hd(args).__struct__ | below], else: [op | below]
     end)
   end

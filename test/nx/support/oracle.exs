@@ -11,6 +11,8 @@ defmodule Tenrec.Test.Oracle do
   import ExUnit.Assertions
   import Tenrec.Test.{Assertions, Case, Draw}
 
+  alias Nx.Defn.Composite
+
   @tolerances %{8 => 0.26, 16 => 1.0e-2, 32 => 5.0e-5, 64 => 1.0e-10}
 
   @doc "An argument with numbers of a kind that `Draw.number/2` knows, or from a list or a function."
@@ -68,7 +70,7 @@ defmodule Tenrec.Test.Oracle do
   end
 
   defp check(run, {:ok, expected}, template, options) do
-    leaves = Enum.map([run.(), expected, template], &Nx.Defn.Composite.flatten_list([&1]))
+    leaves = Enum.map([run.(), expected, template], &Composite.flatten_list([&1]))
 
     for {actual, expected, %{type: type} = template} <- Enum.zip(leaves) do
       assert {actual.shape, actual.vectorized_axes} == {template.shape, template.vectorized_axes}
