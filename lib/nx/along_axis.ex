@@ -24,14 +24,20 @@ defmodule Tenrec.AlongAxis do
     end
 
     vectorized_axes = tensor.vectorized_axes
-    axis = Nx.axis_index(tensor, options[:axis])
+    axis = naming(op, fn -> Nx.axis_index(tensor, options[:axis]) end)
     check_shapes!(op, tensor.shape, indices.shape, axis)
-    values = Nx.broadcast(values, indices.shape)
+    values = naming(op, fn -> Nx.broadcast(values, indices.shape) end)
     args = Enum.map([tensor, indices, values], &Nx.devectorize(&1, keep_names: false))
 
     %__MODULE__{op: op, axis: axis + length(vectorized_axes)}
     |> Nx.block(all_traced(args), %{hd(args) | type: type}, &by_coordinates/4)
     |> Nx.vectorize(vectorized_axes)
+  end
+
+  defp naming(op, check) do
+    check.()
+  rescue
+    error in ArgumentError -> reraise ArgumentError, "#{op}: #{error.message}", __STACKTRACE__
   end
 
   # A traced block takes no constants.

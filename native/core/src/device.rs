@@ -46,7 +46,13 @@ pub trait Device: Send + Sync {
     ///
     /// # Safety
     /// As for [`Device::copy`], wherever the starts move that side.
-    unsafe fn copy_shifted(&self, _: &Context, _to: &Array, _from: &Array, _: &Shift) -> Result<()> {
+    unsafe fn copy_shifted(
+        &self,
+        _: &Context,
+        _to: &Array,
+        _from: &Array,
+        _: &Shift,
+    ) -> Result<()> {
         unreachable!("no start is in this device's memory")
     }
 

@@ -11,14 +11,21 @@ pub enum Op {
     Constant(Array),
     View(View),
     /// Arguments: the source, then one integer scalar per axis. Starts are clamped.
-    Slice { steps: Axes, spans: Shape },
+    Slice {
+        steps: Axes,
+        spans: Shape,
+    },
     /// Arguments: the target, the update, then starts as for `Slice`. In place if possible.
     Update,
     /// A row-major copy.
     Copy,
-    Concat { axis: usize },
+    Concat {
+        axis: usize,
+    },
     /// Arguments: the source, which lands on `spans`, and a scalar for everywhere else.
-    Pad { spans: Spans },
+    Pad {
+        spans: Spans,
+    },
     Kernel(Kernel),
     Control(Control),
 }
@@ -34,10 +41,16 @@ pub enum View {
     /// Rescales the last axis if the element width changes.
     Bitcast,
     /// Doubles the rank: first the position of a window, then the position in it.
-    Windows { steps: Axes, dilations: Axes },
+    Windows {
+        steps: Axes,
+        dilations: Axes,
+    },
     /// Any chain of the others, as a layout over the row-major positions of the source's elements.
     /// Copies only if no strides can express it.
-    Strided { offset: usize, strides: Strides },
+    Strided {
+        offset: usize,
+        strides: Strides,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -169,7 +182,9 @@ impl Kernel {
     /// Whether some values of the arguments raise an error.
     pub fn can_fail(&self) -> bool {
         match self {
-            Self::Map { expr, .. } | Self::Reduce { expr, .. } | Self::Dot { epilogue: Some(expr), .. } => {
+            Self::Map { expr, .. }
+            | Self::Reduce { expr, .. }
+            | Self::Dot { epilogue: Some(expr), .. } => {
                 expr.terms.iter().any(|term| term.can_fail())
             }
             Self::Gather(_) | Self::Scatter { .. } | Self::Factor(_) => true,
@@ -181,6 +196,9 @@ impl Kernel {
 impl Op {
     /// Whether the result is the first argument, changed, so that its buffer can be taken over.
     pub fn overwrites_first_argument(&self) -> bool {
-        matches!(self, Self::Update | Self::Kernel(Kernel::Scatter { .. } | Kernel::WindowScatter { .. }))
+        matches!(
+            self,
+            Self::Update | Self::Kernel(Kernel::Scatter { .. } | Kernel::WindowScatter { .. })
+        )
     }
 }

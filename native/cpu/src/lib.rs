@@ -69,17 +69,32 @@ impl Device for Cpu {
         unsafe { copy::run(&Workers::new(&self.pool, cx), to, from) }
     }
 
-    unsafe fn relaunch(&self, cx: &Context, kernel: &Kernel, args: &[Array], outs: &[Array], memo: &Memo) -> Result<()> {
+    unsafe fn relaunch(
+        &self,
+        cx: &Context,
+        kernel: &Kernel,
+        args: &[Array],
+        outs: &[Array],
+        memo: &Memo,
+    ) -> Result<()> {
         // SAFETY: passed on from the caller.
         unsafe {
             match kernel {
-                Kernel::Map { expr, shape } => map::rerun(&Workers::new(&self.pool, cx), expr, shape, args, outs, memo),
+                Kernel::Map { expr, shape } => {
+                    map::rerun(&Workers::new(&self.pool, cx), expr, shape, args, outs, memo)
+                }
                 _ => self.launch(cx, kernel, args, outs),
             }
         }
     }
 
-    unsafe fn launch(&self, cx: &Context, kernel: &Kernel, args: &[Array], outs: &[Array]) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        cx: &Context,
+        kernel: &Kernel,
+        args: &[Array],
+        outs: &[Array],
+    ) -> Result<()> {
         let workers = &Workers::new(&self.pool, cx);
         // SAFETY: every kernel asks for just what the caller of `launch` promises.
         unsafe {
@@ -92,12 +107,20 @@ impl Device for Cpu {
                     dot::run(workers, *batch, *contracted, epilogue.as_ref(), args, &outs[0])
                 }
                 Kernel::Iota => iota::run(workers, &outs[0]),
-                Kernel::ArgExtreme { largest, last_tie } => arg_extreme::run(workers, *largest, *last_tie, &args[0], &outs[0]),
+                Kernel::ArgExtreme { largest, last_tie } => {
+                    arg_extreme::run(workers, *largest, *last_tie, &args[0], &outs[0])
+                }
                 Kernel::Scan(fold) => scan::run(workers, *fold, &args[0], &outs[0]),
-                Kernel::Sort { descending, positions, .. } => sort::run(workers, *descending, *positions, &args[0], &outs[0]),
+                Kernel::Sort { descending, positions, .. } => {
+                    sort::run(workers, *descending, *positions, &args[0], &outs[0])
+                }
                 Kernel::Gather(indexing) => indexing::gather(workers, indexing, args, &outs[0]),
-                Kernel::Scatter { indexing, add } => indexing::scatter(workers, indexing, *add, args, &outs[0]),
-                Kernel::WindowScatter { largest, window, steps, low } => window_scatter::run(workers, *largest, (window, steps, low), args, &outs[0]),
+                Kernel::Scatter { indexing, add } => {
+                    indexing::scatter(workers, indexing, *add, args, &outs[0])
+                }
+                Kernel::WindowScatter { largest, window, steps, low } => {
+                    window_scatter::run(workers, *largest, (window, steps, low), args, &outs[0])
+                }
                 Kernel::Fft { inverse } => fft::run(workers, *inverse, &args[0], &outs[0]),
                 Kernel::Factor(which) => factor::run(workers, *which, args, outs),
             }

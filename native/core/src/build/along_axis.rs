@@ -7,7 +7,14 @@ use crate::{DType, Kernel, Result, Value, ensure};
 
 impl Builder {
     /// Runs `kernel` on the lines along `axis`, as the rows of a matrix. Lines come out `length` long.
-    fn on_lines(&mut self, kernel: Kernel, x: Value, axis: isize, length: usize, out: DType) -> Result<Value> {
+    fn on_lines(
+        &mut self,
+        kernel: Kernel,
+        x: Value,
+        axis: isize,
+        length: usize,
+        out: DType,
+    ) -> Result<Value> {
         let shape = self.shape(x);
         let (line, rest) = split_axes(&[axis], shape.len())?;
         let (order, outer) = (join(&[&rest, &line]), pick(&shape, &rest));
@@ -27,9 +34,17 @@ impl Builder {
     }
 
     /// The position of the extreme along `axis`, which stays as one.
-    pub fn arg_extreme(&mut self, x: Value, axis: isize, largest: bool, last_tie: bool, out: DType) -> Result<Value> {
+    pub fn arg_extreme(
+        &mut self,
+        x: Value,
+        axis: isize,
+        largest: bool,
+        last_tie: bool,
+        out: DType,
+    ) -> Result<Value> {
         ensure!(self.ordered_length(x, axis)? > 0, "axis {axis} is empty");
-        let positions = self.on_lines(Kernel::ArgExtreme { largest, last_tie }, x, axis, 1, DType::S64)?;
+        let positions =
+            self.on_lines(Kernel::ArgExtreme { largest, last_tie }, x, axis, 1, DType::S64)?;
         self.cast(positions, out)
     }
 
@@ -41,7 +56,14 @@ impl Builder {
     }
 
     /// The positions of the first `keep` elements in sorted order, or of all.
-    pub fn argsort(&mut self, x: Value, axis: isize, descending: bool, keep: Option<usize>, out: DType) -> Result<Value> {
+    pub fn argsort(
+        &mut self,
+        x: Value,
+        axis: isize,
+        descending: bool,
+        keep: Option<usize>,
+        out: DType,
+    ) -> Result<Value> {
         let length = self.sortable_length(x, axis)?;
         let keep = keep.unwrap_or(length);
         ensure!(keep <= length, "cannot keep {keep} elements of an axis with size {length}");
@@ -52,7 +74,10 @@ impl Builder {
 
     fn sortable_length(&self, x: Value, axis: isize) -> Result<usize> {
         let length = self.ordered_length(x, axis)?;
-        ensure!(length <= u32::MAX as usize, "cannot sort an axis of {length} elements: the limit is 2^32 - 1");
+        ensure!(
+            length <= u32::MAX as usize,
+            "cannot sort an axis of {length} elements: the limit is 2^32 - 1"
+        );
         Ok(length)
     }
 
@@ -65,7 +90,8 @@ impl Builder {
         let (shape, dtype) = (self.shape(x), self.dtype(x));
         check_fold(fold, dtype)?;
         let axis = axis_of(axis, shape.len())?;
-        let split = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
+        let split =
+            [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
         let x = self.cast(x, dtype.lane())?;
         let x = self.reshape(x, &split)?;
         let scanned = self.kernel(Kernel::Scan(fold), &[x], dtype.lane(), &split)?;
@@ -74,7 +100,14 @@ impl Builder {
     }
 
     /// Transforms lines that are first cut, or padded with zeros, to `length`.
-    pub fn fft(&mut self, x: Value, axis: isize, length: usize, inverse: bool, out: DType) -> Result<Value> {
+    pub fn fft(
+        &mut self,
+        x: Value,
+        axis: isize,
+        length: usize,
+        inverse: bool,
+        out: DType,
+    ) -> Result<Value> {
         ensure!(out.is_complex(), "the result must be complex, got type {out}");
         ensure!(length > 0, "the length must be positive, got 0");
         let x = self.resize(x, axis_of(axis, self.rank(x))?, length, out)?;
@@ -89,7 +122,13 @@ impl Builder {
     }
 
     /// The real signal of `length` samples whose spectrum starts with the lines of `x`.
-    pub fn inverse_real_fft(&mut self, x: Value, axis: isize, length: usize, out: DType) -> Result<Value> {
+    pub fn inverse_real_fft(
+        &mut self,
+        x: Value,
+        axis: isize,
+        length: usize,
+        out: DType,
+    ) -> Result<Value> {
         ensure!(length > 0, "the length must be positive, got 0");
         let complex = if out == DType::F64 { DType::C128 } else { DType::C64 };
         let (index, half) = (axis_of(axis, self.rank(x))?, length / 2 + 1);

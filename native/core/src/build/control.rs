@@ -43,7 +43,8 @@ impl Builder {
     pub fn check_visible(&self, value: Value) -> Result<Value> {
         let hidden = &self.scopes.hidden;
         let next = hidden.get(hidden.partition_point(|range| range.end <= value));
-        let visible = value < self.sources.len() && !next.is_some_and(|range| range.contains(&value));
+        let visible =
+            value < self.sources.len() && !next.is_some_and(|range| range.contains(&value));
         ensure!(visible, "value {value} is not defined here");
         Ok(value)
     }
@@ -51,17 +52,24 @@ impl Builder {
     /// Adds a marker; see [`Control`] for its arguments. `specs` are the outputs of a `Defer` or a
     /// `Callback`. `Force` takes only the first output of its `Defer`.
     pub fn control(&mut self, marker: Control, args: &[Value], specs: Vec<Spec>) -> Result<Values> {
-        let specs_of = |this: &Self, values: &[Value]| values.iter().map(|&v| this.spec(v).clone()).collect();
+        let specs_of =
+            |this: &Self, values: &[Value]| values.iter().map(|&v| this.spec(v).clone()).collect();
         let mut args = Values::from_slice(args);
         let outs: Vec<Spec> = match marker {
             Control::If | Control::Test => {
-                ensure!(args.len() == 1 && self.rank(args[0]) == 0, "a condition must be one scalar");
+                ensure!(
+                    args.len() == 1 && self.rank(args[0]) == 0,
+                    "a condition must be one scalar"
+                );
                 if self.dtype(args[0]) != DType::U8 {
                     args[0] = self.map(&args, DType::U8, |expr, terms| Ok(expr.truth(terms[0])))?;
                 }
                 if marker == Control::Test {
-                    let scope = self.scopes.open.last_mut().filter(|scope| scope.marker == Control::Loop);
-                    scope.ok_or_else(|| invalid!("a test must follow the start of a loop"))?.marker = marker;
+                    let scope =
+                        self.scopes.open.last_mut().filter(|scope| scope.marker == Control::Loop);
+                    scope
+                        .ok_or_else(|| invalid!("a test must follow the start of a loop"))?
+                        .marker = marker;
                 }
                 Vec::new()
             }
@@ -75,7 +83,8 @@ impl Builder {
                 })?;
                 let start = &self.graph.nodes[start];
                 let expected = if marker == Control::EndIf { &start.args } else { &start.outs };
-                let (expected, given): (Vec<_>, Vec<_>) = (specs_of(self, expected), specs_of(self, &args));
+                let (expected, given): (Vec<_>, Vec<_>) =
+                    (specs_of(self, expected), specs_of(self, &args));
                 ensure!(expected == given, "expected results {expected:?}, got {given:?}");
                 if marker == Control::EndDefer {
                     self.scopes.deferred.insert(start.outs[0], start.outs.clone());
@@ -83,12 +92,17 @@ impl Builder {
                 if marker == Control::EndDefer { Vec::new() } else { given }
             }
             Control::Defer => {
-                ensure!(args.is_empty() && !specs.is_empty(), "a deferred block has results and no arguments");
+                ensure!(
+                    args.is_empty() && !specs.is_empty(),
+                    "a deferred block has results and no arguments"
+                );
                 specs
             }
             Control::Force => {
                 let kept = args.first().and_then(|first| self.scopes.deferred.get(first));
-                args = kept.ok_or_else(|| invalid!("only a finished deferred block can be forced"))?.clone();
+                args = kept
+                    .ok_or_else(|| invalid!("only a finished deferred block can be forced"))?
+                    .clone();
                 specs_of(self, &args)
             }
             Control::Callback(_) => specs,

@@ -71,16 +71,28 @@ impl Expr {
         self.select(size, unit, z, dtype)
     }
 
-    pub(super) fn binary(&mut self, op: Binary, a: TermId, mut b: TermId, out: DType) -> Result<TermId> {
+    pub(super) fn binary(
+        &mut self,
+        op: Binary,
+        a: TermId,
+        mut b: TermId,
+        out: DType,
+    ) -> Result<TermId> {
         let (left, right) = (self.dtype(a), self.dtype(b));
-        let unsuited = [out, left, right].into_iter().find(|dtype| {
-            !op.accepts(dtype.kind()) && (*dtype == out || !dtype.is_integer())
-        });
-        ensure!(unsuited.is_none(), "{} is not defined for type {}", op.name(), unsuited.unwrap_or(out));
+        let unsuited = [out, left, right]
+            .into_iter()
+            .find(|dtype| !op.accepts(dtype.kind()) && (*dtype == out || !dtype.is_integer()));
+        ensure!(
+            unsuited.is_none(),
+            "{} is not defined for type {}",
+            op.name(),
+            unsuited.unwrap_or(out)
+        );
         if op == Binary::Divide && left.is_integer() && right.is_integer() {
             b = self.push(Form::Unary(Unary::CheckDivisor, b), right);
         }
-        if out == DType::S64 && (left == DType::U64 || right == DType::U64)
+        if out == DType::S64
+            && (left == DType::U64 || right == DType::U64)
             && let Some(exact) = self.with_u64(op, a, b)?
         {
             return Ok(exact);
@@ -121,7 +133,9 @@ impl Expr {
                 let negated = self.push(Form::Unary(Unary::Negate, result), DType::U64);
                 self.select(negative, negated, result, DType::S64)
             }
-            Binary::RightShift if self.dtype(a) == DType::U64 => self.binary(op, a, b, DType::U64)?,
+            Binary::RightShift if self.dtype(a) == DType::U64 => {
+                self.binary(op, a, b, DType::U64)?
+            }
             Binary::Pow | Binary::LeftShift if self.dtype(b) == DType::U64 => {
                 self.binary(op, a, b, DType::U64)?
             }
@@ -183,14 +197,25 @@ impl Expr {
             let integer = if float == a { rough_b } else { rough_a };
             let below = self.literal(1 << 62, DType::F64);
             let integer = self.select(within, integer, below, DType::F64);
-            let rough = if float == a { self.test(op, image, integer) } else { self.test(op, integer, image) };
+            let rough = if float == a {
+                self.test(op, image, integer)
+            } else {
+                self.test(op, integer, image)
+            };
             return Ok(self.break_tie(op, tie, rough, [a, b], wide));
         }
         let rough = self.test(op, rough_a, rough_b);
         Ok(self.break_tie(op, tie, rough, [a, b], wide))
     }
 
-    fn break_tie(&mut self, op: Compare, tie: TermId, rough: TermId, pair: [TermId; 2], wide: DType) -> TermId {
+    fn break_tie(
+        &mut self,
+        op: Compare,
+        tie: TermId,
+        rough: TermId,
+        pair: [TermId; 2],
+        wide: DType,
+    ) -> TermId {
         let [a, b] = pair.map(|term| self.cast(term, wide));
         let exact = self.test(op, a, b);
         self.select(tie, exact, rough, DType::U8)

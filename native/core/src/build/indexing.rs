@@ -19,17 +19,32 @@ pub struct IndexRules {
 }
 
 impl Builder {
-    pub fn take(&mut self, x: Value, indices: Value, axis: isize, rules: IndexRules) -> Result<Value> {
+    pub fn take(
+        &mut self,
+        x: Value,
+        indices: Value,
+        axis: isize,
+        rules: IndexRules,
+    ) -> Result<Value> {
         let (source, listed) = (self.shape(x), self.shape(indices));
         let axis = axis_of(axis, source.len())?;
         let (before, after) = (&source[..axis], &source[axis + 1..]);
         let indices = self.index_argument(indices, &listed, after.len())?;
-        let walks = (0..axis).map(Some).chain(repeat_n(None, listed.len())).chain((axis + 1..source.len()).map(Some));
+        let walks = (0..axis)
+            .map(Some)
+            .chain(repeat_n(None, listed.len()))
+            .chain((axis + 1..source.len()).map(Some));
         let indexing = rules.indexing(join(&[before, &listed, after]), &[axis], walks);
         self.gather_kernel(indexing, x, &[indices])
     }
 
-    pub fn take_along_axis(&mut self, x: Value, indices: Value, axis: isize, rules: IndexRules) -> Result<Value> {
+    pub fn take_along_axis(
+        &mut self,
+        x: Value,
+        indices: Value,
+        axis: isize,
+        rules: IndexRules,
+    ) -> Result<Value> {
         let indexing = self.along_axis(x, indices, axis, rules)?;
         let indices = self.index_argument(indices, &self.shape(indices), 0)?;
         self.gather_kernel(indexing, x, &[indices])
@@ -50,7 +65,13 @@ impl Builder {
     }
 
     /// The last axis of `indices` holds coordinates along `axes`; the other axes come whole.
-    pub fn gather(&mut self, x: Value, indices: Value, axes: &[isize], rules: IndexRules) -> Result<Value> {
+    pub fn gather(
+        &mut self,
+        x: Value,
+        indices: Value,
+        axes: &[isize],
+        rules: IndexRules,
+    ) -> Result<Value> {
         let (indexing, coordinates) = self.by_coordinates(x, indices, axes, rules)?;
         self.gather_kernel(indexing, x, &coordinates)
     }
@@ -68,7 +89,13 @@ impl Builder {
         self.scatter_kernel(indexing, [x, updates], &coordinates, add, out)
     }
 
-    fn along_axis(&self, x: Value, indices: Value, axis: isize, rules: IndexRules) -> Result<Indexing> {
+    fn along_axis(
+        &self,
+        x: Value,
+        indices: Value,
+        axis: isize,
+        rules: IndexRules,
+    ) -> Result<Indexing> {
         let (mut source, listed) = (self.shape(x), &self.spec(indices).shape);
         let axis = axis_of(axis, source.len())?;
         ensure!(
@@ -80,12 +107,21 @@ impl Builder {
         source[axis] = 1;
         let shape = broadcast_shapes([&source[..], listed]).map_err(|_| {
             let source = Tuple(&self.spec(x).shape);
-            crate::invalid!("indices of shape {} do not match shape {source} beside axis {axis}", Tuple(listed))
+            crate::invalid!(
+                "indices of shape {} do not match shape {source} beside axis {axis}",
+                Tuple(listed)
+            )
         })?;
         Ok(rules.indexing(shape, &[axis], (0..source.len()).map(|i| (source[i] != 1).then_some(i))))
     }
 
-    fn by_coordinates(&mut self, x: Value, indices: Value, axes: &[isize], rules: IndexRules) -> Result<(Indexing, Values)> {
+    fn by_coordinates(
+        &mut self,
+        x: Value,
+        indices: Value,
+        axes: &[isize],
+        rules: IndexRules,
+    ) -> Result<(Indexing, Values)> {
         let (source, mut listed) = (self.shape(x), self.shape(indices));
         let (axes, whole) = split_axes(axes, source.len())?;
         ensure!(
@@ -104,11 +140,20 @@ impl Builder {
     }
 
     /// Indices in a type that kernels read, of `shape` followed by `trailing` ones.
-    fn index_argument(&mut self, indices: Value, shape: &[usize], trailing: usize) -> Result<Value> {
+    fn index_argument(
+        &mut self,
+        indices: Value,
+        shape: &[usize],
+        trailing: usize,
+    ) -> Result<Value> {
         let dtype = self.dtype(indices);
         ensure!(dtype.is_integer(), "indices must be integers, got type {dtype}");
-        let indices = self.cast(indices, if dtype == DType::U32 { DType::S64 } else { dtype.lane() })?;
-        self.reshape(indices, &shape.iter().copied().chain(repeat_n(1, trailing)).collect::<Shape>())
+        let indices =
+            self.cast(indices, if dtype == DType::U32 { DType::S64 } else { dtype.lane() })?;
+        self.reshape(
+            indices,
+            &shape.iter().copied().chain(repeat_n(1, trailing)).collect::<Shape>(),
+        )
     }
 
     fn gather_kernel(&mut self, indexing: Indexing, x: Value, indices: &[Value]) -> Result<Value> {
@@ -130,18 +175,28 @@ impl Builder {
             return self.cast(x, out);
         }
         let empty = indexing.axes.iter().find(|&&axis| self.spec(x).shape[axis] == 0);
-        ensure!(empty.is_none(), "every index is out of bounds for axis {} with size 0", empty.unwrap_or(&0));
+        ensure!(
+            empty.is_none(),
+            "every index is out of bounds for axis {} with size 0",
+            empty.unwrap_or(&0)
+        );
         let sums_in_lane = add && (out.kind() == Kind::Float || out.bits() < 8);
         let dtype = if sums_in_lane { out.lane() } else { out };
         let mut args: Values = smallvec![self.cast(x, dtype)?, self.cast(updates, dtype)?];
         args.extend_from_slice(indices);
-        let result = self.kernel(Kernel::Scatter { indexing, add }, &args, dtype, &self.shape(x))?;
+        let result =
+            self.kernel(Kernel::Scatter { indexing, add }, &args, dtype, &self.shape(x))?;
         self.cast(result, out)
     }
 }
 
 impl IndexRules {
-    fn indexing(self, shape: Shape, axes: &[usize], walks: impl Iterator<Item = Option<usize>>) -> Indexing {
+    fn indexing(
+        self,
+        shape: Shape,
+        axes: &[usize],
+        walks: impl Iterator<Item = Option<usize>>,
+    ) -> Indexing {
         let Self { name, from_end } = self;
         Indexing { name, shape, axes: axes.into(), walks: walks.collect(), from_end }
     }

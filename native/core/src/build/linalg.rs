@@ -9,7 +9,13 @@ use crate::{Axes, DType, Kernel, Op, Result, Shape, Spec, Value, ensure};
 
 impl Builder {
     /// The factors of `a` as `out`. `complete` asks QR for a square Q.
-    pub fn factorize(&mut self, factor: Factor, a: Value, complete: bool, out: DType) -> Result<Values> {
+    pub fn factorize(
+        &mut self,
+        factor: Factor,
+        a: Value,
+        complete: bool,
+        out: DType,
+    ) -> Result<Values> {
         let (_, m, n) = self.matrices(a, !matches!(factor, Factor::Qr | Factor::Svd { .. }))?;
         let least = m.min(n);
         let shapes: &[&[usize]] = match factor {
@@ -21,7 +27,9 @@ impl Builder {
             Factor::Svd { full: true } => &[&[m, m], &[least], &[n, n]],
             Factor::Svd { full: false } => &[&[m, least], &[least], &[least, n]],
             Factor::Determinant => &[&[]],
-            Factor::Solve | Factor::TriangularSolve { .. } => return Err(crate::invalid!("a solver needs two arrays")),
+            Factor::Solve | Factor::TriangularSolve { .. } => {
+                return Err(crate::invalid!("a solver needs two arrays"));
+            }
         };
         self.factor_kernel(factor, &[a], shapes, out)
     }
@@ -33,7 +41,13 @@ impl Builder {
         let columns = match shape.strip_prefix(&batch[..]) {
             Some(&[rows]) if rows == n => 1,
             Some(&[rows, columns]) if rows == n => columns,
-            _ => return Err(crate::invalid!("cannot solve a system of shape {} for {}", Tuple(&self.shape(a)), Tuple(&shape))),
+            _ => {
+                return Err(crate::invalid!(
+                    "cannot solve a system of shape {} for {}",
+                    Tuple(&self.shape(a)),
+                    Tuple(&shape)
+                ));
+            }
         };
         let b = self.reshape(b, &join(&[&batch, &[n, columns]]))?;
         let factor = lower.map_or(Factor::Solve, |lower| Factor::TriangularSolve { lower });
@@ -79,7 +93,13 @@ impl Builder {
         }
     }
 
-    fn factor_kernel(&mut self, factor: Factor, args: &[Value], shapes: &[&[usize]], out: DType) -> Result<Values> {
+    fn factor_kernel(
+        &mut self,
+        factor: Factor,
+        args: &[Value],
+        shapes: &[&[usize]],
+        out: DType,
+    ) -> Result<Values> {
         ensure!(!out.is_integer(), "the result must be of a float or complex type, got {out}");
         let (batch, lane) = (self.matrices(args[0], false)?.0, out.lane());
         let count = batch.iter().product();
@@ -90,7 +110,11 @@ impl Builder {
         });
         let args = args.collect::<Result<Values>>()?;
         let specs = shapes.iter().map(|shape| Spec::new(lane, &join(&[&[count], shape])));
-        let outs = self.push(Op::Kernel(Kernel::Factor(factor)), &args, specs.collect::<Result<Vec<_>>>()?);
+        let outs = self.push(
+            Op::Kernel(Kernel::Factor(factor)),
+            &args,
+            specs.collect::<Result<Vec<_>>>()?,
+        );
         let finish = |(result, shape): (Value, &&[usize])| {
             let result = self.reshape(result, &join(&[&batch, shape]))?;
             self.cast(result, out)

@@ -109,7 +109,13 @@ impl Builder {
         Ok(self.push(op, args, [Spec::new(dtype, shape)?])[0])
     }
 
-    fn kernel(&mut self, kernel: Kernel, args: &[Value], dtype: DType, shape: &[usize]) -> Result<Value> {
+    fn kernel(
+        &mut self,
+        kernel: Kernel,
+        args: &[Value],
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Value> {
         self.op(Op::Kernel(kernel), args, dtype, shape)
     }
 }
@@ -118,7 +124,8 @@ impl Builder {
 pub fn broadcast_shapes<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape> {
     let mut joint = Shape::new();
     for shape in shapes {
-        let fits = joint.iter().rev().zip(shape.iter().rev()).all(|(&a, &b)| a == b || a == 1 || b == 1);
+        let fits =
+            joint.iter().rev().zip(shape.iter().rev()).all(|(&a, &b)| a == b || a == 1 || b == 1);
         ensure!(fits, "cannot broadcast shapes {} and {}", Tuple(&joint), Tuple(shape));
         joint.insert_from_slice(0, &shape[..shape.len().saturating_sub(joint.len())]);
         for (size, &other) in joint.iter_mut().rev().zip(shape.iter().rev()) {

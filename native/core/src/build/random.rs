@@ -11,10 +11,14 @@ impl Builder {
     /// Encrypts each pair `counters[0][i], counters[1][i]` with a `key` of two u32.
     pub fn threefry(&mut self, key: Value, counters: Value) -> Result<Value> {
         let (key_spec, shape) = (self.spec(key), self.shape(counters));
-        ensure!(key_spec.dtype == U32 && key_spec.shape[..] == [2], "the key must be u32{{2}}, got {key_spec}");
+        ensure!(
+            key_spec.dtype == U32 && key_spec.shape[..] == [2],
+            "the key must be u32{{2}}, got {key_spec}"
+        );
         let pairs = self.dtype(counters) == U32 && shape.first() == Some(&2);
         ensure!(pairs, "counters must be u32 with a first axis of 2, got {}", self.spec(counters));
-        let args = [(key, 0), (key, 1), (counters, 0), (counters, 1)].map(|(x, i)| self.narrow(x, 0, i, 1));
+        let args = [(key, 0), (key, 1), (counters, 0), (counters, 1)]
+            .map(|(x, i)| self.narrow(x, 0, i, 1));
         let half = self.spec(args[2]).clone();
         let kernel = Kernel::Map { expr: rounds(), shape: half.shape.clone() };
         let halves = self.push(Op::Kernel(kernel), &args, [half.clone(), half]);

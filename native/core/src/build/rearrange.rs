@@ -23,7 +23,8 @@ impl Builder {
             Some(axis) => shape[axis_of(axis, shape.len())?],
             None => Spec::new(dtype, shape)?.size(),
         };
-        let counter = if dtype.bits() < 64 && length <= i32::MAX as usize { DType::S32 } else { DType::S64 };
+        let counter =
+            if dtype.bits() < 64 && length <= i32::MAX as usize { DType::S32 } else { DType::S64 };
         let counted = self.kernel(Kernel::Iota, &[], counter, &[length])?;
         let counted = self.cast(counted, dtype)?;
         match axis {
@@ -37,13 +38,23 @@ impl Builder {
         let (axis, mut length) = (axis_of(axis, shape.len())?, 0usize);
         for &part in parts {
             let own = &self.spec(part).shape;
-            let fits = own.len() == shape.len() && (0..own.len()).all(|i| i == axis || own[i] == shape[i]);
-            ensure!(fits, "cannot join shapes {} and {} along axis {axis}", Tuple(&shape), Tuple(own));
+            let fits =
+                own.len() == shape.len() && (0..own.len()).all(|i| i == axis || own[i] == shape[i]);
+            ensure!(
+                fits,
+                "cannot join shapes {} and {} along axis {axis}",
+                Tuple(&shape),
+                Tuple(own)
+            );
             length = length.saturating_add(own[axis]);
         }
         shape[axis] = length;
         let parts = parts.iter().map(|&part| self.cast(part, out)).collect::<Result<Values>>()?;
-        if let [only] = parts[..] { Ok(only) } else { self.op(Op::Concat { axis }, &parts, out, &shape) }
+        if let [only] = parts[..] {
+            Ok(only)
+        } else {
+            self.op(Op::Concat { axis }, &parts, out, &shape)
+        }
     }
 
     pub fn stack(&mut self, parts: &[Value], axis: isize, out: DType) -> Result<Value> {
@@ -56,7 +67,13 @@ impl Builder {
         self.concatenate(&parts, axis, out)
     }
 
-    pub fn pad(&mut self, x: Value, value: Value, padding: &[Padding], out: DType) -> Result<Value> {
+    pub fn pad(
+        &mut self,
+        x: Value,
+        value: Value,
+        padding: &[Padding],
+        out: DType,
+    ) -> Result<Value> {
         check_rank("paddings", padding.len(), self.rank(x))?;
         ensure!(self.rank(value) == 0, "the pad value must be a scalar, got {}", self.spec(value));
         let (mut kept, mut landing) = (Spans::new(), Spans::new());
@@ -65,9 +82,11 @@ impl Builder {
             ensure!(interior >= 0, "interior padding must not be negative, got {interior}");
             let (size, low, step) = (size as i128, low as i128, interior as i128 + 1);
             let total = low + high as i128 + ((size - 1) * step + 1).max(0);
-            let total_size = usize::try_from(total).map_err(|_| invalid!("padding gives an axis of size {total}"))?;
+            let total_size = usize::try_from(total)
+                .map_err(|_| invalid!("padding gives an axis of size {total}"))?;
             // How many elements land before `position`.
-            let before = |position: i128| (position - low + step - 1).div_euclid(step).clamp(0, size);
+            let before =
+                |position: i128| (position - low + step - 1).div_euclid(step).clamp(0, size);
             let (first, count) = (before(0), before(total) - before(0));
             let start = if count > 0 { (low + first * step) as usize } else { 0 };
             kept.push(Span { start: first as usize, step: 1 });
@@ -85,12 +104,20 @@ impl Builder {
     }
 
     /// Nx's slice: `spans` elements from clamped starts, then every `steps`-th of those.
-    pub fn clamped_slice(&mut self, x: Value, starts: &[Value], spans: &[usize], steps: &[usize]) -> Result<Value> {
+    pub fn clamped_slice(
+        &mut self,
+        x: Value,
+        starts: &[Value],
+        spans: &[usize],
+        steps: &[usize],
+    ) -> Result<Value> {
         self.check_block(x, starts, spans)?;
         check_rank("strides", steps.len(), spans.len())?;
         ensure!(!steps.contains(&0), "strides must be positive, got {steps:?}");
-        let shape: Shape = spans.iter().zip(steps).map(|(span, &step)| span.div_ceil(step)).collect();
-        let steps: Axes = steps.iter().zip(spans).map(|(&step, &span)| step.min(span).max(1)).collect();
+        let shape: Shape =
+            spans.iter().zip(steps).map(|(span, &step)| span.div_ceil(step)).collect();
+        let steps: Axes =
+            steps.iter().zip(spans).map(|(&step, &span)| step.min(span).max(1)).collect();
         let known: Option<Vec<_>> = starts.iter().map(|&start| self.known_scalar(start)).collect();
         if let Some(known) = known {
             let spans = crate::exec::clamped_spans(&self.spec(x).shape, &known, spans, &steps);
@@ -102,7 +129,13 @@ impl Builder {
     }
 
     /// Nx's put_slice: starts are clamped so that all of the update fits.
-    pub fn clamped_update(&mut self, x: Value, update: Value, starts: &[Value], out: DType) -> Result<Value> {
+    pub fn clamped_update(
+        &mut self,
+        x: Value,
+        update: Value,
+        starts: &[Value],
+        out: DType,
+    ) -> Result<Value> {
         self.check_block(x, starts, &self.spec(update).shape)?;
         let mut args: Values = smallvec![self.cast(x, out)?, self.cast(update, out)?];
         args.extend_from_slice(starts);
@@ -114,12 +147,21 @@ impl Builder {
     pub fn slice_update(&mut self, x: Value, update: Value, starts: &[isize]) -> Result<Value> {
         let (shape, mut block) = (self.shape(x), self.shape(update));
         check_rank("starts", starts.len(), shape.len())?;
-        ensure!(block.len() <= shape.len(), "an update of shape {} does not fit in {}", Tuple(&block), Tuple(&shape));
+        ensure!(
+            block.len() <= shape.len(),
+            "an update of shape {} does not fit in {}",
+            Tuple(&block),
+            Tuple(&shape)
+        );
         block.insert_many(0, std::iter::repeat_n(1, shape.len() - block.len()));
         let mut update = self.reshape(update, &block)?;
         let mut clipped = Values::new();
         for (axis, (&start, &size)) in starts.iter().zip(&shape).enumerate() {
-            let start = if start < 0 { size.saturating_add_signed(start) } else { size.min(start as usize) };
+            let start = if start < 0 {
+                size.saturating_add_signed(start)
+            } else {
+                size.min(start as usize)
+            };
             update = self.narrow(update, axis, 0, block[axis].min(size - start));
             clipped.push(self.integer(start as i128, DType::S64)?);
         }
@@ -129,7 +171,8 @@ impl Builder {
     fn check_block(&self, x: Value, starts: &[Value], block: &[usize]) -> Result<()> {
         let shape = &self.spec(x).shape;
         check_rank("starts", starts.len(), shape.len())?;
-        let fits = block.len() == shape.len() && block.iter().zip(shape).all(|(part, all)| part <= all);
+        let fits =
+            block.len() == shape.len() && block.iter().zip(shape).all(|(part, all)| part <= all);
         ensure!(fits, "a block of shape {} does not fit in {}", Tuple(block), Tuple(shape));
         for start in starts.iter().map(|&start| self.spec(start)) {
             let valid = start.shape.is_empty() && start.dtype.is_integer();

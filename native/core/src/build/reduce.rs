@@ -47,7 +47,14 @@ impl Builder {
     }
 
     /// The kernel itself, for axes that are not empty. Its result is of the expression's lane.
-    pub(super) fn fold(&mut self, expr: Expr, args: &[Value], shape: Shape, fold: Fold, mut axes: Axes) -> Result<Value> {
+    pub(super) fn fold(
+        &mut self,
+        expr: Expr,
+        args: &[Value],
+        shape: Shape,
+        fold: Fold,
+        mut axes: Axes,
+    ) -> Result<Value> {
         crate::Spec::new(DType::U8, &shape)?;
         axes.sort_unstable();
         let (lane, result) = (expr.dtype(expr.outputs[0]).lane(), ones_at(&shape, &axes));

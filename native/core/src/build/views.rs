@@ -17,7 +17,12 @@ impl Builder {
 
     pub fn reshape(&mut self, x: Value, shape: &[usize]) -> Result<Value> {
         let (from, to) = (self.spec(x), Spec::new(self.dtype(x), shape)?);
-        ensure!(from.size() == to.size(), "cannot reshape {} to {}", Tuple(&from.shape), Tuple(shape));
+        ensure!(
+            from.size() == to.size(),
+            "cannot reshape {} to {}",
+            Tuple(&from.shape),
+            Tuple(shape)
+        );
         Ok(if *from == to { x } else { self.view(x, View::Reshape, to) })
     }
 
@@ -65,7 +70,13 @@ impl Builder {
     }
 
     /// Slices as NumPy does: negative bounds count from the end, and bounds clip.
-    pub fn slice(&mut self, x: Value, starts: &[isize], stops: &[isize], steps: &[isize]) -> Result<Value> {
+    pub fn slice(
+        &mut self,
+        x: Value,
+        starts: &[isize],
+        stops: &[isize],
+        steps: &[isize],
+    ) -> Result<Value> {
         let mut shape = self.shape(x);
         check_rank("starts", starts.len(), shape.len())?;
         check_rank("stops", stops.len(), shape.len())?;
@@ -75,10 +86,15 @@ impl Builder {
             let (n, step) = (*size as isize, steps[axis]);
             ensure!(step != 0, "the stride of axis {axis} is 0");
             let back = isize::from(step < 0);
-            let clip = |bound: isize| (if bound < 0 { bound + n } else { bound }).clamp(-back, n - back);
+            let clip =
+                |bound: isize| (if bound < 0 { bound + n } else { bound }).clamp(-back, n - back);
             let (start, stop) = (clip(starts[axis]), clip(stops[axis]));
-            *size = (((stop - start) * step.signum()).max(0) as usize).div_ceil(step.unsigned_abs());
-            spans.push(Span { start: start.max(0) as usize, step: if *size > 1 { step } else { 1 } });
+            *size =
+                (((stop - start) * step.signum()).max(0) as usize).div_ceil(step.unsigned_abs());
+            spans.push(Span {
+                start: start.max(0) as usize,
+                step: if *size > 1 { step } else { 1 },
+            });
         }
         Ok(self.spanned(x, spans, shape))
     }
@@ -108,7 +124,10 @@ impl Builder {
             ensure!(!shape.is_empty(), "cannot view a scalar of type {from} as {dtype}");
             let last = axis_of(-1, shape.len())?;
             let bytes = shape[last] * from.width();
-            ensure!(bytes.is_multiple_of(dtype.width()), "cannot view rows of {bytes} bytes as {dtype}");
+            ensure!(
+                bytes.is_multiple_of(dtype.width()),
+                "cannot view rows of {bytes} bytes as {dtype}"
+            );
             shape[last] = bytes / dtype.width();
         }
         Ok(self.view(x, View::Bitcast, Spec::new(dtype, &shape)?))

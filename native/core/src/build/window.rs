@@ -18,7 +18,11 @@ pub struct Window {
 impl Window {
     /// How many windows fit along each axis of a `padded` shape.
     fn positions(&self, padded: &[usize]) -> Result<Shape> {
-        for (what, list) in [("window sizes", &self.shape), ("strides", &self.steps), ("dilations", &self.dilations)] {
+        for (what, list) in [
+            ("window sizes", &self.shape),
+            ("strides", &self.steps),
+            ("dilations", &self.dilations),
+        ] {
             check_rank(what, list.len(), padded.len())?;
             ensure!(!list.contains(&0), "{what} must be positive, got {:?}", &list[..]);
         }
@@ -37,7 +41,11 @@ impl Builder {
         let positions = window.positions(&self.spec(x).shape)?;
         // A step that is never taken could be large enough to overflow a stride.
         let taken = |steps: &Axes, counts: &Shape| {
-            steps.iter().zip(counts).map(|(&step, &count)| if count > 1 { step } else { 1 }).collect()
+            steps
+                .iter()
+                .zip(counts)
+                .map(|(&step, &count)| if count > 1 { step } else { 1 })
+                .collect()
         };
         let view = View::Windows {
             steps: taken(&window.steps, &positions),
@@ -46,7 +54,13 @@ impl Builder {
         Ok(self.view(x, view, Spec::new(out, &super::join(&[&positions, &window.shape]))?))
     }
 
-    pub fn window_fold(&mut self, fold: Fold, x: Value, window: &Window, out: DType) -> Result<Value> {
+    pub fn window_fold(
+        &mut self,
+        fold: Fold,
+        x: Value,
+        window: &Window,
+        out: DType,
+    ) -> Result<Value> {
         let (dtype, rank) = (self.dtype(x), self.rank(x) as isize);
         let identity = Scalar::Real(match fold {
             Fold::Sum => 0.0,
@@ -73,12 +87,23 @@ impl Builder {
         ensure!(window.dilations.iter().all(|&d| d == 1), "windows cannot be dilated here");
         check_rank("paddings", window.padding.len(), shape.len())?;
         let limit = Spec::MAX_ELEMENTS;
-        let sane = |p: &Padding| p.interior == 0 && p.low.unsigned_abs().max(p.high.unsigned_abs()) <= limit;
+        let sane = |p: &Padding| {
+            p.interior == 0 && p.low.unsigned_abs().max(p.high.unsigned_abs()) <= limit
+        };
         ensure!(window.padding.iter().all(sane), "invalid padding {:?}", window.padding);
-        let padded: Shape = shape.iter().zip(&window.padding).map(|(n, p)| n.saturating_add_signed(p.low + p.high)).collect();
+        let padded: Shape = shape
+            .iter()
+            .zip(&window.padding)
+            .map(|(n, p)| n.saturating_add_signed(p.low + p.high))
+            .collect();
         let positions = window.positions(&padded)?;
         let given = &self.spec(values).shape;
-        ensure!(*given == positions, "expected values of shape {}, got {}", Tuple(&positions), Tuple(given));
+        ensure!(
+            *given == positions,
+            "expected values of shape {}, got {}",
+            Tuple(&positions),
+            Tuple(given)
+        );
         Spec::new(out, &window.shape)?;
         if positions.contains(&0) {
             let initial = self.cast(initial, out)?;
@@ -92,7 +117,8 @@ impl Builder {
             _ => DType::S64,
         };
         let initial = self.cast(initial, lane)?;
-        let args = [self.broadcast(initial, &shape)?, self.cast(x, lane)?, self.cast(values, lane)?];
+        let args =
+            [self.broadcast(initial, &shape)?, self.cast(x, lane)?, self.cast(values, lane)?];
         let kernel = Kernel::WindowScatter {
             largest,
             window: window.shape.clone(),

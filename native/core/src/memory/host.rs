@@ -62,7 +62,8 @@ impl HostMemory {
     pub(super) fn lease(&self, bytes: usize) -> Result<Lease> {
         let capacity = size_class(bytes);
         self.ledger.reserve(capacity)?;
-        let block = if capacity < CACHED_FROM { Block::new(capacity) } else { self.large(capacity) };
+        let block =
+            if capacity < CACHED_FROM { Block::new(capacity) } else { self.large(capacity) };
         block.map(|block| Lease(ManuallyDrop::new(block))).ok_or_else(|| {
             self.ledger.release(capacity);
             let message = format!("cannot allocate {bytes} bytes: the system has too little left");

@@ -28,8 +28,9 @@ impl Ledger {
         let limit = self.limit.load(Relaxed);
         let fits = |active: usize| active.checked_add(bytes).filter(|&total| total <= limit);
         let before = self.active.fetch_update(Relaxed, Relaxed, fits).map_err(|active| {
-            let message =
-                format!("cannot allocate {bytes} bytes: {active} are in use, of a limit of {limit}");
+            let message = format!(
+                "cannot allocate {bytes} bytes: {active} are in use, of a limit of {limit}"
+            );
             Error::new(ErrorKind::OutOfMemory, message)
         })?;
         if before + bytes > self.peak.load(Relaxed) {
