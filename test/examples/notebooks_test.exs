@@ -24,12 +24,14 @@ defmodule Tenrec.NotebooksTest do
   end
 
   @tag :models
+  @tag :downloads
   @tag skip: Notebook.missing("semantic_search")
   test "the search finds its answer" do
     assert ["Hedgehogs" <> _ | _] = Notebook.run("semantic_search")[:hits]
   end
 
   @tag :models
+  @tag :downloads
   @tag skip: Notebook.missing("generation")
   test "the answer arrives in pieces" do
     assert [_, _ | _] = pieces = Notebook.run("generation")[:pieces]

@@ -3,6 +3,8 @@ Code.require_file("model_helper.exs", __DIR__)
 defmodule Tenrec.Models.ForwardTest do
   use Tenrec.Test.ModelCase, needs: [:bumblebee]
 
+  @moduletag :downloads
+
   for mode <- [:eager, :compiled] do
     describe "#{mode}" do
       @describetag mode: mode

@@ -7,6 +7,7 @@ defmodule Tenrec.Models.GenerationTest do
 
   alias Bumblebee.Text.Generation
 
+  @moduletag :downloads
   @moduletag mode: :compiled
 
   setup_all %{model: model} do

@@ -15,10 +15,7 @@ defmodule Tenrec.Comparison.OpsTest do
 
   for op <- Calls.names() do
     test "#{op} agrees with BinaryBackend for every type" do
-      outcomes =
-        for type <- types(),
-            do: seeded({unquote(op), type}, 3, fn -> compare(unquote(op), type) end)
-
+      outcomes = for_each_type(unquote(op))
       assert Enum.any?(List.flatten(outcomes), &match?({:compared, _}, &1))
     end
   end
@@ -38,6 +35,15 @@ defmodule Tenrec.Comparison.OpsTest do
 
     callbacks = Keyword.keys(Nx.Backend.behaviour_info(:callbacks))
     assert Enum.reject(callbacks ++ blocks, &(&1 in reached or &1 in @tested_apart)) == []
+  end
+
+  # Side by side, because on a GPU nearly every case has a kernel to compile.
+  defp for_each_type(op) do
+    cases = fn type ->
+      Tenrec.with_device(device(), fn -> seeded({op, type}, 3, fn -> compare(op, type) end) end)
+    end
+
+    for {:ok, outcomes} <- Task.async_stream(types(), cases, timeout: :infinity), do: outcomes
   end
 
   defp nodes(graph) do
