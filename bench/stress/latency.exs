@@ -80,7 +80,7 @@ defmodule Stress.Latency do
     Nx.backend_deallocate(megabytes(1))
 
     [
-      row("longest of #{length(calls)} calls on a normal scheduler (#{name})", time, "ms", 1),
+      row("longest of #{length(calls)} calls on a normal scheduler (#{name})", time, "ms", 2),
       row("deallocating 1 GB", milliseconds(fn -> Nx.backend_deallocate(x) end), "ms", 1)
     ]
   end
