@@ -14,8 +14,28 @@ defmodule Tenrec.Backend.Reducer do
     do: fold(:reduce, out, [tensor, acc], [options], fun)
 
   @spec window_reduce(T.t(), T.t(), T.t(), tuple(), keyword(), fun()) :: T.t()
-  def window_reduce(out, tensor, acc, shape, options, fun),
-    do: fold(:window_reduce, out, [tensor, acc], [shape, options], fun)
+  def window_reduce(out, tensor, acc, shape, options, fun) do
+    if on_numbers?(fun),
+      do:
+        by_number(out, Folds.rows(:window_reduce, out, [tensor, acc, shape, options]), acc, fun),
+      else: fold(:window_reduce, out, [tensor, acc], [shape, options], fun)
+  end
+
+  # BinaryBackend gives a window's reducer bare numbers, so `Kernel.max/2` works there. Given
+  # tensors, it would compare structs and silently pick the wrong one.
+  defp on_numbers?(fun) do
+    is_number(Nx.with_default_backend(Nx.BinaryBackend, fn -> fun.(1, 1) end))
+  rescue
+    _needs_tensors -> false
+  end
+
+  defp by_number(out, {call, length}, acc, fun) do
+    [ref] = Backend.run(call)
+    rows = Backend.holding(Nx.template({Nx.size(out), length}, out.type), ref)
+    results = for row <- Nx.to_list(rows), do: Enum.reduce(row, Nx.to_number(acc), fun)
+    flat = Nx.tensor(results, type: out.type, backend: {Backend, device: Backend.device(rows)})
+    Backend.reshape(out, flat)
+  end
 
   defp fold(op, out, [tensor, _acc] = operands, settings, fun) do
     options = [device: Tensors.device(tensor)]

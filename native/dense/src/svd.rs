@@ -31,11 +31,12 @@ impl<T: Scalar> Decomposition<T> {
             };
             columns.chunks_exact(self.left.length).enumerate().map(weigh).sum::<f64>()
         };
+        let solver_noise = NOISE_ROUNDINGS * T::EPSILON * self.values[0];
         let mut rank = self.values.partition_point(|&value| value > error * self.values[0]);
         let mut end = self.values.len();
         while rank < end {
             let k = rank.midpoint(end);
-            if self.values[k] > error * reach(k) { rank = k + 1 } else { end = k }
+            if self.values[k] > solver_noise.max(error * reach(k)) { rank = k + 1 } else { end = k }
         }
         self.values[rank..].fill(0.0);
     }

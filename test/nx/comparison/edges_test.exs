@@ -222,6 +222,17 @@ defmodule Tenrec.Comparison.EdgesTest do
     end
   end
 
+  test "a window's reducer may be written for bare numbers" do
+    for reducer <- [&max/2, &min/2, &(&1 + 2 * &2)], x = Nx.tensor([[3, -1, 4], [1, 5, -9]]) do
+      fold = &Nx.window_reduce(&1, 0, {2, 2}, [padding: :same], reducer)
+      assert_same(fold.(x), on_binary_backend(fold, [x]))
+    end
+  end
+
+  test "padding with a wider value widens the tensor" do
+    assert_both(&Nx.pad(&1, 1.5, [{1, 0, 0}]), [Nx.u8([7])], Nx.tensor([1.5, 7]))
+  end
+
   defnp scaled_thrice(x, scale) do
     {x, _, _} = while({x, scale, i = 0}, i < 3, do: {x * scale, scale, i + 1})
     Nx.sum(x)
