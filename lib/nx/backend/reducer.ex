@@ -30,10 +30,10 @@ defmodule Tenrec.Backend.Reducer do
   end
 
   defp by_number(out, {call, length}, acc, fun) do
-    [ref] = Backend.run(call)
-    rows = Backend.holding(Nx.template({Nx.size(out), length}, out.type), ref)
+    [ref] = Tensors.run(call)
+    rows = Tensors.holding(Nx.template({Nx.size(out), length}, out.type), ref)
     results = for row <- Nx.to_list(rows), do: Enum.reduce(row, Nx.to_number(acc), fun)
-    flat = Nx.tensor(results, type: out.type, backend: {Backend, device: Backend.device(rows)})
+    flat = Nx.tensor(results, type: out.type, backend: {Backend, device: Tensors.device(rows)})
     Backend.reshape(out, flat)
   end
 

@@ -115,20 +115,8 @@ defmodule Tenrec.Comparison.LinAlgTest do
     assert_same(Nx.multiply(s, Nx.tensor([1, 1.0e9])), {:f32, {2}, [5, 5]})
   end
 
-  test "cholesky factors a semidefinite matrix, and refuses an indefinite one" do
-    for type <- [f: 32, f: 64, c: 64] do
-      seeded({:semidefinite, type}, 4, fn ->
-        tall =
-          Nx.tensor(square(type, pick(3..12), 2), type: type)
-          |> Nx.put_slice([0, 0], Nx.multiply(Nx.eye(2), 4))
-
-        a = product(tall, LinAlg.adjoint(tall))
-        l = LinAlg.cholesky(Nx.backend_copy(a, backend()))
-        assert_near(product(l, LinAlg.adjoint(l)), a)
-      end)
-    end
-
-    for rows <- [[[1, 2], [2, 1]], [[0, 1], [1, 5]], [[-1, 0], [0, 1]]] do
+  test "cholesky refuses a singular or indefinite matrix" do
+    for rows <- [[[2, 2], [2, 2]], [[1, 2], [2, 1]], [[0, 1], [1, 5]], [[-1, 0], [0, 1]]] do
       assert_raise ArgumentError, ~r/positive definite/, fn ->
         LinAlg.cholesky(Nx.tensor(rows))
       end

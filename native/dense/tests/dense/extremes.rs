@@ -108,7 +108,7 @@ fn non_finite_entries_give_nan() {
 fn unsuitable_matrices_fail() {
     let failure = |a: [[i32; 2]; 2]| rows::<f32, _, 2>(&a).cholesky().err();
     assert_eq!(failure([[1, 2], [2, 1]]), Some(Failure::NotPositiveDefinite));
-    assert_eq!(failure([[0, 2], [2, 2]]), Some(Failure::NotPositiveDefinite));
+    assert_eq!(failure([[2, 2], [2, 2]]), Some(Failure::NotPositiveDefinite));
     let a: Matrix<f32> = rows(&[[1, 2], [3, 0]]);
     assert_eq!(a.triangular_solve(&a, true).err(), Some(Failure::Singular));
 }
