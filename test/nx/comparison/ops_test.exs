@@ -39,9 +39,7 @@ defmodule Tenrec.Comparison.OpsTest do
 
   # Side by side, because on a GPU nearly every case has a kernel to compile.
   defp for_each_type(op) do
-    cases = fn type ->
-      Tenrec.with_device(device(), fn -> seeded({op, type}, 3, fn -> compare(op, type) end) end)
-    end
+    cases = fn type -> Tenrec.with_device(device(), fn -> compare_seeded(op, type) end) end
 
     for {:ok, outcomes} <- Task.async_stream(types(), cases, timeout: :infinity), do: outcomes
   end
@@ -52,6 +50,8 @@ defmodule Tenrec.Comparison.OpsTest do
       if op == :block, do: [op, hd(args).__struct__ | below], else: [op | below]
     end)
   end
+
+  defp compare_seeded(op, type), do: seeded({op, type}, 3, fn -> compare(op, type) end)
 
   defp compare(op, type), do: apply(Oracle, :compare, Tuple.to_list(Calls.draw(op, type)))
 end
