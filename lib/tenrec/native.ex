@@ -27,6 +27,7 @@ defmodule Tenrec.Native do
     run: 3,
     run_aside: 3,
     run_dirty: 3,
+    set_alarm: 0,
     set_limit: 2,
     start: 5,
     start_aside: 5,

@@ -12,6 +12,7 @@ use rustler::schedule::consume_timeslice;
 use rustler::{Atom, Encoder, Env, Term};
 use tenrec_core::{Array, Context, Error, ErrorKind, Graph, Result};
 
+use crate::alarm::Busy;
 use crate::devices::{Hosted, Queue, Stream};
 use crate::handle::Handle;
 use crate::seats::{Role, Seat, long_work_is_running};
@@ -90,11 +91,13 @@ pub fn inline<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a
 
 /// Runs `work` on a dirty IO scheduler, if there is a seat for it.
 pub fn aside<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
+    let _busy = Busy::begin();
     Caller::new(env, Place::Aside, 0.0).answer(work)
 }
 
 /// Runs `work` on a dirty scheduler, however long it is.
 pub fn dirty<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
+    let _busy = Busy::begin();
     Caller::new(env, Place::Dirty, BRIEF_BUDGET).answer(work)
 }
 

@@ -2,6 +2,7 @@
 //!
 //! `Tenrec.Native` lists the functions. Each checks its arguments again, so no term crashes the VM.
 
+mod alarm;
 mod binary;
 mod caller;
 mod devices;
@@ -21,7 +22,7 @@ use rustler::{Env, Term};
 fn load(env: Env, _: Term) -> bool {
     terms::load(env);
     table::load(env);
-    janitor::start().is_ok()
+    janitor::start().and_then(|()| alarm::start()).is_ok()
 }
 
 rustler::init!("Elixir.Tenrec.Native", load = load);
