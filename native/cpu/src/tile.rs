@@ -22,6 +22,13 @@ impl Tile {
         Self { start, row_stride: cols as isize, col_stride: 1 }
     }
 
+    /// The tile from `[row, col]` on, if its elements have this width.
+    #[inline(always)]
+    pub fn moved(self, [row, col]: Extent, width: usize) -> Self {
+        let offset = row as isize * self.row_stride + col as isize * self.col_stride;
+        Self { start: self.start.wrapping_offset(offset * width as isize), ..self }
+    }
+
     fn transposed(self) -> Self {
         Self { row_stride: self.col_stride, col_stride: self.row_stride, ..self }
     }

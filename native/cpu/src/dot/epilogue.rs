@@ -82,14 +82,13 @@ impl<'a> Epilogue<'a> {
 
 impl Finisher<'_> {
     /// # Safety
-    /// `sums` holds the results from `[row, col]` on, whose part of the output nothing else uses.
-    pub unsafe fn run(&mut self, sums: Sums, [row, col]: [usize; 2], extent: Extent) -> Result<()> {
+    /// `sums` holds the results from `corner` on, whose part of the output nothing else uses.
+    pub unsafe fn run(&mut self, sums: Sums, corner: [usize; 2], extent: Extent) -> Result<()> {
         self.tiles[0] = Tile::dense(sums.start.cast(), sums.stride);
         for ((tile, origin), array) in
             self.tiles[1..].iter_mut().zip(&self.origins).zip(self.arrays)
         {
-            let offset = row as isize * origin.row_stride + col as isize * origin.col_stride;
-            tile.start = origin.start.wrapping_offset(offset * array.dtype().width() as isize);
+            *tile = origin.moved(corner, array.dtype().width());
         }
         // SAFETY: passed on from the caller.
         unsafe { self.evaluator.run(&self.tiles, extent) }

@@ -2,10 +2,13 @@
 
 use smallvec::SmallVec;
 
+use super::loops::{Call, Primitive};
 use crate::simd::prefetch;
 use crate::tile::{Extent, Tile};
 
 const LINE: usize = 64;
+/// More elements than this, asked for at once, stall the processor.
+const BURST: usize = 256;
 
 /// An array that is read or written in one run per tile.
 struct Stream {
@@ -33,6 +36,23 @@ impl Ahead {
     pub fn aim(&mut self, arrays: &[Tile], [rows, cols]: Extent) {
         for stream in &mut self.streams {
             stream.next = arrays[stream.array].start.wrapping_add(rows * cols * stream.width);
+        }
+    }
+
+    /// Runs one of `steps` slow primitives of one argument in pieces, and fetches its part between them.
+    ///
+    /// # Safety
+    /// As for a [`Primitive`] between elements of `width` bytes.
+    pub unsafe fn fetch_during(&mut self, run: Primitive, call: Call, width: usize, steps: usize) {
+        let [rows, cols] = call.extent;
+        for row in 0..rows {
+            for col in (0..cols).step_by(BURST) {
+                let [out, a] = [0, 1].map(|i| call.tiles[i].moved([row, col], width));
+                let length = BURST.min(cols - col);
+                self.fetch(length / steps);
+                // SAFETY: the piece is part of the call.
+                unsafe { run(&Call::of(out, a, [1, length])) };
+            }
         }
     }
 

@@ -65,9 +65,11 @@ impl<'a> Lowering<'a> {
                 self.emit(Action::Guard(binary::find_zero(lane), None), self.reach(a), a, [a; 3]);
                 a
             }
-            Form::Unary(Unary::Erf, a) if dtype.lane() == DType::F32 => {
-                let half = self.apply(unary::ERF_HALVES[0], a);
-                self.compute(Action::Run(unary::ERF_HALVES[1]), self.reach(half), [half; 3])
+            Form::Unary(op, a) if unary::is_slow(op, lane_of(a)) => {
+                let action =
+                    Action::Slow(unary::primitive(op, lane_of(a)), lane_of(a).width() as u8);
+                let a = self.in_lane(a);
+                self.compute(action, self.reach(a), [a; 3])
             }
             Form::Unary(op, a) => self.apply(unary::primitive(op, lane_of(a)), a),
             Form::Binary(op, a, b) => match self.after_pending(op, a, b) {

@@ -126,7 +126,7 @@ impl<'a> Evaluator<'a> {
         for step in steps {
             let side = |reach, size| if step.reach.has(reach) { size } else { 1 };
             let extent = [side(Reach::ROWS, rows), side(Reach::COLS, cols)];
-            if share > 0 && step.reach.has(Reach::COLS) {
+            if share > 0 && self.plan.slow_steps == 0 && step.reach.has(Reach::COLS) {
                 self.ahead.fetch(share);
             }
             let at = |value: u16| tiles[usize::from(value)];
@@ -141,7 +141,10 @@ impl<'a> Evaluator<'a> {
             // and an output that overlaps none of them.
             unsafe {
                 match step.action {
-                    Action::Run(run) | Action::Fold(run) => run(&call),
+                    Action::Slow(run, width) if share > 0 => {
+                        self.ahead.fetch_during(run, call, width.into(), self.plan.slow_steps)
+                    }
+                    Action::Run(run) | Action::Fold(run) | Action::Slow(run, _) => run(&call),
                     Action::Copy(width) => {
                         tile::copy(width.into(), call.tiles[0], call.tiles[1], call.extent)
                     }

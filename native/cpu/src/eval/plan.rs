@@ -108,6 +108,8 @@ pub(super) struct Value {
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     Run(Primitive),
+    /// A slow function between elements of this width. Memory is fetched while it runs.
+    Slow(Primitive, u8),
     /// Folds each row.
     Fold(Primitive),
     Copy(u8),
@@ -134,6 +136,8 @@ pub struct Plan {
     pub(super) once: usize,
     /// How many of those others run along the columns.
     pub(super) long_steps: usize,
+    /// And how many of these are slow.
+    pub(super) slow_steps: usize,
     pub(super) result: u16,
     pub(super) registers: usize,
     pub(super) cells: usize,
@@ -191,8 +195,9 @@ impl Plan {
             }
         }
         self.once = self.steps.iter().filter(|step| !step.reach.has(Reach::TILES)).count();
-        self.long_steps =
-            self.steps.iter().filter(|step| step.reach.has(Reach::TILES | Reach::COLS)).count();
+        let long = self.steps.iter().filter(|step| step.reach.has(Reach::TILES | Reach::COLS));
+        self.long_steps = long.clone().count();
+        self.slow_steps = long.filter(|step| matches!(step.action, Action::Slow(..))).count();
         if self.once > 0 {
             self.steps.sort_by_key(|step| step.reach.has(Reach::TILES));
         }

@@ -8,12 +8,11 @@ use tenrec_core::expr::Unary::{self, *};
 use super::loops::{Call, Primitive, primitive};
 use crate::element::Lane;
 use crate::math::{self, Float};
+use crate::simd::vectorized;
 
-/// In two loops, the processor overlaps twice as many of the long chains of multiplications.
-pub const ERF_HALVES: [Primitive; 2] = [
-    primitive!(true, |level, x: f32| math::log_erfc(level, x)),
-    primitive!(true, |level, x: f32| math::erf_from_log_erfc(level, x)),
-];
+pub fn is_slow(op: Unary, lane: DType) -> bool {
+    matches!(op, Exp | Expm1 | Sigmoid | Tanh | Log | Log1p | Erf | Sin | Cos) && !lane.is_complex()
+}
 
 pub fn primitive(op: Unary, lane: DType) -> Primitive {
     match lane {
@@ -32,33 +31,50 @@ fn single(op: Unary) -> Primitive {
     const SIN: Primitive = primitive!(true, |level, x: f32| math::sin(level, x));
     const COS: Primitive = primitive!(true, |level, x: f32| math::cos(level, x));
     match op {
+        Erf => primitive!(true, |level, x: f32| math::erf(level, x)),
+        Tanh => primitive!(true, |level, x: f32| math::single_tanh(level, x)),
         ErfInv => primitive!(true, |level, x: f32| math::rough_erf_inv(level, x.into()) as f32),
         // SAFETY: each closure is only ever called as a `Primitive`.
-        Sin => |call| unsafe { periodic(call, SIN, f64::sin) },
+        Sin => |call| unsafe { mended(call, SIN, is_far_angle, f64::sin) },
         // SAFETY: as above.
-        Cos => |call| unsafe { periodic(call, COS, f64::cos) },
+        Cos => |call| unsafe { mended(call, COS, is_far_angle, f64::cos) },
         _ => float::<f32>(op),
     }
+}
+
+#[inline(always)]
+fn is_far_angle(x: f32) -> bool {
+    x.abs() > math::LARGEST_ANGLE
 }
 
 /// Runs `near`, then redoes the arguments that are too large for it.
 ///
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn periodic(call: &Call, near: Primitive, exact: fn(f64) -> f64) {
-    let is_far = |x: &f32| x.abs() > math::LARGEST_ANGLE;
+unsafe fn mended<T: Float>(
+    call: &Call,
+    near: Primitive,
+    is_far: impl Fn(T) -> bool,
+    exact: fn(f64) -> f64,
+) {
     // SAFETY: passed on from the caller.
     unsafe {
         near(call);
         for row in 0..call.extent[0] {
-            let angles = call.row::<f32>(1, row);
-            if angles.iter().fold(false, |any, x| any | is_far(x)) {
-                let far =
-                    call.out_row::<f32>(row).iter_mut().zip(angles).filter(|(_, x)| is_far(x));
-                far.for_each(|(out, &x)| *out = exact(x.into()) as f32);
+            let args = call.row::<T>(1, row);
+            if vectorized(
+                #[inline(always)]
+                |_| args.iter().fold(0, |any, &x| any | -i32::from(is_far(x))) != 0,
+            ) {
+                let far = call.out_row::<T>(row).iter_mut().zip(args).filter(|&(_, &x)| is_far(x));
+                far.for_each(|(out, &x)| *out = T::of(exact(x.into())));
             }
         }
     }
+}
+
+fn near_exp<T: Float>() -> Primitive {
+    primitive!(true, |level, x: T| math::exp(level, x))
 }
 
 fn float<T: Float>(op: Unary) -> Primitive {
@@ -78,7 +94,10 @@ fn float<T: Float>(op: Unary) -> Primitive {
         IsInfinity => primitive!(false, |_, x: T| i32::from(x.is_infinite())),
         Sqrt => primitive!(true, |_, x: T| x.sqrt()),
         Rsqrt => primitive!(true, |_, x: T| x.sqrt().recip()),
-        Exp => primitive!(true, |level, x: T| math::exp(level, x)),
+        // SAFETY: the closure is only ever called as a `Primitive`.
+        Exp => |call| unsafe {
+            mended(call, near_exp::<T>(), |x: T| x > math::largest_exponent(), f64::exp)
+        },
         Expm1 => primitive!(true, |level, x: T| math::expm1(level, x)),
         Sigmoid => primitive!(true, |level, x: T| math::sigmoid(level, x)),
         Tanh => primitive!(true, |level, x: T| math::tanh(level, x)),

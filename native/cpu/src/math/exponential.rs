@@ -1,10 +1,10 @@
 //! The exponential, and functions made from it.
 
-use std::f64::consts::{LN_2, LOG2_E};
+use std::f64::consts::LOG2_E;
 
-use num_traits::{One, WrappingAdd, WrappingSub};
+use num_traits::WrappingAdd;
 
-use super::{Float, polynomial};
+use super::{Float, horner, polynomial};
 use crate::simd::Level;
 
 /// A minimax fit of `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
@@ -22,16 +22,17 @@ const DOUBLE_SERIES: [f64; 12] = {
     series
 };
 
+/// `x - k ln(2)`.
+#[inline(always)]
+fn remainder<T: Float>(level: Level, x: T, k: T) -> T {
+    level.mul_add(k, T::of(-T::LN_2[1]), level.mul_add(k, T::of(-T::LN_2[0]), x))
+}
+
 /// `k` in the low bits, and `m`, such that `exp(x) = 2^k (1 + m)`.
 #[inline(always)]
-fn split<T: Float, const EXACT: bool>(level: Level, x: T) -> (T::Bits, T) {
+fn split<T: Float>(level: Level, x: T) -> (T::Bits, T) {
     let shifted = level.mul_add(x, T::of(LOG2_E), T::rounder());
-    let k = shifted - T::rounder();
-    let r = if EXACT {
-        level.mul_add(k, T::of(-T::LN_2[1]), level.mul_add(k, T::of(-T::LN_2[0]), x))
-    } else {
-        level.mul_add(k, T::of(-LN_2), x)
-    };
+    let r = remainder(level, x, shifted - T::rounder());
     let series = if T::SINGLE {
         polynomial(level, r, SINGLE_SERIES)
     } else {
@@ -46,35 +47,34 @@ fn raised<T: Float>(base: f64, exponent: T::Bits) -> T {
     T::with_bits(T::of(base).bits().wrapping_add(&exponent))
 }
 
+/// The largest argument of [`exp`].
 #[inline(always)]
-pub fn exp<T: Float>(level: Level, x: T) -> T {
-    // Underflowing is slow on some processors, so what would round to zero is not computed.
-    let vanishes = x < T::either(-104.0, -746.0);
-    let (k, m) =
-        split::<T, true>(level, if vanishes { T::ZERO } else { x.at_most(T::either(89.0, 710.0)) });
-    // 2^k alone may be out of range, so it is applied in two halves.
-    let half = (k & !T::Bits::one()) << (T::FRACTION - 1);
-    let (first, second) =
-        (raised::<T>(1.0, half), raised::<T>(1.0, (k << T::FRACTION).wrapping_sub(&half)));
-    let result = level.mul_add(m, first, first) * second;
-    if vanishes { T::ZERO } else { result }
+pub fn largest_exponent<T: Float>() -> T {
+    T::either(71.0, 672.0)
 }
 
-/// For `|x|` up to 80, and for callers that need less accuracy the larger it is.
+/// The power of two is taken too large and the series as much too small, so that one product
+/// rounds subnormal results. The lowest power is zero, as underflowing is slow on some processors.
 #[inline(always)]
-pub(super) fn moderate_expm1<T: Float>(level: Level, x: T) -> T {
-    let (k, m) = split::<T, false>(level, x);
-    let scale = raised::<T>(1.0, k << T::FRACTION);
-    level.mul_add(m, scale, scale - T::ONE)
+pub fn exp<T: Float>(level: Level, x: T) -> T {
+    let (lowest, bias) = (T::either(-104.7, -745.9), T::either(151.0, 1076.0));
+    let shrink = 1.0 / (2u64 << T::FRACTION) as f64;
+    let x = if x < lowest { lowest } else { x };
+    let shifted = level.mul_add(x, T::of(LOG2_E), T::rounder() + bias);
+    let r = remainder(level, x, shifted - (T::rounder() + bias));
+    let series = if T::SINGLE {
+        horner(level, r, SINGLE_SERIES.map(|term| term * shrink))
+    } else {
+        polynomial(level, r, DOUBLE_SERIES.map(|term| term * shrink))
+    };
+    let series = level.mul_add(level.mul_add(series, r, T::of(shrink)), r, T::of(shrink));
+    series * T::with_bits(shifted.bits() << T::FRACTION)
 }
 
 #[inline(always)]
 pub fn expm1<T: Float>(level: Level, x: T) -> T {
     let lowest = T::of(-40.0);
-    let (k, m) = split::<T, true>(
-        level,
-        if x < lowest { lowest } else { x.at_most(T::either(89.0, 710.0)) },
-    );
+    let (k, m) = split(level, if x < lowest { lowest } else { x.at_most(T::either(89.0, 710.0)) });
     let half_scale = raised::<T>(0.5, k << T::FRACTION);
     let half = level.mul_add(m, half_scale, half_scale - T::of(0.5));
     if x.abs() < T::of(1e-30) { x } else { half + half }
@@ -82,9 +82,11 @@ pub fn expm1<T: Float>(level: Level, x: T) -> T {
 
 #[inline(always)]
 pub fn tanh<T: Float>(level: Level, x: T) -> T {
-    let magnitude = x.abs().at_most(T::either(10.0, 20.0));
-    let t = moderate_expm1(level, magnitude + magnitude);
-    (t / (t + T::of(2.0))).copysign(x)
+    let magnitude = x.abs().at_most(T::of(20.0));
+    let (k, m) = split(level, magnitude + magnitude);
+    let scale = raised::<T>(1.0, k << T::FRACTION);
+    let expm1 = level.mul_add(m, scale, scale - T::ONE);
+    (expm1 / (expm1 + T::of(2.0))).copysign(x)
 }
 
 #[inline(always)]

@@ -1,22 +1,9 @@
-//! The error function and its inverse.
+//! The inverse of the error function.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
-use super::exponential::moderate_expm1;
-use super::{Float, log, polynomial};
+use super::{log, polynomial};
 use crate::simd::Level;
-
-/// A fit of `(ln(erfc(x)) / x + 2 / √π) / x` from 0 to 4, weighted for the error of `erf`.
-const LOG_ERFC: [f64; 8] = [
-    9.260_749e-6,
-    -0.000_117_683_034,
-    0.000_632_992_9,
-    -0.001_667_328_5,
-    0.000_160_717_57,
-    0.019_152_874,
-    -0.102_777_77,
-    -0.636_619_4,
-];
 
 /// From Giles, "Approximating the erfinv function" (2010).
 const INVERSE_CENTRE: [f64; 9] = [
@@ -41,20 +28,6 @@ const INVERSE_TAIL: [f64; 9] = [
     1.001_674_06,
     2.832_976_82,
 ];
-
-/// `ln(erfc(|x|))`, with the sign of `x`.
-#[inline(always)]
-pub fn log_erfc(level: Level, x: f32) -> f32 {
-    let magnitude = x.abs().at_most(4.0);
-    let slope =
-        level.mul_add(polynomial(level, magnitude, LOG_ERFC), magnitude, -FRAC_2_SQRT_PI as f32);
-    (magnitude * slope).copysign(x)
-}
-
-#[inline(always)]
-pub fn erf_from_log_erfc(level: Level, x: f32) -> f32 {
-    moderate_expm1(level, -x.abs()).copysign(x)
-}
 
 /// Good to f32's precision. BinaryBackend uses the same fit, so normal samples get the same bits.
 #[inline(always)]
