@@ -166,6 +166,15 @@ impl Array {
         self.viewed(&View::Transpose(axes), &Spec { dtype: self.dtype, shape }).expect("a view")
     }
 
+    /// Another view from the same first element.
+    ///
+    /// # Safety
+    /// It names only elements of this array.
+    pub unsafe fn strided(&self, shape: &[usize], strides: &[isize]) -> Self {
+        let (shape, strides) = (shape.into(), strides.into());
+        self.with_layout(self.dtype, Layout { offset: self.layout.offset, shape, strides })
+    }
+
     /// Stretches axes of one element, and adds leading axes, to reach `shape`.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
         crate::build::check_broadcast(self.shape(), shape)?;

@@ -7,9 +7,11 @@ mod epilogue;
 mod few_rows;
 mod pack;
 mod panel;
+mod pass;
 mod product;
 mod vector;
 mod wide;
+mod winograd;
 
 use std::slice;
 
@@ -19,6 +21,8 @@ use product::{B, Product, step};
 use smallvec::SmallVec;
 use tenrec_core::expr::Expr;
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
+
+use winograd::Convolution;
 
 use crate::element::by_type;
 use crate::workers::Workers;
@@ -40,6 +44,12 @@ pub unsafe fn run(
     args: &[Array],
     out: &Array,
 ) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    if let Some(convolution) = Convolution::find(args, batch, contracted)
+        && unsafe { convolve(workers, &convolution, epilogue, &args[2..], out) }?
+    {
+        return Ok(());
+    }
     let mut product = Product::new(&args[0], &args[1], batch, contracted);
     let (lane, turned) = (args[0].dtype().lane(), is_better_turned(&product));
     // SAFETY: passed on from the caller; the intermediate array is new and has the product's size.
@@ -66,9 +76,51 @@ pub unsafe fn run(
         let sums = workers.cx.allocate(&Spec::new(lane, &shape)?)?;
         multiply(workers, product, None, &sums)?;
         let sums = if turned { sums.transposed(axes) } else { sums };
+        finish(workers, sums, epilogue, &args[2..], out)
+    }
+}
+
+/// Returns false if the values do not suit Winograd's method.
+///
+/// # Safety
+/// As for [`run`].
+unsafe fn convolve(
+    workers: &Workers,
+    convolution: &Convolution,
+    epilogue: Option<&Expr>,
+    others: &[Array],
+    out: &Array,
+) -> Result<bool> {
+    // SAFETY: passed on from the caller; the intermediate array is new and has the result's shape.
+    unsafe {
+        if epilogue.is_none() && convolution.is_in_order() {
+            return winograd::run(workers, convolution, out);
+        }
+        let sums = workers.cx.allocate(&Spec::new(DType::F32, &convolution.result_shape())?)?;
+        let suits = winograd::run(workers, convolution, &sums)?;
+        if suits {
+            finish(workers, convolution.as_product(&sums, out.shape()), epilogue, others, out)?;
+        }
+        Ok(suits)
+    }
+}
+
+/// Makes the output from sums that were kept apart, and the epilogue's `others`.
+///
+/// # Safety
+/// As for [`run`].
+unsafe fn finish(
+    workers: &Workers,
+    sums: Array,
+    epilogue: Option<&Expr>,
+    others: &[Array],
+    out: &Array,
+) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
         let Some(expr) = epilogue else { return copy::run(workers, out, &sums) };
         let inputs: SmallVec<[Array; 4]> =
-            [sums].into_iter().chain(args[2..].iter().cloned()).collect();
+            [sums].into_iter().chain(others.iter().cloned()).collect();
         map::run(workers, expr, out.shape(), &inputs, slice::from_ref(out))
     }
 }

@@ -21,7 +21,6 @@ impl Sums {
 
 pub struct Panels<'a> {
     pub a: [*const f32; MOST_ROWS],
-
     /// Where each step of the sum is in a row of A. A table, so that windows need no copy.
     pub depth: &'a [isize],
     pub b: *const u8,

@@ -20,6 +20,10 @@ pub struct Operand {
 }
 
 impl Operand {
+    pub fn of(array: &Array) -> Self {
+        Self { address: array.address() as usize, dtype: array.dtype() }
+    }
+
     pub fn at(self, offset: isize) -> Self {
         Self {
             address: self.address.wrapping_add_signed(offset * self.dtype.width() as isize),
@@ -70,8 +74,7 @@ impl Product {
             depth.sort_by_key(|dim| Reverse(dim.strides[B].unsigned_abs()));
         }
         let depth = merge(depth);
-        let [a, b] =
-            [a, b].map(|array| Operand { address: array.address() as usize, dtype: array.dtype() });
+        let [a, b] = [a, b].map(Operand::of);
         let [m, k, n] = [&rows, &depth, &cols].map(|dims| points(dims));
         Self { a, b, batch: batches, rows, depth, cols, m, k, n, row_axes: distinct..free }
     }

@@ -54,6 +54,8 @@ pub trait Vector: Copy {
     unsafe fn load_bf16(from: *const u16) -> Self;
     unsafe fn mul_add(self, by: Self, plus: Self) -> Self;
     unsafe fn add(self, other: Self) -> Self;
+    unsafe fn sub(self, other: Self) -> Self;
+    unsafe fn mul(self, other: Self) -> Self;
     /// The sum of each vector's lanes.
     unsafe fn sums(vectors: [Self; 4]) -> [f32; 4];
 
@@ -130,6 +132,12 @@ vector!([f32; 4], if ARM { Level::Neon } else { Level::Portable }, if ARM { 4 } 
     fn add(self, other: Self) -> Self {
         std::array::from_fn(|i| self[i] + other[i])
     }
+    fn sub(self, other: Self) -> Self {
+        std::array::from_fn(|i| self[i] - other[i])
+    }
+    fn mul(self, other: Self) -> Self {
+        std::array::from_fn(|i| self[i] * other[i])
+    }
     fn sums(vectors: [Self; 4]) -> [f32; 4] {
         vectors.map(|[a, b, c, d]| (a + b) + (c + d))
     }
@@ -163,6 +171,12 @@ mod x86 {
         fn add(self, other: Self) -> Self {
             _mm256_add_ps(self, other)
         }
+        fn sub(self, other: Self) -> Self {
+            _mm256_sub_ps(self, other)
+        }
+        fn mul(self, other: Self) -> Self {
+            _mm256_mul_ps(self, other)
+        }
         fn sums(vectors: [Self; 4]) -> [f32; 4] {
             let [a, b, c, d] = vectors;
             let halves = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
@@ -193,6 +207,12 @@ mod x86 {
         }
         fn add(self, other: Self) -> Self {
             _mm512_add_ps(self, other)
+        }
+        fn sub(self, other: Self) -> Self {
+            _mm512_sub_ps(self, other)
+        }
+        fn mul(self, other: Self) -> Self {
+            _mm512_mul_ps(self, other)
         }
         fn sums(vectors: [Self; 4]) -> [f32; 4] {
             let mut halved = [_mm256_setzero_ps(); 4];

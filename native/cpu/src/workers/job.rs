@@ -42,12 +42,19 @@ impl<'a> Job<'a> {
         Self { task, shares, limit: count.into(), failure: Mutex::new(None), helpers: 0.into() }
     }
 
-    pub fn seats(&self) -> usize {
-        self.shares.len()
-    }
-
     /// Runs tasks until none is left. `proceed` is asked before each. Never unwinds.
     pub fn work(&self, seat: usize, proceed: impl Fn() -> Result<()>) {
+        self.work_with(seat, proceed, self.task);
+    }
+
+    /// As [`Job::work`], in this thread's own way of doing a task.
+    pub fn work_with(
+        &self,
+        seat: usize,
+        proceed: impl Fn() -> Result<()>,
+        mut task: impl FnMut(usize) -> Result<()>,
+    ) {
+        let seat = seat % self.shares.len();
         for share in self.shares[seat..].iter().chain(&self.shares[..seat]) {
             while share.next.load(Relaxed) < share.end {
                 let index = share.next.fetch_add(1, Relaxed);
@@ -57,7 +64,7 @@ impl<'a> Job<'a> {
                 let attempt = || {
                     proceed()
                         .map_err(|error| (0, error))
-                        .and_then(|()| (self.task)(index).map_err(|error| (index, error)))
+                        .and_then(|()| task(index).map_err(|error| (index, error)))
                 };
                 match catch_unwind(AssertUnwindSafe(attempt)) {
                     Ok(Ok(())) => {}

@@ -5,6 +5,7 @@ mod pool;
 
 use std::ops::Range;
 
+use job::Job;
 pub use pool::{MAX_THREADS, Pool};
 use tenrec_core::{Context, Result};
 
@@ -66,11 +67,43 @@ impl<'a> Workers<'a> {
         self.each(count.div_ceil(length), nanos, |i| task(i * length..count.min((i + 1) * length)))
     }
 
+    /// For the tasks of work of about `nanos`, to share among them what is left near its end.
+    pub fn crew(&self, nanos: f64) -> Crew<'a> {
+        Crew {
+            pool: self.pool,
+            kernel: std::ptr::from_ref(self.cx) as usize,
+            threads: self.threads_for(nanos),
+        }
+    }
+
     /// Runs code that shares its own work through rayon, and tells it how many threads it has.
     pub fn install<R: Send>(&self, nanos: f64, work: impl FnOnce(usize) -> R + Send) -> Result<R> {
         match self.threads_for(nanos) {
             1 => Ok(work(1)),
             threads => self.pool.install(|| work(threads)),
+        }
+    }
+}
+
+/// The threads of one kernel, as its tasks see them.
+#[derive(Clone, Copy)]
+pub struct Crew<'a> {
+    pool: &'a Pool,
+    kernel: usize,
+    threads: usize,
+}
+
+impl Crew<'_> {
+    /// Runs `own` for each index below `count`, but for those that threads with nothing else to do give to `others`.
+    pub fn offer(
+        self,
+        count: usize,
+        own: impl FnMut(usize) -> Result<()>,
+        others: impl Fn(usize) -> Result<()> + Sync,
+    ) -> Result<()> {
+        match self.threads.min(count) {
+            0 | 1 => (0..count).try_for_each(own),
+            threads => self.pool.offer(self.kernel, Job::new(&others, count, 1), threads - 1, own),
         }
     }
 }

@@ -39,6 +39,9 @@ struct Board {
 /// A job that wants helpers. Seat 0 is its caller's.
 struct Notice {
     job: usize,
+    /// The kernel that the job is part of.
+    kernel: usize,
+    next_seat: usize,
     free_seats: usize,
 }
 
@@ -81,8 +84,8 @@ impl Pool {
         }
         let (rayon, board) = (self.rayon()?, &self.board);
         let job = Job::new(task, count, threads);
-        let address = &raw const job as usize;
-        board.post(address, threads - 1);
+        let kernel = std::ptr::from_ref(cx) as usize;
+        board.post(&job, kernel, threads - 1);
         while board
             .awake
             .fetch_update(Relaxed, Relaxed, |awake| (awake + 1 < threads).then_some(awake + 1))
@@ -92,11 +95,21 @@ impl Pool {
             rayon.spawn(move || board.help());
         }
         job.work(0, || cx.check_wanted());
-        board.withdraw(address);
-        let since = Instant::now();
-        while job.helpers.load(Acquire) > 0 {
-            pause(since);
-        }
+        board.close(&job, || board.take_a_seat(|notice| notice.kernel == kernel));
+        job.outcome()
+    }
+
+    /// Runs a job from within a task of `kernel`, with the help of such threads as are idle.
+    pub(super) fn offer(
+        &self,
+        kernel: usize,
+        job: Job,
+        helpers: usize,
+        own: impl FnMut(usize) -> Result<()>,
+    ) -> Result<()> {
+        self.board.post(&job, kernel, helpers);
+        job.work_with(0, || Ok(()), own);
+        self.board.close(&job, || None);
         job.outcome()
     }
 }
@@ -106,22 +119,36 @@ impl Board {
         self.notices.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn post(&self, job: usize, free_seats: usize) {
+    /// [`Board::close`] must follow before the job moves.
+    fn post(&self, job: &Job, kernel: usize, free_seats: usize) {
         let mut notices = self.notices();
-        notices.push(Notice { job, free_seats });
+        notices.push(Notice {
+            job: std::ptr::from_ref(job) as usize,
+            kernel,
+            next_seat: 1,
+            free_seats,
+        });
         self.vacancies.fetch_add(free_seats, Relaxed);
     }
 
-    fn withdraw(&self, job: usize) {
-        for notice in self.notices().extract_if(.., |notice| notice.job == job) {
+    /// Takes the job's notice down, and waits for its helpers.
+    fn close(&self, job: &Job, meanwhile: impl Fn() -> Option<()>) {
+        let address = std::ptr::from_ref(job) as usize;
+        for notice in self.notices().extract_if(.., |notice| notice.job == address) {
             self.vacancies.fetch_sub(notice.free_seats, Relaxed);
+        }
+        let since = Instant::now();
+        while job.helpers.load(Acquire) > 0 {
+            if meanwhile().is_none() {
+                pause(since);
+            }
         }
     }
 
     fn help(&self) {
         let mut idle_since = Instant::now();
         while idle_since.elapsed() < LINGER {
-            if self.vacancies.load(Relaxed) > 0 && self.take_a_seat().is_some() {
+            if self.take_a_seat(|_| true).is_some() {
                 idle_since = Instant::now();
             }
             pause(idle_since);
@@ -129,14 +156,17 @@ impl Board {
         self.awake.fetch_sub(1, Relaxed);
     }
 
-    fn take_a_seat(&self) -> Option<()> {
+    fn take_a_seat(&self, suits: impl Fn(&Notice) -> bool) -> Option<()> {
+        if self.vacancies.load(Relaxed) == 0 {
+            return None;
+        }
         let mut notices = self.notices.try_lock().ok()?;
-        let notice = notices.iter_mut().find(|notice| notice.free_seats > 0)?;
+        let notice = notices.iter_mut().find(|notice| notice.free_seats > 0 && suits(notice))?;
         // SAFETY: a job outlives its notice, and after that waits for `helpers` to fall to zero.
         let job = unsafe { &*(notice.job as *const Job) };
         job.helpers.fetch_add(1, Relaxed);
-        let seat = job.seats() - notice.free_seats;
-        notice.free_seats -= 1;
+        let seat = notice.next_seat;
+        (notice.next_seat, notice.free_seats) = (seat + 1, notice.free_seats - 1);
         self.vacancies.fetch_sub(1, Relaxed);
         drop(notices);
         job.work(seat, || Ok(()));

@@ -94,7 +94,6 @@ unsafe fn add<V: Vector, E: Element>(
             let a = std::array::from_fn(|i| pair.a[(strip.start + i) % FEW].wrapping_add(first));
             let panels = Panels {
                 a,
-
                 depth: &steps[..together.min(depth - first)],
                 b: pair.b.at(first as isize * b_step + cols.start as isize).start(),
                 b_step,

@@ -1,0 +1,138 @@
+//! Winograd's F(2x2, 3x3): a tile of four results from 16 products in place of 36 (Lavin and Gray,
+//! "Fast Algorithms for Convolutional Neural Networks", 2015).
+//!
+//! At this size a result still depends on its own window alone, and errs no more than a plain sum.
+//! But terms cancel only up to rounding, so a weight of zero would not quite hide its pixel, and an
+//! infinity would meet itself. Both are left to the plain product.
+
+mod find;
+mod tiles;
+mod transforms;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use find::Convolution;
+use tenrec_core::{Array, DType, Result, Spec};
+use tiles::Tiles;
+
+use super::pack::{Block, GROUP, pack};
+use super::product::Operand;
+use super::vector::{Element, Vector, by_vector};
+use crate::scratch::Scratch;
+use crate::workers::{Shared, Workers};
+
+/// The points of a transformed tile.
+const POINTS: usize = 16;
+/// Channels whose weights are packed together.
+const CHANNELS: usize = 16;
+const NANOS_PER_FILTER_AND_CHANNEL: f64 = 4.0;
+
+/// Writes the result, or else returns false.
+///
+/// # Safety
+/// `out` is row-major, has as many f32 as the result, and nothing else uses it.
+pub unsafe fn run(workers: &Workers, convolution: &Convolution, out: &Array) -> Result<bool> {
+    let Some(weights) = transformed_weights(workers, &convolution.weights)? else {
+        return Ok(false);
+    };
+    let images = &convolution.images;
+    let images = if images.layout().strides[3] == 1 { images } else { &workers.cx.copy(images)? };
+    // SAFETY: passed on from the caller.
+    unsafe { Tiles::new(images, &weights, out, convolution.result_shape()).run(workers) }
+}
+
+/// `[panel, point, channel, filter in the panel]`, unless a weight is zero.
+fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Array>> {
+    let (channels, filters) = (weights.shape()[2], weights.shape()[3]);
+    let width = by_vector!(V => V::LANES * V::WIDEST);
+    let (panels, groups) = (filters.div_ceil(width), channels.div_ceil(CHANNELS));
+    // The spare channel keeps the points from competing for the same cache sets.
+    let shape = [panels, POINTS, channels + 1, width];
+    let result = workers.cx.allocate(&Spec::new(DType::F32, &shape)?)?;
+    let (to, has_zero) = (Shared::new(result.address().cast::<f32>()), AtomicBool::new(false));
+    let (from, strides) = (Operand::of(weights), &weights.layout().strides);
+    let nanos = (channels * filters) as f64 * NANOS_PER_FILTER_AND_CHANNEL;
+    workers.ranges(panels * groups, nanos, |tasks| {
+        let mut packed = Scratch::new(9 * CHANNELS * width * size_of::<f32>())?;
+        let packed = packed.address::<f32>();
+        let depth: [isize; 9 * CHANNELS] = std::array::from_fn(|k| {
+            (0..3).map(|axis| [k / 3 % 3, k % 3, k / 9][axis] as isize * strides[axis]).sum()
+        });
+        let across: Vec<_> = (0..width as isize).map(|filter| filter * strides[3]).collect();
+        for task in tasks {
+            let (panel, first) = (task / groups, task % groups * CHANNELS);
+            let count = CHANNELS.min(channels - first);
+            let block = Block {
+                from: from.at(first as isize * strides[2] + (panel * width) as isize * strides[3]),
+                depth: &depth[..9 * count],
+                across: &across[..width.min(filters - panel * width)],
+                period: 1,
+            };
+            let point_stride = shape[2] * width;
+            let to = to.get().wrapping_add(panel * POINTS * point_stride + first * width);
+            // SAFETY: the block lies in the weights, and its part of the result is this task's alone.
+            unsafe {
+                pack(packed, width, width.max(GROUP), block);
+                let taps = std::slice::from_raw_parts(packed, 9 * count * width);
+                by_vector!(V => V::enable(#[inline(always)] |_| {
+                    if taps.iter().fold(0, |any, &tap| any | -i32::from(tap == 0.0)) != 0 {
+                        has_zero.store(true, Relaxed);
+                    }
+                    transform_weights::<V>(taps, to, point_stride);
+                }));
+            }
+        }
+        Ok(())
+    })?;
+    Ok((!has_zero.into_inner()).then_some(result))
+}
+
+/// # Safety
+/// The processor has the level of `V`, and each point of `to` has room for a ninth of `taps`.
+#[inline(always)]
+unsafe fn transform_weights<V: Vector>(taps: &[f32], to: *mut f32, point_stride: usize) {
+    let width = V::LANES * V::WIDEST;
+    for (channel, taps) in taps.chunks_exact(9 * width).enumerate() {
+        for col in (0..width).step_by(V::LANES) {
+            // SAFETY: passed on from the caller.
+            unsafe {
+                let square = load(|y, x| taps.as_ptr().add((3 * y + x) * width + col));
+                let to = to.add(channel * width + col);
+                store::<V, 4>(transforms::of_weights(square), |y, x| {
+                    to.add((4 * y + x) * point_stride)
+                });
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for a [`Vector`]'s methods.
+#[inline(always)]
+unsafe fn load<V: Vector, const N: usize>(at: impl Fn(usize, usize) -> *const f32) -> [[V; N]; N] {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let mut square = [[V::splat(0.0); N]; N];
+        for (y, row) in square.iter_mut().enumerate() {
+            for (x, vector) in row.iter_mut().enumerate() {
+                *vector = f32::load(at(y, x));
+            }
+        }
+        square
+    }
+}
+
+/// # Safety
+/// As for a [`Vector`]'s methods.
+#[inline(always)]
+unsafe fn store<V: Vector, const N: usize>(
+    square: [[V; N]; N],
+    at: impl Fn(usize, usize) -> *mut f32,
+) {
+    for (y, row) in square.iter().enumerate() {
+        for (x, vector) in row.iter().enumerate() {
+            // SAFETY: passed on from the caller.
+            unsafe { vector.store(at(y, x)) };
+        }
+    }
+}
