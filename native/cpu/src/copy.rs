@@ -3,10 +3,11 @@
 use tenrec_core::{Array, Result};
 
 use crate::grid::Space;
-use crate::tile;
 use crate::workers::Workers;
+use crate::{streaming, tile};
 
 const TILE_BYTES: usize = 64 << 10;
+const LONGEST_RUN: usize = 512 << 10;
 const NANOS_PER_BYTE: f64 = 0.04;
 
 /// # Safety
@@ -14,16 +15,25 @@ const NANOS_PER_BYTE: f64 = 0.04;
 pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
     let (arrays, width) = ([to, from], to.dtype().width());
     let space = Space::new(to.shape(), &arrays, false);
-    let tile = space.tile(TILE_BYTES / width);
+    let has_runs = space.has_long_runs() && space.cols.strides[..] == [1, 1];
+    let tile_bytes =
+        if has_runs { (to.bytes() / 16).clamp(TILE_BYTES, LONGEST_RUN) } else { TILE_BYTES };
+    let tile = space.tile(tile_bytes / width);
     let grid = space.cut(tile, |_| false);
     let strided = grid.cols.strides.iter().any(|&stride| stride != 0 && stride != 1);
     let nanos =
         to.bytes() as f64 * NANOS_PER_BYTE + if strided { to.size() as f64 * 0.3 } else { 0.0 };
+    let streams = has_runs && streaming::pays(to.bytes(), to.bytes());
+    let copy = if streams { streaming::copy } else { tile::copy };
     workers.ranges(grid.count(), nanos, |range| {
-        grid.visit(&arrays, range, |tiles, extent| {
+        let outcome = grid.visit(&arrays, range, |tiles, extent| {
             // SAFETY: the tiles lie inside the arrays, and each is visited once.
-            unsafe { tile::copy(width, tiles[0], tiles[1], extent) };
+            unsafe { copy(width, tiles[0], tiles[1], extent) };
             Ok(())
-        })
+        });
+        if streams {
+            streaming::finish();
+        }
+        outcome
     })
 }

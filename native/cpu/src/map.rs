@@ -7,11 +7,10 @@ use tenrec_core::{Array, Memo, Result};
 
 use crate::eval::{Access, Evaluator, Plan};
 use crate::grid::{Grid, Space, Tiles};
-use crate::tile::{Tile, finish_streaming};
+use crate::streaming;
+use crate::tile::Tile;
 use crate::workers::Workers;
 
-/// A result this large would leave the caches before it is read again.
-const STREAMED_BYTES: usize = 32 << 20;
 /// Up to this size, cutting the work into tiles would cost more than the work.
 const ONE_LINE: usize = 2048;
 
@@ -81,9 +80,14 @@ impl Prepared {
             expr.has_rows() || outs.iter().any(|out| out.shape().last() != shape.last());
         let space = Space::new(shape, &arrays, whole_rows);
         let mut accesses = Access::all(&space);
+        let read = args
+            .iter()
+            .map(|arg| arg.layout().without_broadcast().size() * arg.dtype().width())
+            .sum();
         for (access, out) in accesses[args.len()..].iter_mut().zip(outs) {
-            access.streamed =
-                out.bytes() >= STREAMED_BYTES && space.has_long_runs() && access.col_stride == 1;
+            access.streamed = streaming::pays(out.bytes(), read)
+                && space.has_long_runs()
+                && access.col_stride == 1;
         }
         let plan = Plan::storing(expr, &accesses, args.len());
         let elements = plan.tile_elements();
@@ -106,7 +110,7 @@ impl Prepared {
                 let outcome =
                     grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent));
                 if accesses.iter().any(|access| access.streamed) {
-                    finish_streaming();
+                    streaming::finish();
                 }
                 outcome
             }
@@ -121,7 +125,7 @@ unsafe fn run_line(expr: &Expr, size: usize, args: &[Array], outs: &[Array]) -> 
     for array in args.iter().chain(outs) {
         let col_stride = isize::from(array.size() > 1);
         tiles.push(Tile { start: array.address(), row_stride: 0, col_stride });
-        accesses.push(Access { row_stride: 0, col_stride, fixed: false, streamed: false });
+        accesses.push(Access { col_stride, ..Access::default() });
     }
     let plan = Plan::storing(expr, &accesses, args.len());
     // SAFETY: the plan was made for these arrays, which are one tile.

@@ -15,7 +15,8 @@ pub struct Tile {
 pub type Extent = [usize; 2];
 
 /// Rows shorter than this are not worth a vector loop each.
-const SHORT_ROW: usize = 8;
+pub const SHORT_ROW: usize = 8;
+const LONG_RUN_BYTES: usize = 128 << 10;
 
 impl Tile {
     pub fn dense(start: *mut u8, cols: usize) -> Self {
@@ -46,9 +47,12 @@ impl Tile {
 /// # Safety
 /// Every element of `from` is readable. Those of `to` are writable, distinct, and not in `from`.
 pub unsafe fn copy(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
+    let repeats = (from.col_stride, to.col_stride, to.row_stride) == (0, 1, cols as isize);
     // SAFETY: passed on from the caller; swapping the two axes names the same elements.
     unsafe {
-        by_width!(width, T => if cols < SHORT_ROW && rows > cols {
+        by_width!(width, T => if cols < SHORT_ROW && repeats {
+            repeat::<T>(to, from, [rows, cols])
+        } else if cols < SHORT_ROW && rows > cols {
             copy_as::<T>(to.transposed(), from.transposed(), [cols, rows])
         } else {
             copy_as::<T>(to, from, [rows, cols])
@@ -107,7 +111,7 @@ unsafe fn copy_line<T: Copy>(
             to.iter_mut().enumerate().for_each(|(i, slot)| *slot = *from.offset(i as isize * step));
         };
         match (to_step, from_step) {
-            (1, 1) => to.copy_from_nonoverlapping(from, length),
+            (1, 1) => copy_run(to.cast(), from.cast(), length * size_of::<T>()),
             (1, 0) => std::slice::from_raw_parts_mut(to, length).fill(*from),
             (1, -1) => gather(-1),
             (1, 2) => gather(2),
@@ -116,6 +120,47 @@ unsafe fn copy_line<T: Copy>(
                 .for_each(|i| *to.offset(i * to_step) = *from.offset(i * from_step)),
         }
     }
+}
+
+/// Memory delivers several runs faster than one, so a long one is copied by quarters side by side.
+///
+/// # Safety
+/// The runs are valid and disjoint.
+#[inline(always)]
+unsafe fn copy_run(to: *mut u8, from: *const u8, bytes: usize) {
+    const PIECE: usize = 256;
+    let quarter = if bytes < LONG_RUN_BYTES { 0 } else { bytes / (4 * PIECE) * PIECE };
+    // SAFETY: the four quarters and the rest make up the run.
+    unsafe {
+        for first in (0..quarter).step_by(PIECE) {
+            for start in [0, 1, 2, 3].map(|i| first + i * quarter) {
+                to.add(start).copy_from_nonoverlapping(from.add(start), PIECE);
+            }
+        }
+        to.add(4 * quarter).copy_from_nonoverlapping(from.add(4 * quarter), bytes - 4 * quarter);
+    }
+}
+
+/// Fills each of the short, adjoining rows of `to` with one element. Each store overshoots its row.
+///
+/// # Safety
+/// As for [`copy`].
+unsafe fn repeat<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
+    let roomy = rows.saturating_sub(SHORT_ROW.div_ceil(cols));
+    vectorized(
+        #[inline(always)]
+        move |_| {
+            // SAFETY: the rows that are overshot are inside the tile, and are filled afterwards.
+            unsafe {
+                for row in 0..roomy {
+                    *to.at::<T>(row, 0).cast() = [*from.at::<T>(row, 0); SHORT_ROW];
+                }
+                for row in roomy..rows {
+                    copy_line::<T>(to.at(row, 0), 1, from.at(row, 0), 0, cols);
+                }
+            }
+        },
+    );
 }
 
 /// Writes element `j` of `lines[i]` to `to[j * stride + i]`. The bits are only moved.
@@ -161,39 +206,5 @@ pub unsafe fn transpose_8x8<T: Copy>(
     for (i, line) in lines.into_iter().enumerate() {
         // SAFETY: the caller vouches for these elements.
         (0..8).for_each(|j| unsafe { *to.offset(j as isize * stride).add(i) = *line.add(j) });
-    }
-}
-
-/// Copies dense rows to memory without first reading them into the caches.
-///
-/// # Safety
-/// As for [`copy`]. [`finish_streaming`] must follow on this thread before `to` is used.
-pub unsafe fn stream(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
-    for row in 0..rows as isize {
-        let [to, from] = [to, from]
-            .map(|tile| tile.start.wrapping_offset(row * tile.row_stride * width as isize));
-        let bytes = cols * width;
-        let mut done = to.align_offset(16).min(bytes);
-        // SAFETY: each access is inside the row, and the streaming stores are aligned.
-        unsafe {
-            to.copy_from_nonoverlapping(from, done);
-            while cfg!(target_arch = "x86_64") && done + 16 <= bytes {
-                #[cfg(target_arch = "x86_64")]
-                std::arch::x86_64::_mm_stream_si128(
-                    to.add(done).cast(),
-                    from.add(done).cast::<std::arch::x86_64::__m128i>().read_unaligned(),
-                );
-                done += 16;
-            }
-            to.add(done).copy_from_nonoverlapping(from.add(done), bytes - done);
-        }
-    }
-}
-
-pub fn finish_streaming() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE.
-    unsafe {
-        std::arch::x86_64::_mm_sfence();
     }
 }

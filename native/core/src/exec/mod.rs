@@ -4,6 +4,7 @@ mod apply;
 mod explain;
 mod liveness;
 mod machine;
+mod memory_order;
 mod program;
 mod spares;
 
@@ -38,7 +39,12 @@ pub fn run_once(cx: &Context, graph: &Graph) -> Result<Arrays> {
     let mut runner = apply::Runner { cx, graph, counters: &mut Counters::default() };
     for node in &graph.nodes {
         let mut args: Arrays = node.args.iter().map(|&arg| fetch(&mut slots, arg)).collect();
-        runner.apply(node, &mut args, &mut slots)?;
+        match memory_order::run(cx, graph, node, &args)? {
+            Some(outs) => {
+                node.outs.iter().zip(outs).for_each(|(&out, array)| slots[out] = Some(array))
+            }
+            None => runner.apply(node, &mut args, &mut slots)?,
+        }
     }
     Ok(graph.outputs.iter().map(|&output| fetch(&mut slots, output)).collect())
 }

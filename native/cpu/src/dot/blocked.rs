@@ -23,9 +23,9 @@ pub fn is_one_pass(product: &Product) -> bool {
     product.k <= block_depth(product)
 }
 
-/// Narrow blocks can be deeper and still fit the cache.
+/// Narrow blocks can be deeper and still fit the cache. Few rows need no wide ones.
 fn block_depth(product: &Product) -> usize {
-    DEEPEST / product.n.div_ceil(64).min(3)
+    if product.m <= 256 { DEEPEST } else { DEEPEST / product.n.div_ceil(64).min(3) }
 }
 
 fn blocks(product: &Product, depth: Range<usize>) -> impl Iterator<Item = Range<usize>> {

@@ -53,10 +53,9 @@ impl<'a> Epilogue<'a> {
             row_stride: rows.strides[i],
             col_stride: cols.strides[i],
             fixed: i < inputs.len() && array.uniform_bytes().is_some(),
-            streamed: false,
+            ..Access::default()
         };
-        let sums =
-            Access { row_stride: product.n as isize, col_stride: 1, fixed: false, streamed: false };
+        let sums = Access { row_stride: product.n as isize, col_stride: 1, ..Access::default() };
         let accesses: SmallVec<[Access; 8]> =
             [sums].into_iter().chain(arrays.iter().enumerate().map(access)).collect();
         Some(Self { plan: Plan::storing(expr, &accesses, arrays.len()), arrays, batch, rows, cols })

@@ -128,7 +128,11 @@ unsafe fn finish(
 /// Only B is packed, so large weights with dense columns are better read in place as A.
 fn is_better_turned(product: &Product) -> bool {
     let dense_columns = product.b.dtype == DType::F32 && step(&product.depth, B) == 1;
-    dense_columns && (17..=256).contains(&product.m) && product.n >= product.m && product.k >= 512
+    let most_rows = if product.depth.len() > 1 { 256 } else { 128 };
+    dense_columns
+        && (17..=most_rows).contains(&product.m)
+        && product.n >= product.m
+        && product.k >= 512
 }
 
 /// # Safety

@@ -152,10 +152,10 @@ pub fn comparison(op: Compare, lane: DType) -> Primitive {
     }
 }
 
-pub fn select(width: usize) -> Primitive {
+pub fn select(mask_width: usize, width: usize) -> Primitive {
     /// # Safety
     /// As for a [`Primitive`].
-    unsafe fn select<T: Copy>(call: &Call) {
+    unsafe fn select<M: Lane, T: Copy>(call: &Call) {
         vectorized(
             #[inline(always)]
             |_| {
@@ -164,19 +164,21 @@ pub fn select(width: usize) -> Primitive {
                     let (out, mask, a, b) = unsafe {
                         (
                             call.out_row::<T>(row),
-                            call.row::<i32>(1, row),
+                            call.row::<M>(1, row),
                             call.row(2, row),
                             call.row(3, row),
                         )
                     };
                     for (((out, &mask), &a), &b) in out.iter_mut().zip(mask).zip(a).zip(b) {
-                        *out = std::hint::select_unpredictable(mask != 0, a, b);
+                        *out = std::hint::select_unpredictable(mask != M::ZERO, a, b);
                     }
                 }
             },
         );
     }
-    by_type!(width, T => select::<T>, { 4 => u32, 8 => u64, 16 => [u64; 2] })
+    by_type!(width, T => if mask_width == 1 { select::<u8, T> } else { select::<i32, T> }, {
+        4 => u32, 8 => u64, 16 => [u64; 2]
+    })
 }
 
 /// What finds the right operands that `op` refuses, if there are any.

@@ -30,6 +30,10 @@ pub fn across(fold: Fold, lane: DType) -> Primitive {
     by_fold!(fold, lane, fold_rows)
 }
 
+/// As [`across`] for a sum, of the squares of f32.
+// SAFETY: the closure is only ever called as a `Primitive`.
+pub const SUM_OF_SQUARES: Primitive = |call| unsafe { fold_terms(call, |x: f32| x * x, f32::plus) };
+
 /// Folds each element of the argument into the output, whose rows may all be the same one.
 pub fn into(fold: Fold, lane: DType) -> Primitive {
     by_fold!(fold, lane, accumulate)
@@ -38,6 +42,17 @@ pub fn into(fold: Fold, lane: DType) -> Primitive {
 /// # Safety
 /// As for a [`Primitive`].
 unsafe fn fold_rows<T: Copy>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
+    // SAFETY: passed on from the caller.
+    unsafe { fold_terms(call, |x| x, step) }
+}
+
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn fold_terms<T: Copy>(
+    call: &Call,
+    term: impl Fn(T) -> T + Copy,
+    step: impl Fn(T, T) -> T + Copy,
+) {
     vectorized(
         #[inline(always)]
         |_| {
@@ -45,7 +60,7 @@ unsafe fn fold_rows<T: Copy>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
                 let mut total = None;
                 // SAFETY: passed on from the caller.
                 for block in unsafe { call.row(1, row) }.chunks(BLOCK) {
-                    let part = fold_block(block, step);
+                    let part = fold_block(block, term, step);
                     total = Some(total.map_or(part, |total| step(total, part)));
                 }
                 // SAFETY: as above.
@@ -56,30 +71,35 @@ unsafe fn fold_rows<T: Copy>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
 }
 
 #[inline(always)]
-fn fold_block<T: Copy>(values: &[T], step: impl Fn(T, T) -> T + Copy) -> T {
+fn fold_block<T: Copy>(
+    values: &[T],
+    term: impl Fn(T) -> T + Copy,
+    step: impl Fn(T, T) -> T + Copy,
+) -> T {
+    let (first_of, next) = (|x, _| term(x), |total, x| step(total, term(x)));
     let (eights, tail) = values.as_chunks::<8>();
-    let Some((&first, mut rest)) = eights.split_first() else {
-        return tail[1..].iter().fold(tail[0], |total, &x| step(total, x));
+    let Some((first, mut rest)) = eights.split_first() else {
+        return tail[1..].iter().fold(term(tail[0]), |total, &x| next(total, x));
     };
-    let mut eight = first;
+    let mut eight: [T; 8] = joined(first, first, first_of);
     if let ([first, others @ ..], _) = values.as_chunks::<32>() {
-        let mut wide = *first;
+        let mut wide: [T; 32] = joined(first, first, first_of);
         others.iter().for_each(
             #[inline(always)]
-            |other| wide = joined(&wide, other, step),
+            |other| wide = joined(&wide, other, next),
         );
         let half: [T; 16] = joined(&wide[..16], &wide[16..], step);
         (eight, rest) = (joined(&half[..8], &half[8..], step), &eights[eights.len() / 4 * 4..]);
     }
     rest.iter().for_each(
         #[inline(always)]
-        |other| eight = joined(&eight, other, step),
+        |other| eight = joined(&eight, other, next),
     );
     // Seeing the last steps would make the compiler keep the running values in pairs, not vectors.
     let eight = std::hint::black_box(eight);
     let four: [T; 4] = joined(&eight[..4], &eight[4..], step);
     let total = step(step(four[0], four[2]), step(four[1], four[3]));
-    tail.iter().fold(total, |total, &x| step(total, x))
+    tail.iter().fold(total, |total, &x| next(total, x))
 }
 
 #[inline(always)]

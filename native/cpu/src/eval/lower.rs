@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use tenrec_core::DType;
-use tenrec_core::expr::{Binary, Compare, Expr, Form, TermId, Unary};
+use tenrec_core::expr::{Binary, Compare, Expr, Fold, Form, TermId, Unary};
 
 use super::loops::Primitive;
 use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
@@ -88,18 +88,27 @@ impl<'a> Lowering<'a> {
             },
             Form::Compare(op, a, b) => self.compare(op, lane_of(a), a, b),
             Form::Select(condition, a, b) => {
-                let args = [condition, a, b].map(|term| self.in_lane(term));
-                let reach = self.reach(args[0]) | self.reach(args[1]) | self.reach(args[2]);
-                let width = dtype.lane().width();
-                let args = [(args[0], 4), (args[1], width), (args[2], width)];
+                let (mask, mask_width) = match self.expr.terms[condition].form {
+                    Form::Input(_) if self.expr.dtype(condition) == DType::U8 => {
+                        (self.stored(condition), 1)
+                    }
+                    _ => (self.in_lane(condition), 4),
+                };
+                let (a, b, width) = (self.in_lane(a), self.in_lane(b), dtype.lane().width());
+                let reach = self.reach(mask) | self.reach(a) | self.reach(b);
+                let args = [(mask, mask_width), (a, width), (b, width)];
                 let args = args.map(|(value, width)| self.spread(value, reach, width));
-                self.compute(Action::Run(binary::select(width)), reach, args)
+                self.compute(Action::Run(binary::select(mask_width, width)), reach, args)
             }
             Form::Row(op, a) => {
-                let lane = lane_of(a);
-                let a = self.whole(a);
+                let (across, a) = match self.forms[a].pending {
+                    Some((Binary::Multiply, a, b)) if op == Fold::Sum && a == b => {
+                        (fold::SUM_OF_SQUARES, a)
+                    }
+                    _ => (fold::across(op, lane_of(a)), self.whole(a)),
+                };
                 let out = self.value(Place::Open, self.reach(a).without(Reach::COLS));
-                self.emit(Action::Fold(fold::across(op, lane)), self.reach(a), out, [a; 3]);
+                self.emit(Action::Fold(across), self.reach(a), out, [a; 3]);
                 out
             }
         };
@@ -128,7 +137,12 @@ impl<'a> Lowering<'a> {
         if let Some(find) = binary::guard(op, lane) {
             self.emit(Action::Guard(find, Some(op)), self.reach(b), b, [b; 3]);
         }
-        if commutes(op) && self.is_better_on_the_right(a, b) { (b, a) } else { (a, b) }
+        let (a, b) =
+            if commutes(op) && self.is_better_on_the_right(a, b) { (b, a) } else { (a, b) };
+        // A number for each narrow row is repeated along it, so that one loop runs on across rows.
+        let repeats =
+            self.reach(b).has(Reach::ROWS) && self.arrays.iter().any(|access| access.narrow);
+        (a, if repeats { self.spread(b, self.reach(a) | self.reach(b), lane.width()) } else { b })
     }
 
     /// Does `op` in one loop with the pending arithmetic of an operand, if that is possible.

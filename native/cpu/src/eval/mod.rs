@@ -23,6 +23,7 @@ use tenrec_core::{Array, Result};
 
 use crate::grid::Grid;
 use crate::scratch::Scratch;
+use crate::streaming;
 use crate::tile::{self, Extent, Tile};
 
 /// Room for one element of any type.
@@ -149,7 +150,7 @@ impl<'a> Evaluator<'a> {
                         tile::copy(width.into(), call.tiles[0], call.tiles[1], call.extent)
                     }
                     Action::Stream(width) => {
-                        tile::stream(width.into(), call.tiles[0], call.tiles[1], call.extent)
+                        streaming::copy(width.into(), call.tiles[0], call.tiles[1], call.extent)
                     }
                     Action::Literal(bits) => *call.tiles[0].start.cast() = [bits, 0],
                     Action::Guard(find, op) => {

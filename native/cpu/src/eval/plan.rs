@@ -8,7 +8,7 @@ use tenrec_core::expr::{Binary, Expr};
 use super::loops::{Primitive, Search};
 use super::lower::Lowering;
 use crate::grid::Space;
-use crate::tile::Tile;
+use crate::tile::{self, Tile};
 
 /// All registers together should leave a third of the first-level cache to the arrays.
 const REGISTER_BUDGET: usize = 20 << 10;
@@ -16,7 +16,7 @@ const REGISTER_BUDGET: usize = 20 << 10;
 const SHORT_ROW: usize = 64;
 
 /// How an array is laid out in each tile.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Access {
     pub row_stride: isize,
     pub col_stride: isize,
@@ -24,6 +24,8 @@ pub struct Access {
     pub fixed: bool,
     /// Whether it is an output that is written past the caches.
     pub streamed: bool,
+    /// Whether its rows are too short for a loop each.
+    pub narrow: bool,
 }
 
 impl Access {
@@ -33,7 +35,13 @@ impl Access {
             let fixed = row_stride == 0
                 && (col_stride == 0 || space.cols.size <= SHORT_ROW && space.rows.size > 1)
                 && space.outer.iter().all(|dim| dim.strides[i] == 0);
-            Self { row_stride, col_stride, fixed, streamed: false }
+            Self {
+                row_stride,
+                col_stride,
+                fixed,
+                narrow: space.cols.size < tile::SHORT_ROW,
+                ..Self::default()
+            }
         };
         (0..space.cols.strides.len()).map(access).collect()
     }

@@ -13,14 +13,17 @@ use tenrec_core::op::Indexing;
 use tenrec_core::{Array, Error, ErrorKind, Result};
 
 use crate::element::{by_type, by_width};
+use crate::streaming;
 use crate::workers::Workers;
-use moves::{Add, Mover, Owner, Put, Take};
+use moves::{Add, Mover, Owner, Put, StreamingTake, Take};
 use space::{INDEXED, Space};
 
 /// A scatter's task takes at most about this long, which bounds the time to cancel.
 const TASK_NANOS: f64 = 20e6;
 /// Threads that share the rows of a target get at least this much of each row.
 const STRIP_BYTES: usize = 128;
+/// Shorter runs have too few whole cache lines to stream.
+const STREAMED_RUN_BYTES: usize = 512;
 /// Single elements of a smaller target are updated faster than threads could share them out.
 const CACHED_BYTES: usize = 1 << 20;
 
@@ -43,9 +46,22 @@ pub unsafe fn gather(
     if let Some(source) = &transposed {
         space = Space::new(indexing, source, out, indices);
     }
-    let mover = by_width!(out.dtype().width(), T => Mover::of::<Take<T>>());
-    // SAFETY: each block writes its own part of the output.
-    let task = |blocks| unsafe { space.visit(blocks, mover, Owner::SOLE) };
+    let width = out.dtype().width();
+    let streams = space.run().size * width >= STREAMED_RUN_BYTES
+        && streaming::pays(out.bytes(), out.bytes().min(source.bytes()));
+    let mover = if streams {
+        by_width!(width, T => Mover::of::<StreamingTake<T>>())
+    } else {
+        by_width!(width, T => Mover::of::<Take<T>>())
+    };
+    let task = |blocks| {
+        // SAFETY: each block writes its own part of the output.
+        let outcome = unsafe { space.visit(blocks, mover, Owner::SOLE) };
+        if streams {
+            streaming::finish();
+        }
+        outcome
+    };
     let outcome = workers.ranges(space.blocks(), space.nanos(), task);
     outcome.map_err(|error| explained(workers, error, indexing, source, indices))
 }

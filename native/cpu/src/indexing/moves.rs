@@ -8,7 +8,8 @@ use std::slice;
 use bytemuck::{Pod, Zeroable};
 
 use crate::element::Lane;
-use crate::simd::{prefetch, vectorized};
+use crate::simd::{level, prefetch, vectorized};
+use crate::streaming;
 use crate::tile::Tile;
 
 pub const LINE_BYTES: usize = 64;
@@ -88,6 +89,8 @@ pub trait Action {
 }
 
 pub struct Take<T>(PhantomData<T>);
+/// [`crate::streaming::finish`] must follow.
+pub struct StreamingTake<T>(PhantomData<T>);
 pub struct Put<T>(PhantomData<T>);
 pub struct Add<T>(PhantomData<T>);
 
@@ -112,6 +115,11 @@ macro_rules! action {
 }
 
 action!(Take<Pod>, |indexed, listed, count| *listed = *indexed, copy_run(listed, indexed, count));
+action!(
+    StreamingTake<Pod>,
+    |indexed, listed, count| *listed = *indexed,
+    streaming::copy_run(level(), listed.cast(), indexed.cast(), count * size_of::<T>())
+);
 action!(Put<Pod>, |indexed, listed, count| *indexed = *listed, copy_run(indexed, listed, count));
 action!(
     Add<Lane>,

@@ -7,6 +7,7 @@ mod elementwise;
 mod engine;
 mod expressions;
 mod indexing;
+mod large;
 mod limits;
 mod linalg;
 mod maths;
@@ -16,6 +17,7 @@ mod random;
 mod reductions;
 mod tensor;
 mod windows;
+mod winograd;
 
 use std::io::Write;
 use std::process::Command;

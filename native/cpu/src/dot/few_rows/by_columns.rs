@@ -11,11 +11,11 @@ use crate::dot::vector::{Element, Vector, by_element, by_vector};
 use crate::simd::prefetch;
 use crate::workers::Workers;
 
-/// Columns of B that are read side by side, and rows of A that they meet at once.
+/// Columns of B that are read side by side, and rows of A that they meet at once. The columns are
+/// far apart, since memory delivers several long runs faster than one.
 const COLS: usize = 4;
 const MOST_ROWS: usize = 3;
-/// How far ahead of the reading B is prefetched, at least.
-const AHEAD_BYTES: usize = 8192;
+const AHEAD_BYTES: usize = 256;
 
 /// # Safety
 /// As for [`super::run`].
@@ -27,7 +27,6 @@ pub unsafe fn run(
 ) -> Result<()> {
     let groups = product.n.div_ceil(COLS);
     let stride = step(&product.cols, B);
-    let groups_ahead = AHEAD_BYTES.div_ceil(COLS * depth.len() * product.b.dtype.width());
     workers.ranges(product.count() * groups, product.nanos(depth.len(), product.n), |tasks| {
         for matrix in tasks.start / groups..tasks.end.div_ceil(groups) {
             let task = Task {
@@ -35,7 +34,6 @@ pub unsafe fn run(
                 rows: product.m,
                 depth: depth.len(),
                 stride,
-                ahead: (groups_ahead * COLS) as isize * stride,
                 adds: depth.start > 0,
                 out: Sums { start: out.address().cast(), stride: product.n }.at(matrix * product.m, 0),
             };
@@ -51,9 +49,8 @@ struct Task {
     pair: Pair,
     rows: usize,
     depth: usize,
-    /// Elements of B from one column to the next, and to what to prefetch.
+    /// Elements of B from one column to the next.
     stride: isize,
-    ahead: isize,
     adds: bool,
     out: Sums,
 }
@@ -63,16 +60,13 @@ impl Task {
     /// The processor has the level of `V`, and `cols` are this task's alone.
     unsafe fn run<V: Vector, E: Element>(&self, cols: Range<usize>) {
         let kernels = [Self::strip::<V, E, 1>, Self::strip::<V, E, 2>, Self::strip::<V, E, 3>];
-        let together = if self.rows > MOST_ROWS { COLS } else { cols.len() };
-        for first in cols.clone().step_by(together) {
+        let groups = cols.len().div_ceil(COLS);
+        let together = if self.rows > MOST_ROWS { 1 } else { groups };
+        for first in (0..groups).step_by(together) {
             for strip in parts(0..self.rows, MOST_ROWS, 1) {
                 // SAFETY: passed on from the caller.
                 unsafe {
-                    kernels[strip.len() - 1](
-                        self,
-                        strip.start,
-                        first..cols.end.min(first + together),
-                    )
+                    kernels[strip.len() - 1](self, strip.start, &cols, first..first + together)
                 };
             }
         }
@@ -83,9 +77,14 @@ impl Task {
     unsafe fn strip<V: Vector, E: Element, const ROWS: usize>(
         &self,
         first_row: usize,
-        cols: Range<usize>,
+        cols: &Range<usize>,
+        groups: Range<usize>,
     ) {
-        let &Self { depth, stride, ahead, adds, out, .. } = self;
+        let &Self { depth, stride, adds, out, .. } = self;
+        let (first, end, apart) = (cols.start, cols.end, cols.len().div_ceil(COLS));
+        // Later strips find the columns in the cache, and have time to fetch the next.
+        let ahead =
+            if self.rows > MOST_ROWS { stride } else { (AHEAD_BYTES / size_of::<E>()) as isize };
         let line = 64 / size_of::<E>();
         let (lines, vectors) = (depth / line * line, depth / V::LANES * V::LANES);
         let a: [*const f32; ROWS] = std::array::from_fn(|row| self.pair.a[first_row + row]);
@@ -97,9 +96,10 @@ impl Task {
                 move |_| {
                     let a_ends = (vectors < depth)
                         .then(|| a.map(|row| padded(row.add(vectors), depth - vectors)));
-                    for col in cols.clone().step_by(COLS) {
+                    for group in groups {
+                        let col = |i: usize| first + group + i * apart;
                         let b: [*const E; COLS] = std::array::from_fn(|i| {
-                            start.offset((cols.end - 1).min(col + i) as isize * stride)
+                            start.offset(col(i).min(end - 1) as isize * stride)
                         });
                         let mut sums = [[V::splat(0.0); COLS]; ROWS];
                         for k in (0..lines).step_by(line) {
@@ -122,13 +122,11 @@ impl Task {
                             *total = V::sums(sums);
                         }
                         for (row, totals) in totals.iter().enumerate() {
-                            let to = out.at(first_row + row, col).start;
-                            if !adds && col + COLS <= cols.end {
-                                *to.cast() = *totals;
-                                continue;
-                            }
-                            for (i, &total) in totals.iter().enumerate().take(cols.end - col) {
-                                *to.add(i) = if adds { *to.add(i) + total } else { total };
+                            for (i, &total) in
+                                totals.iter().enumerate().filter(|&(i, _)| col(i) < end)
+                            {
+                                let to = out.at(first_row + row, col(i)).start;
+                                *to = if adds { *to + total } else { total };
                             }
                         }
                     }

@@ -12,8 +12,12 @@ use crate::dot::vector::{Element, Vector, by_element, by_vector};
 use crate::scratch::Scratch;
 use crate::workers::{Shared, Workers};
 
-/// Results that one task keeps adding to; they should stay in the first-level cache.
-const OPEN_SUMS: usize = 4096;
+/// Results that one task keeps adding to; they should stay in the second-level cache.
+const OPEN_SUMS: usize = 1 << 15;
+/// With no more rows than this, the speed of memory is all that counts.
+const STREAMING_ROWS: usize = 4;
+/// Elements from the reading of a row of B to its prefetching.
+const AHEAD: isize = 64;
 /// Memory is read fastest in long runs, so threads share a narrow B by these sections of its rows.
 const SECTIONS: usize = 4;
 
@@ -28,7 +32,7 @@ pub unsafe fn run(
     let &Product { m, n, .. } = product;
     let width = by_vector!(V => V::LANES * V::WIDEST);
     let (panels, nanos) = (n / width, product.nanos(depth.len(), n));
-    let narrow = product.count() == 1 && m * n <= 2 * OPEN_SUMS && depth.len() >= 64 * SECTIONS;
+    let narrow = product.count() == 1 && m * n <= OPEN_SUMS / 4 && depth.len() >= 64 * SECTIONS;
     let sections = if narrow { SECTIONS } else { 1 };
     let shares = workers.threads_for(nanos).div_ceil(product.count() * sections);
     let pieces = (m * n).div_ceil(OPEN_SUMS).next_multiple_of(shares).min(panels);
@@ -82,23 +86,31 @@ unsafe fn add<V: Vector, E: Element>(
     out: Sums,
 ) {
     let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
-    let steps: &[isize; 64] = &const { panel::multiples(1) };
     let together = match product {
         Product { n: ..=128, .. } => 64,
-        Product { m: 5.., .. } => 16,
-        _ => 8,
+        Product { m: ..=STREAMING_ROWS, .. } => 8,
+        _ => 16,
     };
-    for first in (0..depth).step_by(together) {
+    // Memory delivers several long runs faster than one, so the rows of a round may be far apart.
+    let (rounds, is_spread) = (depth / together, product.m <= STREAMING_ROWS && product.n > 128);
+    let (apart, next, ahead) =
+        if is_spread { (rounds, 1, AHEAD) } else { (1, together, together as isize * b_step) };
+    let (spread, close): ([isize; 64], &[isize; 64]) =
+        (panel::multiples(apart), &const { panel::multiples(1) });
+    let whole = (0..rounds).map(|round| (round * next, &spread[..together], apart));
+    let rest =
+        (rounds * together < depth).then(|| (rounds * together, &close[..depth % together], 1));
+    for (first, steps, apart) in whole.chain(rest) {
         for strip in parts(0..product.m, MOST_ROWS, 1) {
             let sums = out.at(strip.start, cols.start);
             let a = std::array::from_fn(|i| pair.a[(strip.start + i) % FEW].wrapping_add(first));
             let panels = Panels {
                 a,
-                depth: &steps[..together.min(depth - first)],
+                depth: steps,
                 b: pair.b.at(first as isize * b_step + cols.start as isize).start(),
-                b_step,
+                b_step: b_step * apart as isize,
                 b_panel: width as isize,
-                b_ahead: together as isize * b_step,
+                b_ahead: ahead,
                 count: cols.len() / width,
                 from: (adds || first > 0).then_some(sums),
                 to: sums,

@@ -1,0 +1,65 @@
+//! Arrays so large that results are written past the caches, or in the operands' own order.
+
+use tenrec_core::DType::U32;
+use tenrec_core::exec::run_once;
+use tenrec_core::expr::Binary;
+use tenrec_core::{Array, Builder, Context, Result, Spec, Value};
+
+use crate::engine::{DEVICES, graph, view};
+use crate::indexing::FROM_END;
+
+/// Rows of an odd length start anywhere in a cache line.
+const SHAPE: [usize; 2] = [5300, 1021];
+
+fn array(shape: &[usize], element: impl Fn(usize) -> usize) -> Array {
+    let fill = |bytes: &mut [u8]| {
+        for (i, slot) in bytes.chunks_mut(4).enumerate() {
+            slot.copy_from_slice(&(element(i) as u32).to_ne_bytes());
+        }
+        Ok(())
+    };
+    Array::filled_by(&Spec::new(U32, shape).unwrap(), fill).unwrap()
+}
+
+#[track_caller]
+fn assert_gives<const N: usize>(
+    args: [&Array; N],
+    call: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>,
+    element: impl Fn(usize) -> usize,
+) -> Array {
+    let cx = Context::new(&DEVICES[1]);
+    let result = run_once(&cx, &graph(args, call).unwrap()).unwrap().remove(0);
+    assert!(cx.dense(&result).unwrap().host_bytes() == array(result.shape(), element).host_bytes());
+    result
+}
+
+#[test]
+fn streamed_results_are_whole() {
+    let ([rows, cols], x) = (SHAPE, array(&SHAPE, |i| i));
+    let row = array(&[cols], |i| 7 * i);
+    assert_gives([&x, &row], |b, [x, y]| b.binary(Binary::Add, x, y, U32), |i| i + 7 * (i % cols));
+
+    let (picks, update) = (array(&[rows], |i| 31 * i % rows), array(&[1, 1], |_| 5));
+    let taken = |i| 31 * (i / cols) % rows * cols + i % cols;
+    assert_gives([&x, &picks], |b, [x, picks]| b.take(x, picks, 0, FROM_END), taken);
+    let updated = |i| if i == cols + 2 { 5 } else { i };
+    assert_gives([&x, &update], |b, [x, update]| b.slice_update(x, update, &[1, 2]), updated);
+}
+
+#[test]
+fn long_runs_are_copied_whole() {
+    let (x, update) = (array(&[700_001], |i| i), array(&[1], |_| 5));
+    let updated = |i| if i == 2 { 5 } else { i };
+    assert_gives([&x, &update], |b, [x, update]| b.slice_update(x, update, &[2]), updated);
+}
+
+#[test]
+fn operands_that_are_transposed_alike_give_such_a_result() {
+    let x = view(&array(&[20, 30, 40], |i| i), |b, x| b.transpose(x, &[2, 0, 1]));
+    let own = |i| i % 600 * 40 + i / 600;
+    let add = |b: &mut Builder, [x, y]: [Value; 2]| b.binary(Binary::Add, x, y, U32);
+    let (row, dense) = (array(&[30], |i| i), array(x.shape(), |i| i));
+    assert_eq!(assert_gives([&x, &x], add, |i| 2 * own(i)).layout(), x.layout());
+    assert_eq!(assert_gives([&row, &x], add, |i| own(i) + i % 30).layout(), x.layout());
+    assert_eq!(assert_gives([&x, &dense], add, |i| own(i) + i).layout(), dense.layout());
+}
