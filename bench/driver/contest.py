@@ -1,5 +1,6 @@
-"""Runs one row on each contestant in turn, so that drift in the machine hits all alike."""
+"""Gives each contestant several short turns at a row, so that the machine's drift hits all alike."""
 
+import statistics
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from .answers import Answer, difference
 from .results import LABELS, Result, Timing
 from .rows import Row
 from .worker import Settings, Worker, WorkerDied
+
+TURNS = 7
 
 
 class Contest:
@@ -27,38 +30,46 @@ class Contest:
         with tempfile.TemporaryDirectory(prefix="tenrec-bench-") as folder:
             files = [inputs.write(s, i, Path(folder, str(i))) for i, s in enumerate(row.inputs)]
             request = {"op": row.op, "args": row.args, "inputs": files}
-            answers = {}
+            ready = {}
             for name in self._contestants:
-                if name == "tenrec" or name in row.peers:
-                    if answer := self._time(name, request, Path(folder, name), result):
-                        answers[name] = answer
+                if (name == "tenrec" or name in row.peers) and self._worker(name):
+                    reply = self._ask(name, request | {"answer": f"{folder}/{name}"}, result)
+                    if "timing" in reply:
+                        ready[name] = reply
+            answers = {
+                name: Answer(reply["dtype"], tuple(reply["shape"]), Path(folder, name))
+                for name, reply in ready.items()
+            }
             _check(answers, row, result)
+        medians, workers = self._take_turns(list(ready), result), dict(self._workers)
+        if self._isolate:
+            self.close()
+        for name, ms in medians.items():
+            timing = ready[name]["timing"]
+            result.timings[name] = Timing(ms, **timing, peak_mb=workers[name].peak_mb)
         return result
 
     def close(self) -> None:
         while self._workers:
             self._workers.popitem()[1].close()
 
-    def _time(
-        self, name: str, request: dict[str, Any], path: Path, result: Result
-    ) -> Answer | None:
-        worker = self._worker(name)
-        if worker is None:
-            return None
+    def _take_turns(self, names: list[str], result: Result) -> dict[str, float]:
+        times: dict[str, list[float]] = {name: [] for name in names}
+        for name in names * TURNS:
+            if name not in result.errors:
+                reply = self._ask(name, {"seconds": self._settings.seconds / TURNS}, result)
+                times[name].append(reply.get("ms", 0.0))
+        return {name: statistics.median(times[name]) for name in names if name not in result.errors}
+
+    def _ask(self, name: str, request: dict[str, Any], result: Result) -> dict[str, Any]:
         try:
-            reply = worker.ask({**request, "answer": str(path), "seconds": self._settings.seconds})
+            reply = self._workers[name].ask(request)
         except WorkerDied as error:
             reply = {"error": str(error)}
             del self._workers[name]
-        if self._isolate:
-            self.close()
-
         if "error" in reply:
             result.errors[name] = reply["error"]
-        if "timing" not in reply:
-            return None
-        result.timings[name] = Timing(**reply["timing"], peak_mb=worker.peak_mb)
-        return Answer(reply["dtype"], tuple(reply["shape"]), path)
+        return reply
 
     def _worker(self, name: str) -> Worker | None:
         if name not in self._workers and name not in self.missing:

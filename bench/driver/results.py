@@ -18,7 +18,6 @@ class Timing:
     """A median. Models add peak resident memory, and on Nx the time to trace and to compile."""
 
     ms: float
-    samples: int
     first_ms: float
     peak_mb: float | None = None
     trace_ms: float | None = None

@@ -4,30 +4,27 @@ defmodule Bench.Timer do
   # Shorter calls are timed in batches, or the clock would be most of the figure.
   @short_seconds 1.0e-4
   @batch_seconds 2.0e-3
+  # Longer calls need no warming up.
+  @long_seconds 0.4
 
-  @doc "Returns the timing and the answer."
-  def measure(job, seconds) do
-    start = now()
-    result = job.run.()
-    first = now() - start
-    answer = job.answer.(result)
+  @doc "Returns the milliseconds that it took, and the answer."
+  def first_run(job) do
+    {microseconds, result} = :timer.tc(job.run)
+    {microseconds / 1000, job.answer.(result)}
+  end
 
-    warm = if first > seconds / 5, do: first, else: Enum.min(samples(job.run, 1, seconds / 5))
+  @doc "The median milliseconds of a call."
+  def turn(job, seconds) do
+    warm = Enum.min(samples(job.run, 1, seconds / 4))
     batch = if warm < @short_seconds, do: trunc(@batch_seconds / warm), else: 1
-    samples = samples(job.run, batch, seconds)
-    {%{ms: median(samples) * 1000, samples: length(samples), first_ms: first * 1000}, answer}
+    1000 * if(warm > @long_seconds, do: warm, else: median(samples(job.run, batch, seconds)))
   end
 
-  defp samples(run, batch, seconds) do
-    start = now()
-    collect([sample(run, batch)], run, batch, seconds, start)
-  end
+  defp samples(run, batch, seconds), do: collect([], run, batch, now() + seconds)
 
-  defp collect(samples, run, batch, seconds, start) do
-    budget = if match?([_, _, _ | _], samples), do: seconds, else: 2 * seconds
-
-    if now() - start < budget,
-      do: collect([sample(run, batch) | samples], run, batch, seconds, start),
+  defp collect(samples, run, batch, deadline) do
+    if samples == [] or now() < deadline,
+      do: collect([sample(run, batch) | samples], run, batch, deadline),
       else: samples
   end
 

@@ -32,14 +32,32 @@ defmodule Bench.Worker do
     Nx.global_default_backend(backend)
     reply(%{version: "#{Application.spec(app, :vsn)} (Nx #{Application.spec(:nx, :vsn)})"})
 
-    for line <- IO.stream() do
-      # A process for each row, so that nothing of the last one is left on the heap.
-      fn -> handle(JSON.decode!(line), app, device, defn_options) end
-      |> Task.async()
-      |> Task.await(:infinity)
-      |> reply()
+    serve_rows(read_request(), &start(&1, app, device, defn_options))
+  end
+
+  defp serve_rows(:eof, _start), do: :ok
+
+  # A process for each row, so that nothing of the last one is left on the heap.
+  defp serve_rows(request, start) do
+    fn ->
+      {job, message} = start.(request)
+      reply(message)
+      take_turns(job)
+    end
+    |> Task.async()
+    |> Task.await(:infinity)
+    |> serve_rows(start)
+  end
+
+  # Returns the request of the next row.
+  defp take_turns(job) do
+    with %{"seconds" => seconds} <- read_request() do
+      reply(%{ms: Bench.Timer.turn(job, seconds)})
+      take_turns(job)
     end
   end
+
+  defp read_request, do: with(line when is_binary(line) <- IO.read(:line), do: JSON.decode!(line))
 
   defp configuration(:tenrec, device),
     do: {{Tenrec.Backend, device: device}, [compiler: Tenrec.Compiler, device: device]}
@@ -48,23 +66,20 @@ defmodule Bench.Worker do
     do: {{Torchx.Backend, device: device}, [compiler: Nx.Defn.Evaluator]}
 
   # Nx itself has neither op.
-  defp handle(%{"op" => op}, :torchx, _device, _defn_options)
+  defp start(%{"op" => op}, :torchx, _device, _defn_options)
        when op in ~w(put_along_axis scatter_add_axis),
-       do: %{}
+       do: {nil, %{}}
 
-  defp handle(request, app, device, defn_options) do
+  defp start(request, app, device, defn_options) do
     job = request |> prepare(defn_options) |> wait_for(app, device)
-    {timing, answer} = Bench.Timer.measure(job, request["seconds"])
+    {first_ms, answer} = Bench.Timer.first_run(job)
     File.write!(request["answer"], Nx.to_binary(answer))
     {kind, bits} = Nx.type(answer)
 
-    %{
-      timing: Map.merge(timing, job.timing),
-      dtype: "#{kind}#{bits}",
-      shape: Tuple.to_list(Nx.shape(answer))
-    }
+    timing = Map.put(job.timing, :first_ms, first_ms)
+    {job, %{timing: timing, dtype: "#{kind}#{bits}", shape: Tuple.to_list(Nx.shape(answer))}}
   rescue
-    error -> %{error: Exception.format(:error, error, __STACKTRACE__)}
+    error -> {nil, %{error: Exception.format(:error, error, __STACKTRACE__)}}
   end
 
   defp prepare(%{"op" => op, "args" => args, "inputs" => specs}, defn_options) do

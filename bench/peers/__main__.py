@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .job import measure
+from .job import Job, first_run, turn
 
 DTYPES = {
     "u8": "uint8",
@@ -23,17 +23,20 @@ def reply(message: dict[str, Any]) -> None:
     print("@reply", json.dumps(message), flush=True)
 
 
-def handle(peer: ModuleType, request: dict[str, Any], device: str) -> dict[str, Any]:
+def prepare(
+    peer: ModuleType, request: dict[str, Any], device: str
+) -> tuple[Job | None, dict[str, Any]]:
     import numpy as np  # Imported late, so that its absence is reported like any other.
 
     specs = request["inputs"]
     arrays = [np.fromfile(s["path"], DTYPES[s["dtype"]]).reshape(s["shape"]) for s in specs]
     job = peer.prepare(request["op"], arrays, [s["view"] for s in specs], request["args"], device)
     if job is None:
-        return {}
-    timing, answer = measure(job, request["seconds"])
+        return None, {}
+    first_ms, answer = first_run(job)
     np.ascontiguousarray(answer).tofile(request["answer"])
-    return {"timing": timing, "dtype": NAMES[answer.dtype.name], "shape": answer.shape}
+    timing = {"first_ms": first_ms}
+    return job, {"timing": timing, "dtype": NAMES[answer.dtype.name], "shape": answer.shape}
 
 
 def main() -> None:
@@ -44,9 +47,14 @@ def main() -> None:
         reply({"missing": f"{error} (TENREC_BENCH_PYTHON chooses the Python)"})
         return
     reply({"version": peer.VERSION})
-    for line in sys.stdin:
+    job = None
+    for request in map(json.loads, sys.stdin):
         try:
-            reply(handle(peer, json.loads(line), device))
+            if job and "seconds" in request:
+                reply({"ms": turn(job, request["seconds"])})
+            else:
+                job, message = prepare(peer, request, device)
+                reply(message)
         except Exception as error:
             reply({"error": f"{type(error).__name__}: {error}"})
 

@@ -9,6 +9,8 @@ from typing import Any
 # Shorter calls are timed in batches, or the clock would be most of the figure.
 SHORT_SECONDS = 1e-4
 BATCH_SECONDS = 2e-3
+# Longer calls need no warming up.
+LONG_SECONDS = 0.4
 
 
 @dataclass(frozen=True)
@@ -19,26 +21,26 @@ class Job:
     answer: Callable[[Any], Any]
 
 
-def measure(job: Job, seconds: float) -> tuple[dict[str, float], Any]:
-    """Returns the timing and the answer. `nx/timer.exs` follows the same steps."""
+def first_run(job: Job) -> tuple[float, Any]:
+    """Returns the milliseconds that it took, and the answer."""
     start = time.perf_counter()
     result = job.run()
-    first = time.perf_counter() - start
-    answer = job.answer(result)
-    del result
+    return (time.perf_counter() - start) * 1e3, job.answer(result)
 
-    warm = first if first > seconds / 5 else min(_samples(job, 1, seconds / 5))
+
+def turn(job: Job, seconds: float) -> float:
+    """The median milliseconds of a call. `nx/timer.exs` follows the same steps."""
+    warm = min(_samples(job, 1, seconds / 4))
+    if warm > LONG_SECONDS:
+        return warm * 1e3
     batch = int(BATCH_SECONDS / warm) if warm < SHORT_SECONDS else 1
-    samples = _samples(job, batch, seconds)
-    median = statistics.median(samples)
-    return {"ms": median * 1e3, "samples": len(samples), "first_ms": first * 1e3}, answer
+    return statistics.median(_samples(job, batch, seconds)) * 1e3
 
 
 def _samples(job: Job, batch: int, seconds: float) -> list[float]:
-    """Samples for `seconds`, or for twice as long if it takes that to get three."""
     samples: list[float] = []
     start = time.perf_counter()
-    while not samples or time.perf_counter() - start < seconds * (2 if len(samples) < 3 else 1):
+    while not samples or time.perf_counter() - start < seconds:
         samples.append(_sample(job.run, batch))
     return samples
 
