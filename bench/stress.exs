@@ -1,6 +1,6 @@
 # Times what test/tenrec/safety can only count, and measures resident memory. Linux only.
 #
-#     MIX_ENV=test elixir --erl "+sbwt none +MMmcs 0" -S mix run bench/stress.exs [CHECK ...] [--minutes N]
+#     MIX_ENV=test elixir --erl "+MMmcs 0" -S mix run bench/stress.exs [CHECK ...] [--minutes N]
 #
 # With no CHECK, runs all but the soak, which lasts --minutes (10). Exits with 1 if a bound is missed.
 

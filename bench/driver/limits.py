@@ -28,6 +28,7 @@ class Limits:
 
 def best_seen(results: list[Result]) -> Limits | None:
     fastest = [(r, min(t.ms for t in r.timings.values())) for r in results if r.timings]
-    gflops = [r.flops / ms / 1e6 for r, ms in fastest if r.flops]
+    # A convolution can be done with fewer operations than its row counts.
+    gflops = [r.flops / ms / 1e6 for r, ms in fastest if r.flops and "conv" not in r.name]
     gbytes = [r.traffic / ms / 1e6 for r, ms in fastest if r.traffic >= BEYOND_CACHE]
     return Limits(max(gflops), max(gbytes)) if gflops and gbytes else None

@@ -29,10 +29,12 @@ impl Spec {
         Ok(Self { dtype, shape: Shape::from_slice(shape) })
     }
 
+    #[inline]
     pub fn size(&self) -> usize {
         self.shape.iter().product()
     }
 
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.size() * self.dtype.width()
     }
@@ -78,15 +80,18 @@ impl Array {
         self.dtype
     }
 
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.layout.shape
     }
 
+    #[inline]
     pub fn size(&self) -> usize {
         self.layout.size()
     }
 
     /// The bytes that a dense copy would take.
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.size() * self.dtype.width()
     }
@@ -103,11 +108,13 @@ impl Array {
         &self.buffer
     }
 
+    #[inline]
     pub fn device(&self) -> DeviceId {
         self.buffer.device()
     }
 
     /// The address, on the array's device, of the element at index zero.
+    #[inline]
     pub fn address(&self) -> *mut u8 {
         self.buffer.address().wrapping_add(self.layout.offset * self.dtype.width())
     }

@@ -10,6 +10,8 @@ pub(crate) const DISPATCH: f64 = 300.0;
 const PER_BYTE: f64 = 0.15;
 /// An expression this cheap keeps up with memory.
 const STREAMING: f64 = 0.45;
+/// A gather with this many elements for each index is a copy.
+const LONG_RUN: usize = 64;
 /// Nobody knows how long a loop will run, so it is given this long before it has to pause.
 pub(crate) const LOOP: f64 = 100_000.0;
 
@@ -63,6 +65,10 @@ impl Graph {
         self.nodes.iter().all(|node| match &node.op {
             Op::Kernel(Kernel::Map { expr, .. } | Kernel::Reduce { expr, .. }) => {
                 expr.cost() <= STREAMING
+            }
+            Op::Kernel(Kernel::Gather(indexing)) => {
+                let runs = indexing.shape.iter().product::<usize>() / LONG_RUN;
+                node.args[1..].iter().all(|&indices| self.specs[indices].size() <= runs)
             }
             op => matches!(op, Op::Constant(_) | Op::View(_)),
         })

@@ -65,6 +65,7 @@ dtypes! {
 
 impl DType {
     /// Bytes that one element takes in a buffer.
+    #[inline]
     pub const fn width(self) -> usize {
         self.bits().div_ceil(8)
     }

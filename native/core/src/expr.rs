@@ -199,6 +199,7 @@ impl Expr {
         self.terms.len() - 1
     }
 
+    #[inline]
     pub fn dtype(&self, term: TermId) -> DType {
         self.terms[term].dtype
     }

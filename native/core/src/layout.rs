@@ -1,5 +1,6 @@
 //! Where an array's elements sit in its buffer.
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use smallvec::{SmallVec, smallvec};
@@ -45,6 +46,14 @@ impl fmt::Display for Tuple<'_> {
     }
 }
 
+pub fn inverse(permutation: &[usize]) -> Axes {
+    let mut inverse: Axes = smallvec![0; permutation.len()];
+    for (i, &axis) in permutation.iter().enumerate() {
+        inverse[axis] = i;
+    }
+    inverse
+}
+
 impl Layout {
     /// Row-major from the start of the buffer.
     pub fn dense(shape: &[usize]) -> Self {
@@ -57,6 +66,14 @@ impl Layout {
         Self { offset: 0, shape: Shape::from_slice(shape), strides }
     }
 
+    /// The axes, from the longest stride to the shortest.
+    pub fn memory_order(&self) -> Axes {
+        let mut axes: Axes = (0..self.shape.len()).collect();
+        axes.sort_by_key(|&axis| Reverse(self.strides[axis].unsigned_abs()));
+        axes
+    }
+
+    #[inline]
     pub fn size(&self) -> usize {
         self.shape.iter().product()
     }
@@ -84,6 +101,7 @@ impl Layout {
     }
 
     /// The stride along `axis` of a `rank`-axis space that this layout is broadcast to.
+    #[inline]
     pub fn stride_in(&self, rank: usize, axis: usize) -> isize {
         match (axis + self.shape.len()).checked_sub(rank) {
             Some(own) if self.shape[own] != 1 => self.strides[own],

@@ -4,12 +4,13 @@ use std::slice;
 
 use num_complex::{Complex32, Complex64};
 use smallvec::SmallVec;
-use tenrec_core::memory::HOST;
+
 use tenrec_core::op::Factor;
 use tenrec_core::{Array, DType, Error, ErrorKind, Result};
 use tenrec_dense::{Dense, Failure};
 
 use crate::element::by_type;
+use crate::scratch::Allowance;
 use crate::workers::Workers;
 
 const NANOS_PER_MATRIX: f64 = 200.0;
@@ -82,21 +83,6 @@ fn working_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
         Factor::Qr => all * wide,
         Factor::Eigh | Factor::Svd { .. } => 2 * all * wide,
         _ => matrix_size(&args[0]) * wide,
-    }
-}
-
-/// Counts against the memory limit until it is dropped.
-struct Allowance(usize);
-
-impl Allowance {
-    fn new(bytes: usize) -> Result<Self> {
-        HOST.ledger.reserve(bytes).map(|()| Self(bytes))
-    }
-}
-
-impl Drop for Allowance {
-    fn drop(&mut self) {
-        HOST.ledger.release(self.0);
     }
 }
 

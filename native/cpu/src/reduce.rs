@@ -121,6 +121,16 @@ fn space(shape: &[usize], arrays: &[&Array]) -> Space {
     let long = dims.iter().rposition(|dim| dim.size >= 8);
     let cols = long.or_else(|| (0..dims.len()).max_by_key(|&i| dims[i].size));
     let cols = cols.map_or_else(|| Dim::unit(arrays.len()), |i| dims.remove(i));
+    // A pooling window is near but small, so its tiles are better made of neighbouring results.
+    let is_kept = |dim: &Dim| dim.strides[arrays.len() - 1] != 0;
+    if let Some(nearest) = dims.last()
+        && is_kept(&cols)
+        && nearest.size < 8
+        && nearest.size * cols.size < OPEN_SUMS / 2
+        && let Some(kept) = dims.iter().rposition(is_kept)
+    {
+        dims[kept..].rotate_left(1);
+    }
     Space::along(dims, cols)
 }
 

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use tenrec_core::memory::HOST;
 use tenrec_core::{Buffer, Result};
 
 /// Larger requests go to the host allocator, which counts them and takes them back.
@@ -46,5 +47,20 @@ impl Drop for Scratch {
         if !self.lines.is_empty() {
             SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.lines)));
         }
+    }
+}
+
+/// Counts what a library allocates for itself against the memory limit, until it is dropped.
+pub struct Allowance(usize);
+
+impl Allowance {
+    pub fn new(bytes: usize) -> Result<Self> {
+        HOST.ledger.reserve(bytes).map(|()| Self(bytes))
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        HOST.ledger.release(self.0);
     }
 }

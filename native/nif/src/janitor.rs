@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use rustc_hash::FxHashMap;
+use tenrec_core::layout::inverse;
 use tenrec_core::{Array, Context, Result};
 
 use crate::devices;
@@ -17,7 +18,7 @@ const IDLE: Duration = Duration::from_secs(5);
 /// Smaller buffers are not worth watching.
 const LARGE: usize = 256 << 10;
 /// Views are copied out once they cover less than this part of their buffer.
-const SPARSE: usize = 4;
+const SPARSE: usize = 2;
 
 static WATCHED: Mutex<Vec<Weak<Slot>>> = Mutex::new(Vec::new());
 static RUBBISH: Mutex<Vec<Box<dyn Send>>> = Mutex::new(Vec::new());
@@ -98,7 +99,10 @@ fn compact(slot: &Slot) -> Result<()> {
     let Some(view) = slot.lock().array.clone() else { return Ok(()) };
     let copy = devices::get(view.device())?.visit(true, &mut Vec::new(), |device| {
         let cx = Context { may_block: false, ..Context::new(device) };
-        cx.copy(&view.without_broadcast())?.broadcast_to(view.shape())
+        // The order in memory stays, since the rounding of a product depends on it.
+        let order = view.layout().memory_order();
+        let copy = cx.copy(&view.without_broadcast().transposed(order.clone()))?;
+        copy.transposed(inverse(&order)).broadcast_to(view.shape())
     })?;
     let mut held = slot.lock();
     if held.array.is_some() && !held.pinned {

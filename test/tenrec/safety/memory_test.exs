@@ -55,6 +55,15 @@ defmodule Tenrec.Safety.MemoryTest do
     end
   end
 
+  @tag skip: if(device() != :cpu, do: "these are the CPU's libraries")
+  test "the limit counts the working memory of a transform and of a decomposition" do
+    {line, square} = {Nx.iota({1_000_003}, type: :c64), Nx.eye(1000, type: :f32)}
+    :ok = Memory.set_limit(baseline() + 40 * @mb)
+    assert_raise OutOfMemoryError, fn -> Nx.fft(line) end
+    assert_raise OutOfMemoryError, fn -> Nx.LinAlg.svd(square) end
+    assert Nx.shape(Nx.fft(line, length: 1_000_000)) == {1_000_000}
+  end
+
   test "the binary of a tiny slice does not hold its parent", %{base: base} do
     read = fn -> megabytes(32) |> Nx.slice([0], [65_536]) |> Nx.to_binary() end
     binary = Task.await(Task.async(read), :infinity)

@@ -24,6 +24,7 @@ use smallvec::smallvec;
 
 use crate::graph::Values;
 use crate::layout::Tuple;
+use crate::layout::inverse;
 use crate::{Array, DType, Graph, Kernel, Node, Op, Result, Scalar, Shape, Spec, Value, ensure};
 
 /// Grows a graph one checked call at a time.
@@ -168,14 +169,6 @@ fn pick(shape: &[usize], axes: &[usize]) -> Shape {
 
 fn join(parts: &[&[usize]]) -> Shape {
     parts.iter().flat_map(|part| part.iter().copied()).collect()
-}
-
-pub(crate) fn inverse(permutation: &[usize]) -> crate::Axes {
-    let mut inverse: crate::Axes = smallvec![0; permutation.len()];
-    for (i, &axis) in permutation.iter().enumerate() {
-        inverse[axis] = i;
-    }
-    inverse
 }
 
 fn check_rank(what: &str, given: usize, rank: usize) -> Result<()> {

@@ -1,12 +1,10 @@
 //! Elementwise work on arrays that are all transposed alike runs as they lie in memory, and its
 //! results are transposed likewise. A program's passes choose its layouts, so this is for eager ops.
 
-use std::cmp::Reverse;
-
 use super::Arrays;
 use super::apply::is_foreign;
-use crate::build::inverse;
-use crate::{Array, Axes, Context, Graph, Kernel, Node, Op, Result, Shape, Spec};
+use crate::layout::inverse;
+use crate::{Array, Context, Graph, Kernel, Node, Op, Result, Shape, Spec};
 
 /// Smaller arrays are quickly transposed.
 const LARGE: usize = 1 << 14;
@@ -27,8 +25,7 @@ pub fn run(cx: &Context, graph: &Graph, node: &Node, args: &[Array]) -> Result<O
     let suits = !expr.has_rows()
         && specs().all(|spec| spec.shape == *shape)
         && args.iter().all(|arg| !is_foreign(cx, arg));
-    let mut axes: Axes = (0..shape.len()).collect();
-    axes.sort_by_key(|&axis| Reverse(first.layout().strides[axis]));
+    let axes = first.layout().memory_order();
     let is_dense = |array: &Array| array.transposed(axes.clone()).layout().is_row_major();
     if !(suits && args.iter().filter(is_whole).all(is_dense)) {
         return Ok(None);

@@ -2,6 +2,7 @@
 
 use std::alloc::{Layout, alloc, dealloc};
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 /// From this size on, blocks are mapped, so that freeing one always returns it to the system.
@@ -10,6 +11,10 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Smaller blocks are cut from mappings of this size, so that they too lie in huge pages. Weights
 /// stream much faster from those.
 const REGION: usize = 64 << 20;
+
+/// Mapped blocks start up to this far into their first page. Arrays that start alike, and are read
+/// and written in step, would compete for the same places in the caches.
+const STAGGER: usize = 4096;
 
 /// What is left of the newest region. Addresses are handed out only once.
 static UNUSED: Mutex<Range<usize>> = Mutex::new(0..0);
@@ -24,10 +29,9 @@ impl Block {
         let start = if capacity < MAPPED {
             // SAFETY: the layout is never of size zero.
             Some(unsafe { alloc(heap_layout(capacity)) } as usize).filter(|&start| start != 0)?
-        } else if capacity < REGION / 4 {
-            cut(whole_pages(capacity))?
         } else {
-            map(whole_pages(capacity))?
+            let bytes = mapped_bytes(capacity);
+            next_stagger() + if capacity < REGION / 4 { cut(bytes) } else { map(bytes) }?
         };
         Some(Self { start, capacity })
     }
@@ -44,7 +48,8 @@ impl Drop for Block {
             if self.capacity < MAPPED {
                 dealloc(self.start as *mut u8, heap_layout(self.capacity));
             } else {
-                unmap(self.start..self.start + whole_pages(self.capacity));
+                let first = self.start / STAGGER * STAGGER;
+                unmap(first..first + mapped_bytes(self.capacity));
             }
         }
     }
@@ -89,7 +94,14 @@ unsafe fn unmap(pages: Range<usize>) {
     }
 }
 
-fn whole_pages(bytes: usize) -> usize {
+/// A number of cache lines that is far from the last few.
+fn next_stagger() -> usize {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    COUNT.fetch_add(17 * 64, Relaxed) % STAGGER
+}
+
+fn mapped_bytes(capacity: usize) -> usize {
+    let bytes = capacity.saturating_add(STAGGER);
     // SAFETY: this only reads a setting.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     bytes.checked_next_multiple_of(page).unwrap_or(bytes)

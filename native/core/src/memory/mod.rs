@@ -45,6 +45,7 @@ impl Buffer {
         Self { address, bytes, owner: Owner::Device(device, owner) }
     }
 
+    #[inline]
     pub fn address(&self) -> *mut u8 {
         self.address as *mut u8
     }
@@ -53,6 +54,7 @@ impl Buffer {
         self.bytes
     }
 
+    #[inline]
     pub fn device(&self) -> DeviceId {
         match self.owner {
             Owner::Host { .. } => DeviceId::Cpu,

@@ -113,7 +113,9 @@ fn joined<T: Copy, const N: usize>(a: &[T], b: &[T], step: impl Fn(T, T) -> T) -
 
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn accumulate<T: Copy>(call: &Call, step: impl Fn(T, T) -> T) {
+unsafe fn accumulate<T: Lane>(call: &Call, step: impl Fn(T, T) -> T) {
+    // If the compiler saw that a total may stay as it is, it would use masked stores, which are slow.
+    let zero = std::hint::black_box(T::ZERO);
     vectorized(
         #[inline(always)]
         |_| {
@@ -131,7 +133,7 @@ unsafe fn accumulate<T: Copy>(call: &Call, step: impl Fn(T, T) -> T) {
                 // SAFETY: passed on from the caller.
                 let (totals, values) = unsafe { (call.out_row::<T>(row), call.row(1, row)) };
                 for (total, &x) in totals.iter_mut().zip(values) {
-                    *total = step(*total, x);
+                    *total = step(*total, x).minus(zero);
                 }
             }
         },

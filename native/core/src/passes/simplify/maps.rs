@@ -64,7 +64,7 @@ impl Simplifier<'_> {
         let mut result =
             self.add_one(Step { op: Op::Kernel(Kernel::Map { expr, shape: space }), args, outs });
         if let Some(order) = order {
-            result = result.transposed(crate::build::inverse(&order));
+            result = result.transposed(crate::layout::inverse(&order));
         }
         result.broadcast(&shape)
     }
