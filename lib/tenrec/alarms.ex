@@ -1,31 +1,48 @@
 defmodule Tenrec.Alarms do
   @moduledoc false
 
-  # A process on each scheduler, which the engine wakes while it is busy so that the scheduler
-  # looks at its timers. See `native/nif/src/alarm.rs`.
+  # While the engine is busy it sends this process an alarm, on which it wakes each scheduler to
+  # look at its timers. See `native/nif/src/alarm.rs`.
+  #
+  # A reference names the scheduler that made it, and only that one can cancel a timer by it. So
+  # cancelling wakes that scheduler, though there is no such timer. A process that stayed bound to
+  # each would do too, but would hang the VM's shutdown once its scheduler went offline.
 
-  use Task, restart: :permanent
+  use GenServer
 
   alias Tenrec.Native
 
-  # Only an option that `spawn_opt`'s type leaves out binds a process to a scheduler.
-  @dialyzer {:nowarn_function, start_link: 1, bind_sleepers: 0, sleep: 0}
+  # Only an option that `spawn_opt`'s type leaves out starts a process on a given scheduler.
+  @dialyzer {:nowarn_function, reference_from: 1, one_each: 1}
 
-  @spec start_link(term()) :: {:ok, pid()}
-  def start_link(_options), do: Task.start_link(&bind_sleepers/0)
+  @spec start_link(term()) :: GenServer.on_start()
+  def start_link(_options), do: GenServer.start_link(__MODULE__, [], name: __MODULE__)
 
-  defp bind_sleepers do
-    for scheduler <- 1..:erlang.system_info(:schedulers),
-        do: Process.spawn(&sleep/0, [:link, scheduler: scheduler])
-
-    Process.sleep(:infinity)
+  @impl true
+  @spec init([]) :: {:ok, [reference()]}
+  def init([]) do
+    :ok = Native.set_alarm()
+    {:ok, one_each([])}
   end
 
-  defp sleep do
+  @impl true
+  @spec handle_info(:alarm, [reference()]) :: {:noreply, [reference()]}
+  def handle_info(:alarm, references) do
     :ok = Native.set_alarm()
+    Enum.each(references, &:erlang.cancel_timer(&1, async: true, info: false))
+    {:noreply, one_each(references)}
+  end
+
+  # Schedulers may have come online.
+  defp one_each(known),
+    do: known ++ Enum.map((length(known) + 1)..System.schedulers_online()//1, &reference_from/1)
+
+  defp reference_from(scheduler) do
+    parent = self()
+    pid = Process.spawn(fn -> send(parent, {self(), make_ref()}) end, scheduler: scheduler)
 
     receive do
-      :alarm -> sleep()
+      {^pid, reference} -> reference
     end
   end
 end

@@ -14,7 +14,7 @@ defmodule Tenrec.Test.Fuzzer do
 
   @limit 256 * 1024 * 1024
   @patience 2000
-  # `panic` is meant to, and `set_alarm` takes no argument to spoil.
+  # `panic` is meant to, and `set_alarm` would take the alarm from its process.
   @unfuzzed [:module_info, :__info__, :panic, :set_alarm]
 
   @doc "Runs a trial for each seed. Returns how often each kind of answer came, and the faults."

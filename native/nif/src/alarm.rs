@@ -1,14 +1,14 @@
 //! Keeps the VM's timers on time while work fills the cores.
 //!
 //! An idle scheduler yields its core about a hundred times before it sleeps, and fires no timer
-//! meanwhile. Beside a busy thread each yield lasts a time slice, which adds up to 0.2 s. A message
-//! ends that spin, so a thread keeps sending one to a process on each scheduler.
+//! meanwhile. Beside a busy thread each yield lasts a time slice, which adds up to 0.2 s. Any request
+//! ends that spin, so a thread keeps telling `Tenrec.Alarms` to make one of each scheduler.
 
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
-use std::{io, mem};
 
 use rustler::{Atom, Env, LocalPid, OwnedEnv};
 
@@ -19,9 +19,9 @@ const PERIOD: Duration = Duration::from_millis(4);
 static RINGER: OnceLock<Thread> = OnceLock::new();
 static BUSY_CALLS: AtomicUsize = AtomicUsize::new(0);
 
-fn sleepers() -> MutexGuard<'static, Vec<LocalPid>> {
-    static SLEEPERS: Mutex<Vec<LocalPid>> = Mutex::new(Vec::new());
-    SLEEPERS.lock().unwrap_or_else(PoisonError::into_inner)
+fn sleeper() -> MutexGuard<'static, Option<LocalPid>> {
+    static SLEEPER: Mutex<Option<LocalPid>> = Mutex::new(None);
+    SLEEPER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn start() -> io::Result<()> {
@@ -38,8 +38,8 @@ fn ring() {
             thread::park();
             continue;
         }
-        let pids = mem::take(&mut *sleepers());
-        for pid in pids {
+        let waiting = sleeper().take();
+        if let Some(pid) = waiting {
             _ = env.send_and_clear(&pid, |_| atoms::alarm());
         }
     }
@@ -48,7 +48,7 @@ fn ring() {
 /// Asks for one `:alarm`, so that a process that cannot run gathers no more.
 #[rustler::nif]
 fn set_alarm(env: Env) -> Atom {
-    sleepers().push(env.pid());
+    *sleeper() = Some(env.pid());
     atoms::ok()
 }
 

@@ -23,6 +23,23 @@ defmodule Tenrec.Compiler.FusionTest do
     end
   end
 
+  test "slow functions of a row, a column or every element fuse on arrays past the caches" do
+    for shape <- [{256, 1031}, {5000, 40}, {70_000, 3}], type <- [:f32, :f64] do
+      x = wave(shape, type)
+      {column, row} = {x[[.., 0..0]], x[0]}
+
+      for slow <- [
+            fn x, _, _ -> Nx.log(Nx.reduce_max(Nx.abs(x), axes: [1], keep_axes: true)) end,
+            fn _, column, _ -> Nx.tanh(column) end,
+            fn _, _, row -> Nx.exp(row) end,
+            fn x, column, row -> Nx.add(Nx.exp(Nx.add(x, row)), Nx.sigmoid(column)) end
+          ] do
+        fun = &(&1 |> Nx.abs() |> Nx.subtract(slow.(&1, &2, &3)) |> Nx.abs() |> Nx.multiply(&1))
+        assert Nx.to_binary(compiled(fun, [x, column, row])) == Nx.to_binary(fun.(x, column, row))
+      end
+    end
+  end
+
   defnp chain(x) do
     Nx.tanh(x * x + x) / (x + 3) - x
   end

@@ -81,20 +81,14 @@ defmodule Tenrec.Safety.SchedulingTest do
     assert dirty?(&Tenrec.Array.full(&1, 0), Tuple.duplicate(1, 100_000))
   end
 
-  test "every scheduler is woken, again and again, while long work runs" do
-    {_, owner, _, _} =
-      List.keyfind(Supervisor.which_children(Tenrec.Supervisor), Tenrec.Alarms, 0)
-
-    {:links, links} = Process.info(owner, :links)
-    sleepers = links -- [Process.whereis(Tenrec.Supervisor)]
-    assert length(sleepers) == :erlang.system_info(:schedulers)
-
-    {fun, args} = long(:matmul)
+  test "the alarm keeps ringing while long work runs, for every scheduler" do
+    {alarms, {fun, args}} = {Process.whereis(Tenrec.Alarms), long(:matmul)}
     pid = start_busy(fn -> apply(fun, args) end)
     on_exit(fn -> Process.exit(pid, :kill) end)
-    online = sleepers |> Enum.sort() |> Enum.take(:erlang.system_info(:schedulers_online))
-    for sleeper <- online, do: :erlang.trace(sleeper, true, [:receive])
-    for sleeper <- online, _ <- 1..3, do: assert_receive({:trace, ^sleeper, _, :alarm}, 60_000)
+
+    :erlang.trace(alarms, true, [:receive])
+    for _ <- 1..3, do: assert_receive({:trace, ^alarms, :receive, :alarm}, 60_000)
+    assert length(:sys.get_state(alarms)) >= System.schedulers_online()
   end
 
   test "endless loops take turns with other work" do

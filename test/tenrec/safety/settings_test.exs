@@ -103,6 +103,14 @@ defmodule Tenrec.Safety.SettingsTest do
     end
   end
 
+  test "the application stops while some schedulers are offline" do
+    peer = Peers.alone(%{"ERL_FLAGS" => "+S 4:3"})
+    {:ok, _} = Peers.call(peer, Application, :ensure_all_started, [:tenrec])
+    assert Peers.call(peer, :erlang, :system_flag, [:schedulers_online, 1]) == 3
+    assert Peers.eval(peer, "Enum.each(Process.list(), &:erlang.garbage_collect/1)") == :ok
+    assert Peers.call(peer, Application, :stop, [:tenrec]) == :ok
+  end
+
   test "the manual's table has every environment variable and application setting" do
     sources = Path.wildcard("{lib,native,test,bench,bin}/**/*.{ex,exs,rs,py}") ++ ["mix.exs"]
     pattern = ~r/"(TENREC_[A-Z_]+)"|get_env\(:tenrec, :(\w+)/

@@ -1,6 +1,6 @@
 //! Matrix products. They read any view directly, so a convolution never copies its windows.
 //!
-//! The method, and the order in which each sum is added up, depend on shapes and layouts alone.
+//! The method, and the order in which each sum is added up, never depend on the number of threads.
 
 mod blocked;
 mod epilogue;

@@ -142,7 +142,7 @@ impl<'a> Evaluator<'a> {
             // and an output that overlaps none of them.
             unsafe {
                 match step.action {
-                    Action::Slow(run, width) if share > 0 => {
+                    Action::Slow(run, width) if share > 0 && step.reach.has(Reach::COLS) => {
                         self.ahead.fetch_during(run, call, width.into(), self.plan.slow_steps)
                     }
                     Action::Run(run) | Action::Fold(run) | Action::Slow(run, _) => run(&call),

@@ -215,6 +215,21 @@ fn scatters_into_targets_larger_than_the_caches_keep_their_order() {
 }
 
 #[test]
+fn each_column_of_a_large_matrix_is_indexed_on_its_own() {
+    check(8, |case| {
+        let (dtype, shape) =
+            (case.pick(&[DType::F32, DType::S64]), [case.rng.usize(900..2000), 301]);
+        let x = case.array(dtype, &shape, Values::Fractions);
+        let indices = indices(case, &shape, shape[0]);
+        let (values, positions, add) = (Tensor::of(&x), Tensor::of(&indices), case.rng.bool());
+        let element = |i: &[usize]| values.at(&[resolved(&positions, i, shape[0]), i[1]]);
+        run([&x, &indices], |b, [x, indices]| b.take_along_axis(x, indices, 0, FROM_END))
+            .assert_identical(&Tensor::from_fn(dtype, &shape, element));
+        scatter_along_axis(case, &x, 0, &indices, &shape, add);
+    });
+}
+
+#[test]
 fn coordinates_gather_and_scatter_along_several_axes() {
     check(300, |case| {
         let (dtype, shape) = (case.dtype(|_| true), case.shape(1));

@@ -117,6 +117,20 @@ fn a_weight_of_zero_hides_its_pixel() {
 }
 
 #[test]
+fn a_bright_pixel_under_a_tiny_weight_spoils_nothing() {
+    check(3, |case| {
+        let [mut x, weights] = operands(case, Values::Fractions);
+        let place = x.place(&[0, 0, 7, 7]);
+        x.values[place] = Real(1e8);
+        let dimmed = |i: &[usize]| if i[1..] == [0, 1, 1] { Real(1e-12) } else { weights.at(i) };
+        let operands = [x, Tensor::from_fn(F32, &weights.shape, dimmed)];
+        let [ours, exact] = [convolve(case, &operands), plain(&operands, |a, b| a + b)]
+            .map(|result| result.at(&[0, 0, 6, 6]).real());
+        assert!((ours - exact).abs() < 1e-4, "{ours} is not {exact}");
+    });
+}
+
+#[test]
 fn an_epilogue_sees_the_result() {
     check(3, |case| {
         let operands = operands(case, Values::Whole(-3, 3));

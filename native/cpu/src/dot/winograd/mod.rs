@@ -1,11 +1,11 @@
 //! Winograd's F(2x2, 3x3): a tile of four results from 16 products in place of 36 (Lavin and Gray,
 //! "Fast Algorithms for Convolutional Neural Networks", 2015).
 //!
-//! At this size a result still depends on its own window alone, and errs no more than a plain sum.
-//! But terms cancel only up to rounding, so a weight of zero would not quite hide its pixel, and an
-//! infinity would meet itself. Both are left to the plain product.
+//! At this size a result still depends on its own window alone, and errs no more than a plain sum
+//! on such values as [`range`] admits.
 
 mod find;
+mod range;
 mod tiles;
 mod transforms;
 
@@ -32,16 +32,21 @@ const NANOS_PER_FILTER_AND_CHANNEL: f64 = 4.0;
 /// # Safety
 /// `out` is row-major, has as many f32 as the result, and nothing else uses it.
 pub unsafe fn run(workers: &Workers, convolution: &Convolution, out: &Array) -> Result<bool> {
+    let images = &convolution.images;
+    let images = if images.layout().strides[3] == 1 { images } else { &workers.cx.copy(images)? };
+    // SAFETY: the channels adjoin.
+    if !unsafe { range::pixels_suit(workers, images) }? {
+        return Ok(false);
+    }
     let Some(weights) = transformed_weights(workers, &convolution.weights)? else {
         return Ok(false);
     };
-    let images = &convolution.images;
-    let images = if images.layout().strides[3] == 1 { images } else { &workers.cx.copy(images)? };
     // SAFETY: passed on from the caller.
-    unsafe { Tiles::new(images, &weights, out, convolution.result_shape()).run(workers) }
+    unsafe { Tiles::new(images, &weights, out, convolution.result_shape()).run(workers) }?;
+    Ok(true)
 }
 
-/// `[panel, point, channel, filter in the panel]`, unless a weight is zero.
+/// `[panel, point, channel, filter in the panel]`, if the weights suit.
 fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Array>> {
     let (channels, filters) = (weights.shape()[2], weights.shape()[3]);
     let width = by_vector!(V => V::LANES * V::WIDEST);
@@ -49,7 +54,7 @@ fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Arra
     // The spare channel keeps the points from competing for the same cache sets.
     let shape = [panels, POINTS, channels + 1, width];
     let result = workers.cx.allocate(&Spec::new(DType::F32, &shape)?)?;
-    let (to, has_zero) = (Shared::new(result.address().cast::<f32>()), AtomicBool::new(false));
+    let (to, suit) = (Shared::new(result.address().cast::<f32>()), AtomicBool::new(true));
     let (from, strides) = (Operand::of(weights), &weights.layout().strides);
     let nanos = (channels * filters) as f64 * NANOS_PER_FILTER_AND_CHANNEL;
     workers.ranges(panels * groups, nanos, |tasks| {
@@ -75,8 +80,8 @@ fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Arra
                 pack(packed, width, width.max(GROUP), block);
                 let taps = std::slice::from_raw_parts(packed, 9 * count * width);
                 by_vector!(V => V::enable(#[inline(always)] |_| {
-                    if taps.iter().fold(0, |any, &tap| any | -i32::from(tap == 0.0)) != 0 {
-                        has_zero.store(true, Relaxed);
+                    if !range::weights_suit(taps) {
+                        suit.store(false, Relaxed);
                     }
                     transform_weights::<V>(taps, to, point_stride);
                 }));
@@ -84,7 +89,7 @@ fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Arra
         }
         Ok(())
     })?;
-    Ok((!has_zero.into_inner()).then_some(result))
+    Ok(suit.into_inner().then_some(result))
 }
 
 /// # Safety

@@ -1,7 +1,6 @@
 //! Takes a few tiles at a time from pixels to results, within the second-level cache.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tenrec_core::{Array, Result};
 
@@ -36,17 +35,14 @@ impl<'a> Tiles<'a> {
         Self { images, weights, out, shape, channels: images.shape()[3] }
     }
 
-    /// Returns whether every result is finite.
-    ///
     /// # Safety
     /// As for [`super::run`], with the channels of the images adjoining.
-    pub unsafe fn run(&self, workers: &Workers) -> Result<bool> {
+    pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
         let [images, height, width, filters] = self.shape;
         let count = images * height.div_ceil(2) * width.div_ceil(2);
         let (strips, blocks) = (count.div_ceil(MOST_ROWS), filters.div_ceil(FILTERS));
         let groups = count.div_ceil(TILES);
         let nanos = (count * POINTS * self.channels * filters) as f64 / 40.0;
-        let is_finite = AtomicBool::new(true);
         workers.ranges(groups * blocks, nanos, |tasks| {
             let floats = TILES * (self.pixels_stride() + PRODUCTS);
             let mut scratch = Scratch::new(floats * size_of::<f32>())?;
@@ -63,14 +59,11 @@ impl<'a> Tiles<'a> {
                         self.read::<V>(tiles.clone(), pixels);
                     }
                     self.multiply::<V>(tiles.len(), cols.clone(), pixels, products);
-                    if !self.write::<V>(tiles, cols, products) {
-                        is_finite.store(false, Relaxed);
-                    }
+                    self.write::<V>(tiles, cols, products);
                 }) });
             }
             Ok(())
-        })?;
-        Ok(is_finite.into_inner())
+        })
     }
 
     fn point_stride(&self) -> usize {
@@ -151,8 +144,6 @@ impl<'a> Tiles<'a> {
         }
     }
 
-    /// Returns whether the results are all finite.
-    ///
     /// # Safety
     /// As for [`Self::multiply`], and nothing else uses these results.
     #[inline(always)]
@@ -161,12 +152,12 @@ impl<'a> Tiles<'a> {
         tiles: Range<usize>,
         cols: Range<usize>,
         products: *const f32,
-    ) -> bool {
+    ) {
         let [_, height, width, filters] = self.shape;
         // SAFETY: results past the image's edge go to `spare`, and those past the last filter are cut.
         unsafe {
-            let (zero, mut spare) = (V::splat(0.0), [0.0; FILTERS]);
-            let (mut zero_if_finite, spare) = (zero, spare.as_mut_ptr());
+            let mut spare = [0.0; FILTERS];
+            let spare = spare.as_mut_ptr();
             for (i, tile) in tiles.enumerate() {
                 let [image, y, x] = self.corner(tile);
                 let place = |down: usize, across: usize| {
@@ -179,8 +170,6 @@ impl<'a> Tiles<'a> {
                     let from = products.add(i * PRODUCTS + col);
                     let results =
                         transforms::of_products::<V>(load(|y, x| from.add((4 * y + x) * FILTERS)));
-                    let [[a, b], [c, d]] = results;
-                    zero_if_finite = a.add(b).add(c.add(d)).mul_add(zero, zero_if_finite);
                     for (&to, result) in places.as_flattened().iter().zip(results.as_flattened()) {
                         prefetch(to.wrapping_add(4 * filters + col));
                         if col + V::LANES <= cols.len() {
@@ -194,7 +183,6 @@ impl<'a> Tiles<'a> {
                     }
                 }
             }
-            V::sums([zero_if_finite; 4])[0] == 0.0
         }
     }
 }
