@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxBuildHasher;
@@ -30,11 +30,17 @@ const PERCENT: f64 = 10_000.0;
 const TRIAL_RANGE: Range<f64> = 50_000.0..800_000.0;
 const STREAMING_TRIAL_BUDGET: f64 = 2_400_000.0;
 const TRIAL: Duration = Duration::from_millis(1);
+/// A program that last took less than this is likely to pass a trial, and gets a larger budget yet.
+const PROVEN: Duration = Duration::from_micros(700);
+const PROVEN_BUDGET: f64 = 5_000_000.0;
 /// A dirty scheduler spins after its work, and so takes the core of a trial's helper. Where longer
 /// ops are mixed in, it is quicker to leave everything to that scheduler.
 const TRIAL_PAUSE: Duration = Duration::from_millis(25);
 
-static TRIALS_RESUME: Mutex<Option<Instant>> = Mutex::new(None);
+fn trials_resume() -> MutexGuard<'static, Option<Instant>> {
+    static WHEN: Mutex<Option<Instant>> = Mutex::new(None);
+    WHEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -120,14 +126,28 @@ impl<'a> Caller<'a> {
             return;
         }
         let budget = if graph.only_streams() { STREAMING_TRIAL_BUDGET } else { TRIAL_RANGE.end };
-        let now = Instant::now();
-        let mut resumes = TRIALS_RESUME.lock().unwrap_or_else(PoisonError::into_inner);
         if self.spent.get() + nanos > budget {
-            *resumes = Some(now + TRIAL_PAUSE);
-            return;
+            *trials_resume() = Some(Instant::now() + TRIAL_PAUSE);
+        } else if !graph.has_library_calls() {
+            self.begin_trial(budget);
         }
-        let is_paused = resumes.is_some_and(|resumes| now < resumes) || long_work_is_running();
-        if !is_paused && self.stream.get().is_none() && !graph.has_library_calls() {
+    }
+
+    /// Offers work of about `nanos` for a trial, by how long it has just `taken`.
+    pub fn try_inline_again(&self, nanos: f64, taken: Duration) {
+        if (TRIAL_RANGE.start..PROVEN_BUDGET).contains(&nanos)
+            && self.place == Place::Inline
+            && taken < PROVEN
+        {
+            self.begin_trial(nanos + INLINE_BUDGET);
+        }
+    }
+
+    fn begin_trial(&self, budget: f64) {
+        let now = Instant::now();
+        let is_paused =
+            trials_resume().is_some_and(|resumes| now < resumes) || long_work_is_running();
+        if !is_paused && self.stream.get().is_none() {
             self.budget.set(budget);
             self.deadline.set(Some(now + TRIAL));
         }

@@ -1,6 +1,8 @@
 //! Compiles graphs, and runs programs in steps so that Elixir can answer their callbacks.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::exec::{Counters, Machine, Program, Step};
@@ -17,14 +19,18 @@ use crate::wire::Reader;
 /// A run that has used up more time slices than this is long work, whatever its estimate says.
 const BRIEF_PAUSES: usize = 4;
 
-struct Compiled(Arc<Program>);
+struct Compiled {
+    program: Arc<Program>,
+    /// Microseconds of its last run on the CPU, kept only if any run takes as long and can be redone.
+    taken: Option<AtomicU64>,
+}
 
 #[rustler::resource_impl]
 impl Resource for Compiled {}
 
 impl Drop for Compiled {
     fn drop(&mut self) {
-        janitor::dispose(Box::new(self.0.clone()));
+        janitor::dispose(Box::new(self.program.clone()));
     }
 }
 
@@ -73,7 +79,10 @@ fn compile<'a>(env: Env<'a>, calls: Term<'a>, results: Term<'a>) -> Term<'a> {
         let graph = reader.builder.finish(&results)?;
         let graph = caller.on(devices::get(DeviceId::Cpu)?, |cx| passes::optimize(graph, cx))?;
         let bytes: usize = graph.nodes().iter().map(footprint).sum();
-        Ok((bytes, ResourceArc::new(Compiled(Arc::new(Program::new(graph))))).encode(env))
+        let is_steady = !graph.has_library_calls()
+            && graph.nodes().iter().all(|node| !matches!(node.op, Op::Control(_)));
+        let (program, taken) = (Arc::new(Program::new(graph)), is_steady.then(|| u64::MAX.into()));
+        Ok((bytes, ResourceArc::new(Compiled { program, taken })).encode(env))
     })
 }
 
@@ -83,7 +92,7 @@ fn footprint(node: &Node) -> usize {
 
 #[rustler::nif(schedule = "DirtyCpu")]
 fn explain<'a>(env: Env<'a>, program: Term<'a>) -> Term<'a> {
-    dirty(env, |_| Ok(read::<&Compiled>(program)?.0.explain().encode(env)))
+    dirty(env, |_| Ok(read::<&Compiled>(program)?.program.explain().encode(env)))
 }
 
 /// `args` is an operand. The `donated` handles in it give up their arrays.
@@ -95,10 +104,16 @@ fn begin<'a>(
     device: Term<'a>,
     stream: Term<'a>,
 ) -> Result<Term<'a>> {
-    let Compiled(program) = read::<&Compiled>(program)?;
+    let Compiled { program, taken } = read::<&Compiled>(program)?;
     let (donated, stream): (Vec<&Handle>, Option<&Stream>) = (read(donated)?, read(stream)?);
     caller.work_for(stream);
+    if let Some(taken) = taken
+        && donated.is_empty()
+    {
+        caller.try_inline_again(program.cost(), Duration::from_micros(taken.load(Relaxed)));
+    }
     caller.spend(program.cost())?;
+    let since = Instant::now();
     let (args, device) = evaluate(caller, args, read(device)?, stream)?;
     if device != DeviceId::Cpu {
         caller.block()?;
@@ -107,7 +122,14 @@ fn begin<'a>(
     for handle in donated {
         handle.release();
     }
-    step(caller, Run { machine, device, stream: stream.cloned(), pauses: 0 })
+    let answer = step(caller, Run { machine, device, stream: stream.cloned(), pauses: 0 })?;
+    if let Some(taken) = taken
+        && device == DeviceId::Cpu
+        && stream.is_none()
+    {
+        taken.store(since.elapsed().as_micros() as u64, Relaxed);
+    }
+    Ok(answer)
 }
 
 /// `{:done, results, {kernels, bytes_copied}}`, `{:callback, run, id, arguments}` or `{:paused, run}`.

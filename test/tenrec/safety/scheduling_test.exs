@@ -13,8 +13,8 @@ defmodule Tenrec.Safety.SchedulingTest do
   for mode <- [:eager, :compiled] do
     @tag skip: @on_cpu
     test "#{mode}: work leaves the normal schedulers by its cost, not its size" do
-      {x, square} = {megabytes(64), Nx.iota({400, 400}, type: :f32)}
-      few = Nx.iota({40_000}, type: :f64)
+      {x, square} = {megabytes(64), Nx.iota({700, 700}, type: :f32)}
+      few = Nx.iota({200_000}, type: :f64)
 
       long = [
         {&Nx.sum/1, x},
@@ -23,7 +23,7 @@ defmodule Tenrec.Safety.SchedulingTest do
         {&Nx.dot(&1, &1), square},
         {&Nx.LinAlg.determinant/1, square},
         {&Nx.sum/1, Nx.broadcast(Nx.iota({8}), {4_000_000, 8})},
-        {&Nx.window_max(&1, {39_000}), few},
+        {&Nx.window_max(&1, {199_800}), few},
         {&Nx.sort/1, few},
         {&Nx.tan/1, few}
       ]
