@@ -44,11 +44,11 @@ pub unsafe fn run(
     args: &[Array],
     out: &Array,
 ) -> Result<()> {
-    // SAFETY: passed on from the caller.
-    if let Some(convolution) = Convolution::find(args, batch, contracted)
-        && unsafe { convolve(workers, &convolution, epilogue, &args[2..], out) }?
-    {
-        return Ok(());
+    if let Some(convolution) = Convolution::find(args, batch, contracted) {
+        // SAFETY: passed on from the caller.
+        if unsafe { convolve(workers, &convolution, epilogue, &args[2..], out) }? {
+            return Ok(());
+        }
     }
     let mut product = Product::new(&args[0], &args[1], batch, contracted);
     let (lane, turned) = (args[0].dtype().lane(), is_better_turned(&product));

@@ -1,8 +1,9 @@
 //! Scalar functions, casts, layouts and copies.
 
 use tenrec_core::build::Padding;
+use tenrec_core::exec::run_once;
 use tenrec_core::expr::{Binary, Compare, Expr, Form, Unary};
-use tenrec_core::{Array, DType, DType::*, Kernel, Kind, Scalar, Spec};
+use tenrec_core::{Array, Builder, DType, DType::*, Kernel, Kind, Scalar, Spec};
 
 use crate::arrays::{edges, integers, random, scalar, tabulate};
 use crate::harness::{agree, agree_fused, both_fail, compare};
@@ -215,4 +216,19 @@ fn bad_integer_operands_raise_and_later_work_goes_on() {
         let divisors = b.slice(x[1], &[0], &[5], &[1])?;
         Ok(vec![b.binary(Binary::Quotient, x[0], divisors, S32)?])
     });
+}
+
+#[test]
+fn eager_work_on_transposed_arrays_runs_in_their_order() {
+    let inputs = [tabulate(F32, &[130, 150], |i| Scalar::Real(i as f64)), scalar(F32, 2.0)];
+    let difference = compare(0.0, &inputs, |cx, args| {
+        let mut b = Builder::new();
+        let [x, factor] = [0, 1].map(|i| b.constant(args[i].clone()));
+        let x = b.transpose(x, &[1, 0])?;
+        let product = b.binary(Binary::Multiply, x, factor, F32)?;
+        let results = run_once(cx, &b.finish(&[product])?)?;
+        assert!(results[0].layout().is_column_major());
+        Ok(results.into_vec())
+    });
+    assert_eq!(difference, None);
 }
