@@ -80,7 +80,8 @@ impl HostMemory {
         }
         drop(cache);
         if capacity >= EVICTS_FROM {
-            let room = self.room();
+            // Filling the headroom again takes no longer than this block will.
+            let room = self.room().saturating_sub(if capacity < HEADROOM { 0 } else { HEADROOM });
             self.evict_while(|cache| cache.bytes > room);
         }
         let fresh = || self.system_has(capacity).then(|| Block::new(capacity)).flatten();
