@@ -1,7 +1,9 @@
 //! Runs the same work on both devices.
 
+use std::cell::RefCell;
 use std::env;
-use std::sync::{Arc, LazyLock, RwLock};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, TryLockError};
+use std::time::Duration;
 
 use tenrec_core::exec::{Machine, Program, Step};
 use tenrec_core::{Array, Builder, Context, DeviceId, Graph, Result, Value, passes};
@@ -63,13 +65,28 @@ pub fn call<T>(
     stream.call(options, |call| work(&Context::new(call)))
 }
 
+thread_local! {
+/// Held until the test ends, since its arrays outlive each call and count as active memory.
+static SHARED_TURN: RefCell<Option<RwLockReadGuard<'static, ()>>> = const { RefCell::new(None) };
+}
+
 pub fn on_gpu<T>(work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-    let _turn = TURN.read().unwrap_or_else(|poisoned| poisoned.into_inner());
+    SHARED_TURN.with_borrow_mut(|turn| {
+        turn.get_or_insert_with(|| TURN.read().unwrap_or_else(PoisonError::into_inner));
+    });
     call(GPU.default_stream().unwrap(), options(), work).0
 }
 
 pub fn alone<T>(work: impl FnOnce(&'static Stream) -> T) -> T {
-    let _turn = TURN.write().unwrap_or_else(|poisoned| poisoned.into_inner());
+    SHARED_TURN.set(None);
+    // Queueing for the lock would keep out the threads that a running test starts and waits for.
+    let _turn = loop {
+        match TURN.try_write() {
+            Ok(turn) => break turn,
+            Err(TryLockError::Poisoned(poisoned)) => break poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
+        }
+    };
     work(GPU.default_stream().unwrap())
 }
 
