@@ -10,6 +10,9 @@ pub enum Level {
     Avx512,
 }
 
+/// The size of a cache line.
+pub(crate) const LINE_BYTES: usize = 64;
+
 static SELECTED: AtomicU8 = AtomicU8::new(Level::Portable as u8);
 
 impl Level {

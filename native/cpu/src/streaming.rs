@@ -3,8 +3,6 @@
 use crate::simd::{Level, vectorized};
 use crate::tile::{Extent, Tile};
 
-const LINE_BYTES: usize = 64;
-
 /// Whether a result would leave the caches before it is read again.
 pub fn pays(written_bytes: usize, read_bytes: usize) -> bool {
     written_bytes >= 8 << 20 && written_bytes + read_bytes >= 40 << 20
@@ -35,6 +33,8 @@ pub unsafe fn copy_run(level: Level, to: *mut u8, from: *const u8, bytes: usize)
     #[cfg(target_arch = "x86_64")]
     if level >= Level::Avx2 {
         use std::arch::x86_64::{__m256i, _mm256_stream_si256};
+
+        use crate::simd::LINE_BYTES;
         done = to.align_offset(LINE_BYTES).min(bytes);
         // SAFETY: each access is inside the run, and the streaming stores are aligned.
         unsafe {

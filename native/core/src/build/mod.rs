@@ -23,8 +23,7 @@ pub use window::Window;
 use smallvec::smallvec;
 
 use crate::graph::Values;
-use crate::layout::Tuple;
-use crate::layout::inverse;
+use crate::layout::{Tuple, inverse};
 use crate::{Array, DType, Graph, Kernel, Node, Op, Result, Scalar, Shape, Spec, Value, ensure};
 
 /// Grows a graph one checked call at a time.

@@ -3,10 +3,9 @@
 use smallvec::SmallVec;
 
 use super::loops::{Call, Primitive};
-use crate::simd::prefetch;
+use crate::simd::{LINE_BYTES, prefetch};
 use crate::tile::{Extent, Tile};
 
-const LINE: usize = 64;
 /// More elements than this, asked for at once, stall the processor.
 const BURST: usize = 256;
 
@@ -60,8 +59,8 @@ impl Ahead {
     pub fn fetch(&mut self, elements: usize) {
         for stream in &mut self.streams {
             let bytes = elements * stream.width;
-            (0..bytes.div_ceil(LINE))
-                .for_each(|line| prefetch(stream.next.wrapping_add(line * LINE)));
+            (0..bytes.div_ceil(LINE_BYTES))
+                .for_each(|line| prefetch(stream.next.wrapping_add(line * LINE_BYTES)));
             stream.next = stream.next.wrapping_add(bytes);
         }
     }

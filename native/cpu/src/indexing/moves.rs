@@ -8,11 +8,10 @@ use std::slice;
 use bytemuck::{Pod, Zeroable};
 
 use crate::element::Lane;
-use crate::simd::{level, prefetch, vectorized};
+use crate::simd::{LINE_BYTES, level, prefetch, vectorized};
 use crate::streaming;
 use crate::tile::Tile;
 
-pub const LINE_BYTES: usize = 64;
 /// Single elements move in groups: these if they are near, and these if they are far.
 pub const GROUP: usize = 16;
 const FAR_GROUP: usize = 128;

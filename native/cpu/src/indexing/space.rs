@@ -9,7 +9,8 @@ use tenrec_core::op::Indexing;
 use tenrec_core::{Array, DType, Result, invalid};
 
 use super::indices::Coordinate;
-use super::moves::{Ahead, Block, GROUP, LINE_BYTES, Mover, Owner, Steps};
+use super::moves::{Ahead, Block, GROUP, Mover, Owner, Steps};
+use crate::simd::LINE_BYTES;
 use crate::tile::Tile;
 use crate::walk::{Walk, points};
 

@@ -1,7 +1,5 @@
 //! Rewrites of single maps and reductions.
 
-use std::cmp::Reverse;
-
 use smallvec::SmallVec;
 
 use super::Simplifier;
@@ -95,8 +93,7 @@ impl Simplifier<'_> {
     fn memory_order(&self, args: &[Operand]) -> Option<Axes> {
         let mut full = args.iter().filter(|arg| !arg.layout.is_broadcast()).peekable();
         let first = *full.peek().filter(|first| !first.layout.is_row_major())?;
-        let mut order: Axes = (0..first.shape().len()).collect();
-        order.sort_by_key(|&axis| Reverse(first.layout.strides[axis]));
+        let order = first.layout.memory_order();
         let restored = |arg: &Operand| {
             self.plan.dense[arg.value]
                 && arg.transposed(order.iter().copied()).layout.is_row_major()
