@@ -9,14 +9,14 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from . import cliffs, limits, machine, models, ops, report
+from . import cliffs, huge, limits, machine, models, ops, report
 from .contest import Contest
 from .results import LABELS, PEERS, Result
 from .rows import Row
 from .worker import ROOT, Settings, compile_project
 
-SUITES = {"ops": ops.ROWS, "cliffs": cliffs.ROWS, "models": models.ROWS}
-SECONDS = {"ops": 0.3, "cliffs": 0.1, "models": 3.0}
+SUITES = {"ops": ops.ROWS, "huge": huge.ROWS, "cliffs": cliffs.ROWS, "models": models.ROWS}
+SECONDS = {"ops": 0.3, "huge": 0.3, "cliffs": 0.1, "models": 3.0}
 
 
 def parse_options() -> argparse.Namespace:
@@ -26,6 +26,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--peers", type=parse_peers, help=f"none, or some of {','.join(PEERS)}")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=float, help="time to spend on each measurement")
+    parser.add_argument("--random-weights", action="store_true", help="download no models")
     parser.add_argument("--json", type=Path, help="results file (default: _build/bench/SUITE.json)")
     options = parser.parse_args()
 
@@ -69,8 +70,11 @@ def main() -> int:
         sys.exit(f"could not compile Tenrec: {error}")
 
     is_models = options.suite == "models"
-    wants_limits = options.suite == "ops" and not options.only
-    with closing(Contest(["tenrec", *options.peers], settings, isolate=is_models)) as contest:
+    if options.random_weights:
+        options.rows = models.with_random_weights(options.rows, ROOT / "_build/bench/models")
+    wants_limits = options.suite in ("ops", "huge") and not options.only
+    isolate = is_models and options.device == "cpu"
+    with closing(Contest(["tenrec", *options.peers], settings, isolate)) as contest:
         results = run(contest, options.rows)
         probes = run(contest, limits.PROBES) if wants_limits else []
     best = limits.best_seen(results + probes) if probes else None

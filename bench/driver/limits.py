@@ -23,11 +23,12 @@ class Limits:
         """The least time that arithmetic or memory allows, over Tenrec's time."""
         ms = result.ms("tenrec")
         floor = max(result.flops / self.gflops, result.traffic / self.gbytes) / 1e6
-        return floor / ms if ms else None
+        return floor / ms if ms and "bf16" not in result.tags else None
 
 
 def best_seen(results: list[Result]) -> Limits | None:
     fastest = [(r, min(t.ms for t in r.timings.values())) for r in results if r.timings]
+    fastest = [(r, ms) for r, ms in fastest if "bf16" not in r.tags]
     # A convolution can be done with fewer operations than its row counts.
     gflops = [r.flops / ms / 1e6 for r, ms in fastest if r.flops and "conv" not in r.name]
     gbytes = [r.traffic / ms / 1e6 for r, ms in fastest if r.traffic >= BEYOND_CACHE]

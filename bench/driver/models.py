@@ -1,6 +1,9 @@
 """The `models` suite: pretrained models and training steps."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 from .rows import Input, Row, f32, indices
 
@@ -65,3 +68,20 @@ ROWS = [
         [f32(3, 3, 1, 16), f32(3, 3, 16, 32), f32(800, 64), f32(64, 10)],
     ),
 ]
+
+
+def with_random_weights(rows: list[Row], folder: Path) -> list[Row]:
+    """Writes the rows' models to `folder`, with seeded weights. Prompts become seeded tokens."""
+    repos = {str(row.args["repo"]) for row in rows if "repo" in row.args}
+    command = [sys.executable, "-B", "-m", "peers.random_weights", str(folder), *repos]
+    subprocess.run(command, stdout=sys.stderr, check=True)
+    return [_from_folder(row, folder) if "repo" in row.args else row for row in rows]
+
+
+def _from_folder(row: Row, folder: Path) -> Row:
+    return replace(
+        row,
+        inputs=row.inputs or [indices(1, 8, below=49152)],
+        args={**row.args, "directory": str(folder / str(row.args["repo"]))},
+        peers=tuple(peer for peer in row.peers if peer != "onnx"),
+    )

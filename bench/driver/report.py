@@ -52,7 +52,7 @@ def models(results: list[Result]) -> None:
     )
     _table(
         ["Peak resident MB", *labels, "Tenrec / PyTorch"],
-        [_memory(r, names) for r in results],
+        [_memory(r, names) for r in results if any(t.peak_mb for t in r.timings.values())],
     )
     _table(
         ["Start-up, ms", "Nx tracing", "Tracing and compiling", "Ratio", "First run"],

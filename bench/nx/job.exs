@@ -3,11 +3,11 @@ defmodule Bench.Job do
   A piece of work ready to be timed.
 
   `run` returns a tensor, `answer` turns that into the tensor to be checked, and `timing` holds
-  anything measured while preparing.
+  anything measured while preparing. Where `run` only queues its work, `wait` waits for that.
   """
 
   @enforce_keys [:run]
-  defstruct [:run, answer: &Function.identity/1, timing: %{}]
+  defstruct [:run, :wait, answer: &Function.identity/1, timing: %{}]
 
   @doc "Compiles `fun` for `inputs`, and times that beside Nx's own tracing of it."
   def compile(fun, inputs, options) do

@@ -10,15 +10,14 @@ defmodule Bench.Models do
   def prepare(op, inputs, args, defn_options) do
     Packages.load!([:bumblebee])
     type = if args["bf16"], do: [type: :bf16], else: []
-    {:ok, info} = Bumblebee.load_model({:hf, args["repo"]}, type)
+    {:ok, info} = Bumblebee.load_model(repository(args), type)
     options = if args["eager"], do: [compiler: Nx.Defn.Evaluator], else: defn_options
     job = job(op, info, inputs, args, options)
     if args["eager"], do: %{job | timing: %{}}, else: job
   end
 
-  defp job("encode", info, [ids], _args, options) do
-    inputs = %{"input_ids" => ids, "attention_mask" => Nx.broadcast(1, ids)}
-    forward(info, inputs, :hidden_state, options)
+  defp job("encode", info, ids, args, options) do
+    forward(info, tokens(ids, args), :hidden_state, options)
   end
 
   defp job("classify", info, [pixels], _args, options) do
@@ -29,21 +28,28 @@ defmodule Bench.Models do
     forward(info, %{"input_features" => features, "decoder_input_ids" => ids}, :logits, options)
   end
 
-  defp job("generate", info, [], %{"repo" => repo, "new_tokens" => count} = args, options) do
-    {:ok, tokenizer} = Bumblebee.load_tokenizer({:hf, repo})
-    {:ok, config} = Bumblebee.load_generation_config({:hf, repo})
+  defp job("generate", info, prompt, %{"new_tokens" => count} = args, options) do
+    {:ok, config} = Bumblebee.load_generation_config(repository(args))
     config = Bumblebee.configure(config, max_new_tokens: count)
     generate = Generation.build_generate(info.model, info.spec, config)
-
-    inputs =
-      tokenizer
-      |> Bumblebee.configure(return_token_type_ids: false)
-      |> Bumblebee.apply_tokenizer([args["prompt"]])
-      |> Map.put("seed", Nx.tensor([0], type: :s64))
+    inputs = prompt |> tokens(args) |> Map.put("seed", Nx.tensor([0], type: :s64))
 
     checked = Map.get(args, "check_tokens", count)
     job = Job.compile(&generate.(&1, &2).token_ids, [info.params, inputs], options)
     %{job | answer: &Nx.as_type(&1[[0, 0..(checked - 1)]], :s64)}
+  end
+
+  defp repository(%{"directory" => directory}), do: {:local, directory}
+  defp repository(%{"repo" => repo}), do: {:hf, repo}
+
+  defp tokens([ids], _args), do: %{"input_ids" => ids, "attention_mask" => Nx.broadcast(1, ids)}
+
+  defp tokens([], args) do
+    {:ok, tokenizer} = Bumblebee.load_tokenizer(repository(args))
+
+    tokenizer
+    |> Bumblebee.configure(return_token_type_ids: false)
+    |> Bumblebee.apply_tokenizer([args["prompt"]])
   end
 
   defp forward(info, inputs, output, options) do

@@ -5,6 +5,12 @@ defmodule Bench.Ops do
 
   alias Bench.Job
 
+  def prepare(op, inputs, views, %{"bf16" => true} = args, defn_options) do
+    inputs = Enum.map(inputs, &Nx.as_type(&1, :bf16))
+    job = prepare(op, inputs, views, Map.delete(args, "bf16"), defn_options)
+    %{job | answer: &Nx.as_type(&1, :f32)}
+  end
+
   def prepare(op, inputs, views, _args, defn_options) when op in ~w(gelu softmax layer_norm) do
     fun = fused(op)
     viewed = &apply(fun, through(Tuple.to_list(&1), views))

@@ -101,8 +101,7 @@ defmodule Bench.Worker do
 
   defp wait_for(job, _app, :cpu), do: job
 
-  defp wait_for(%{run: run} = job, :tenrec, :cuda),
-    do: %{job | run: fn -> tap(run.(), fn _ -> Tenrec.synchronize(:cuda) end) end}
+  defp wait_for(job, :tenrec, :cuda), do: %{job | wait: fn -> Tenrec.synchronize(:cuda) end}
 
   defp reply(message), do: IO.puts(["@reply ", JSON.encode!(message)])
 end

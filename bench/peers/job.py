@@ -9,22 +9,36 @@ from typing import Any
 # Shorter calls are timed in batches, or the clock would be most of the figure.
 SHORT_SECONDS = 1e-4
 BATCH_SECONDS = 2e-3
+# The same for queued work, whose wait would be.
+SHORT_QUEUED_SECONDS = 1e-3
 # Longer calls need no warming up.
 LONG_SECONDS = 0.4
 
 
 @dataclass(frozen=True)
 class Job:
-    """`run` returns once the work is done. `answer` turns its result into a NumPy array."""
+    """`answer` turns the result of `run` into a NumPy array.
+
+    Where `run` only queues its work, `wait` waits for that.
+    """
 
     run: Callable[[], Any]
     answer: Callable[[Any], Any]
+    wait: Callable[[], None] | None = None
+
+    def finish(self, count: int) -> Any:
+        for _ in range(count - 1):
+            self.run()
+        result = self.run()
+        if self.wait:
+            self.wait()
+        return result
 
 
 def first_run(job: Job) -> tuple[float, Any]:
     """Returns the milliseconds that it took, and the answer."""
     start = time.perf_counter()
-    result = job.run()
+    result = job.finish(1)
     return (time.perf_counter() - start) * 1e3, job.answer(result)
 
 
@@ -33,7 +47,8 @@ def turn(job: Job, seconds: float) -> float:
     warm = min(_samples(job, 1, seconds / 4))
     if warm > LONG_SECONDS:
         return warm * 1e3
-    batch = int(BATCH_SECONDS / warm) if warm < SHORT_SECONDS else 1
+    short = SHORT_QUEUED_SECONDS if job.wait else SHORT_SECONDS
+    batch = int(BATCH_SECONDS / warm) if warm < short else 1
     return statistics.median(_samples(job, batch, seconds)) * 1e3
 
 
@@ -41,15 +56,13 @@ def _samples(job: Job, batch: int, seconds: float) -> list[float]:
     samples: list[float] = []
     start = time.perf_counter()
     while not samples or time.perf_counter() - start < seconds:
-        samples.append(_sample(job.run, batch))
+        samples.append(_sample(job, batch))
     return samples
 
 
-def _sample(run: Callable[[], Any], batch: int) -> float:
+def _sample(job: Job, batch: int) -> float:
     start = time.perf_counter()
-    for _ in range(batch - 1):
-        run()
-    result = run()
+    result = job.finish(batch)
     elapsed = time.perf_counter() - start
     del result
     return elapsed / batch

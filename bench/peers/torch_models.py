@@ -21,7 +21,7 @@ def library() -> Any:
 
 def load(loader: Any, args: Args, device: str) -> Any:
     dtype = torch.bfloat16 if args.get("bf16") else torch.float32
-    return loader.from_pretrained(args["repo"], dtype=dtype).to(device).eval()
+    return loader.from_pretrained(args.get("directory", args["repo"]), dtype=dtype).to(device).eval()
 
 
 def inference(run: Callable[[], torch.Tensor]) -> Job:
@@ -48,10 +48,13 @@ def transcribe(inputs: list[torch.Tensor], args: Args, device: str) -> Job:
     return inference(lambda: model(features, decoder_input_ids=ids, use_cache=False).logits)
 
 
-def generate(_inputs: list[torch.Tensor], args: Args, device: str) -> Job:
+def generate(inputs: list[torch.Tensor], args: Args, device: str) -> Job:
     model = load(library().AutoModelForCausalLM, args, device)
-    tokenizer = library().AutoTokenizer.from_pretrained(args["repo"])
-    prompt = tokenizer(args["prompt"], return_tensors="pt").to(device)
+    if inputs:
+        prompt = {"input_ids": inputs[0], "attention_mask": torch.ones_like(inputs[0])}
+    else:
+        tokenizer = library().AutoTokenizer.from_pretrained(args["repo"])
+        prompt = tokenizer(args["prompt"], return_tensors="pt").to(device)
     count = args["new_tokens"]
 
     @torch.inference_mode()

@@ -51,14 +51,10 @@ def prepare(
     inputs = [torch.tensor(native(x), device=device) for x in arrays]
     if op in MODELS:
         job = MODELS[op](inputs, args, device)
+    elif args.pop("bf16", False):
+        job = Job(partial(OPS[op], *(x.bfloat16() for x in inputs), **args), torch.Tensor.float)
     else:
         function = through(partial(OPS[op], **args), views, TORCH_VIEWS)
         job = Job(partial(function, *inputs), lambda result: result)
-
-    def run_and_wait() -> Any:
-        result = job.run()
-        torch.cuda.synchronize()
-        return result
-
-    run = run_and_wait if device == "cuda" else job.run
-    return Job(run, lambda result: job.answer(result).numpy(force=True))
+    wait = torch.cuda.synchronize if device == "cuda" else None
+    return Job(job.run, lambda result: job.answer(result).numpy(force=True), wait)
