@@ -55,7 +55,7 @@ template <class Type, Access ACCESS> struct Group {
 struct Inputs {
   INPUTS(DECLARE)
 
-  INLINE void load(const Operand (&operands)[OPERANDS], const Index (&offsets)[OPERANDS], int count) {
+  INLINE void load(const Operand (&operands)[OPERANDS], const Index* offsets, int count) {
 #define LOAD(number, Type, access) v##number.load(operands[number], offsets[number], count);
     INPUTS(LOAD)
   }
@@ -65,7 +65,7 @@ struct Outputs {
   OUTPUTS(DECLARE)
 
   // A repeated output has one element for the whole row, which the `leading` group writes.
-  INLINE void store(const Operand (&operands)[OPERANDS], const Index (&offsets)[OPERANDS], int count, bool leading) const {
+  INLINE void store(const Operand (&operands)[OPERANDS], const Index* offsets, int count, bool leading) const {
 #define STORE(number, Type, access) if (access != REPEATED || leading) v##number.store(operands[number], offsets[number], count);
     OUTPUTS(STORE)
   }

@@ -3,9 +3,10 @@
 //
 // Of several puts to one element the last must win. So each first writes its order as the element's
 // CLAIM, in a race. PUT writes the value of whichever won, and corrects any claim that it outranks.
-// Only if that happened does PUT_AGAIN have anything to do.
+// Only if that happened does PUT_AGAIN have anything to do. PUT_LINES does all of that within a
+// block, for puts that can meet only those of their own line, which is the innermost axis.
 
-enum Step { CHECK, GATHER, ADD, PUT_ALONE, CLAIM, PUT, PUT_AGAIN };
+enum Step { CHECK, GATHER, ADD, PUT_ALONE, CLAIM, PUT, PUT_AGAIN, PUT_LINES };
 
 typedef TYPE::Stored Element;
 typedef Unsigned<Index> Claim;
@@ -30,13 +31,17 @@ struct Params {
   Space<RANK, OPERANDS> space;
 };
 
+INLINE i64 from_start(const Params& p, const List& list, i64 index) {
+  return POSITION::SIGNED && p.from_end && index < 0 ? index + list.size : index;
+}
+
 // Adds the indices' part to the offsets, unless they are out of range.
 INLINE Fault resolve(const Params& p, Index (&at)[OPERANDS]) {
   Fault fault;
   UNROLL for (int i = 0; i < LISTS; i++) {
     const List& list = p.lists[i];
     i64 given = list.indices[at[FIRST_LIST + i]];
-    i64 index = POSITION::SIGNED && p.from_end && given < 0 ? given + list.size : given;
+    i64 index = from_start(p, list, given);
     bool bad = u64(index) >= u64(list.size);
     fault.note(bad, i, given);
     at[INDEXED] += Index(bad ? 0 : index) * Index(list.stride);
@@ -86,4 +91,27 @@ template <Step WHICH> INLINE void take_step(const Params& p) {
   }
 }
 
+#ifdef LINE_CLAIMS
+
+INLINE void run(const Params& p) {
+  __shared__ u32 claims[LINE_CLAIMS];
+  Index puts = Index(p.space.axes[0].size), line[OPERANDS] = {};
+  p.space.locate(Index(blockIdx.x) * puts, line);
+  UNROLL for (int pass = 0; pass < 3; pass++) {
+    for (Index put = threadIdx.x; put < puts; put += THREADS) {
+      auto at = [&](int operand) { return line[operand] + put * Index(p.space.axes[0].strides[operand]); };
+      i64 index = from_start(p, p.lists[0], p.lists[0].indices[at(FIRST_LIST)]);
+      if (u64(index) >= u64(p.lists[0].size)) continue;
+      if (pass == 0) atomicExch(claims + index, 0u);
+      else if (pass == 1) atomicMax(claims + index, u32(put));
+      else if (claims[index] == u32(put)) p.indexed[at(INDEXED) + Index(index * p.lists[0].stride)] = p.listed[at(LISTED)];
+    }
+    if (pass < 2) __syncthreads();
+  }
+}
+
+#else
+
 INLINE void run(const Params& p) { take_step<STEP>(p); }
+
+#endif

@@ -208,6 +208,14 @@ impl Expr {
         self.terms.iter().any(|term| matches!(term.form, Form::Row(..)))
     }
 
+    /// The one input, unchanged.
+    pub fn identity(dtype: DType) -> Self {
+        let mut expr = Self::default();
+        let input = expr.push(Form::Input(0), dtype);
+        expr.outputs.push(input);
+        expr
+    }
+
     /// The product of two inputs in `lane`; summing it is a matrix product.
     pub fn product(left: DType, right: DType, lane: DType) -> Self {
         let mut expr = Self::default();

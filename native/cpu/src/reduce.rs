@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use smallvec::SmallVec;
-use tenrec_core::expr::{Expr, Fold, Form};
+use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::{Dim, Dims, merge};
 use tenrec_core::{Array, DType, Result, Spec};
 
@@ -90,9 +90,7 @@ pub unsafe fn run(
     })?;
 
     let Some(partials) = partials else { return Ok(()) };
-    let mut identity = Expr::default();
-    let input = identity.push(Form::Input(0), lane);
-    identity.outputs.push(input);
+    let identity = Expr::identity(lane);
     let shape = [pieces, out.size()];
     // SAFETY: every partial result was written, and `out` has one element for each column.
     unsafe { run(workers, &identity, &shape, fold, &[partials], &out.flattened()) }

@@ -45,7 +45,7 @@ impl Blas {
         // SAFETY: the pointer is to a live handle, and the stream is never destroyed.
         unsafe {
             check(cublas::cublasCreate_v2(&mut handle))?;
-            check(cublas::cublasSetStream_v2(handle, queue.raw().cast()))?;
+            check(cublas::cublasSetStream_v2(handle, queue.unflushed().cast()))?;
             check(cublas::cublasSetMathMode(handle, mode))?;
         }
         Ok(Self(Handle(handle)))
@@ -112,11 +112,11 @@ impl Call<'_> {
         // cuBLAS loads its kernels as it first needs them.
         self.may_wait()?;
         let queue = self.stream.queue;
-        queue.pace(|| Ok(()))?;
-        with_large_stack(|| match &mut *lock(&queue.blas) {
+        let multiply = || match &mut *lock(&queue.blas) {
             Some(blas) => blas.multiply(product, self.options.tf32),
             none => none.insert(Blas::new(queue)?).multiply(product, self.options.tf32),
-        })
+        };
+        queue.submit_by(|| with_large_stack(multiply))
     }
 }
 

@@ -1,13 +1,15 @@
 //! One visit to a stream, as the engine's device.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use tenrec_core::{
-    Array, Buffer, Context, DType, Device, DeviceId, Error, ErrorKind, Graph, Kernel, Op, Result,
-    Shift, Spec,
+    Array, Buffer, Context, DType, Device, DeviceId, Error, ErrorKind, Graph, Kernel, Memo, Op,
+    Result, Shift, Spec,
 };
 
+use crate::batch::Site;
+use crate::checked::Verdict;
 use crate::driver::cu;
 use crate::faults::{Explanation, Pending, Slot};
 use crate::gpu::lock;
@@ -39,15 +41,28 @@ pub struct Call<'a> {
     pending: Mutex<Pending>,
     hosted: Mutex<Vec<(&'static str, usize)>>,
     gave_up: AtomicBool,
+    /// The last node of a program that launched a kernel. Zero for eager work.
+    site: AtomicUsize,
 }
 
-/// Whether running the graph is sure to wait, so that trying it without would be wasted.
+/// Whether running the graph is likely to wait, so that trying it without would be wasted.
 pub fn will_wait(graph: &Graph) -> bool {
-    use Kernel::*;
-    let waits = |kernel: &Kernel| {
-        matches!(kernel, Dot { .. } | Gather(_) | Scatter { .. } | Fft { .. } | Factor(_))
+    let ops = || graph.nodes().iter().map(|node| &node.op);
+    let is_checked = |op: &Op| match op {
+        Op::Constant(array) => {
+            memory::with_checks(array.buffer(), |checks| checks.passed().next().is_some())
+        }
+        _ => None,
     };
-    graph.nodes().iter().any(|node| matches!(&node.op, Op::Kernel(kernel) if waits(kernel)))
+    let kernels =
+        ops().filter_map(|op| if let Op::Kernel(kernel) = op { Some(kernel) } else { None });
+    kernels.enumerate().any(|(earlier, kernel)| match kernel {
+        // Only a large product waits, and trying that wastes no more than what came before it.
+        Kernel::Dot { .. } => earlier > 0,
+        Kernel::Gather(_) | Kernel::Scatter { .. } => !ops().any(|op| is_checked(op) == Some(true)),
+        Kernel::Fft { .. } | Kernel::Factor(_) => true,
+        _ => false,
+    })
 }
 
 impl Stream {
@@ -64,11 +79,15 @@ impl Stream {
             pending: Mutex::default(),
             hosted: Mutex::default(),
             gave_up: false.into(),
+            site: 0.into(),
         };
         let _slow = options.may_wait.then(|| self.gpu.slow_calls.clone());
+        let failures = lock(&self.queue.batch).failures();
         let result = self.gpu.bind().and_then(|()| work(&call));
+        let launched =
+            self.queue.flushed().and_then(|_| lock(&self.queue.batch).check_since(failures));
         // A fault came before any error that the host met, and may be its cause.
-        let result = call.settle().and(result);
+        let result = launched.and(call.settle()).and(result);
         let hosted = std::mem::take(&mut *lock(&call.hosted));
         (result, Report { hosted, gave_up: call.gave_up.into_inner() })
     }
@@ -91,6 +110,15 @@ impl Call<'_> {
     ) -> Result<()> {
         self.may_wait()?;
         lock(&self.pending).watch(self.stream, explain, launch)
+    }
+
+    /// Passed once the last watched launch is known to have found no fault.
+    pub(crate) fn verdict(&self) -> Verdict {
+        lock(&self.pending).verdict()
+    }
+
+    pub(crate) fn site(&self) -> Option<Site> {
+        Some(Site(self.site.load(Relaxed))).filter(|site| site.0 != 0)
     }
 
     fn settle(&self) -> Result<()> {
@@ -122,7 +150,7 @@ impl Call<'_> {
     pub(crate) unsafe fn send(&self, to: u64, from: *const u8, bytes: usize) -> Result<()> {
         self.may_wait()?;
         // SAFETY: passed on from the caller; waiting keeps the source alive until it has been read.
-        unsafe { cu!(cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.stream.queue.raw())) }?;
+        unsafe { cu!(cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.stream.queue.flushed()?)) }?;
         self.stream.queue.synchronize()
     }
 
@@ -176,7 +204,7 @@ impl Device for Call<'_> {
                     copy.address().cast(),
                     dense.address() as u64,
                     dense.bytes(),
-                    queue.raw()
+                    queue.flushed()?
                 ))
             }?;
             queue.synchronize()?;
@@ -212,5 +240,18 @@ impl Device for Call<'_> {
     ) -> Result<()> {
         self.order(args, outs)?;
         ops::run(self, cx, kernel, args, outs)
+    }
+
+    unsafe fn relaunch(
+        &self,
+        cx: &Context,
+        kernel: &Kernel,
+        args: &[Array],
+        outs: &[Array],
+        memo: &Memo,
+    ) -> Result<()> {
+        self.site.store(Site::of(memo).0, Relaxed);
+        // SAFETY: passed on from the caller.
+        unsafe { self.launch(cx, kernel, args, outs) }
     }
 }

@@ -40,7 +40,7 @@ pub fn failure(message: impl Into<String>) -> Error {
 }
 
 /// A handle of one of the libraries, all of which any thread may use.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Handle<T>(pub T);
 
 // SAFETY: the driver and cuBLAS tie no handle to a thread.

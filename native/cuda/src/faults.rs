@@ -9,6 +9,7 @@ use std::ptr;
 use cudarc::driver::sys::CU_MEMHOSTALLOC_DEVICEMAP;
 use tenrec_core::{Error, Result};
 
+use crate::checked::Verdict;
 use crate::driver::{Handle, cu};
 use crate::gpu::lock;
 use crate::stream::{Event, Queue, Stream};
@@ -42,6 +43,8 @@ pub struct Page {
 pub struct Pending {
     page: Option<Page>,
     explanations: Vec<Explanation>,
+    /// Passed if none of the launches fails.
+    verdict: Option<Verdict>,
 }
 
 impl Page {
@@ -66,7 +69,7 @@ impl Page {
         // SAFETY: both are the page's own memory, and no kernel that uses them is running.
         unsafe {
             self.raised.0.write_volatile(0);
-            cu!(cuMemsetD8Async(self.words, 0xFF, PAGE_BYTES, queue.raw()))?;
+            cu!(cuMemsetD8Async(self.words, 0xFF, PAGE_BYTES, queue.flushed()?))?;
         }
         queue.synchronize()
     }
@@ -85,7 +88,7 @@ impl Page {
                 slots.as_mut_ptr().cast(),
                 self.words,
                 PAGE_BYTES,
-                queue.raw()
+                queue.flushed()?
             ))
         }?;
         self.clean(queue)?;
@@ -120,12 +123,21 @@ impl Pending {
         page.last_launch.record(stream.queue)
     }
 
+    /// The outcome of the last watched launch, or a worse one.
+    pub fn verdict(&mut self) -> Verdict {
+        self.verdict.get_or_insert_default().clone()
+    }
+
     /// Waits for the watched launches, and gives the error of the first that failed.
     pub fn settle(&mut self, stream: &Stream) -> Result<()> {
         let Some(page) = self.page.take() else { return Ok(()) };
-        let explanations = std::mem::take(&mut self.explanations);
+        let (explanations, verdict) = (std::mem::take(&mut self.explanations), self.verdict.take());
         let fault = page.first_fault(stream.queue)?;
         lock(&stream.gpu.idle_pages).push(page);
-        fault.map_or(Ok(()), |(slot, site, value)| Err(explanations[slot](site, value)))
+        if let Some((slot, site, value)) = fault {
+            return Err(explanations[slot](site, value));
+        }
+        verdict.iter().for_each(Verdict::pass);
+        Ok(())
     }
 }

@@ -1,16 +1,10 @@
 //! A kernel's parameters, and its launch.
 
-use std::ffi::c_void;
-use std::ptr;
-
-use cudarc::driver::sys::{
-    CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT,
-};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use tenrec_core::{Device, Result, ensure};
 
 use crate::Call;
-use crate::driver::cu;
+use crate::command::Command;
 use crate::faults::{Explanation, Slot};
 use crate::source::Source;
 
@@ -19,13 +13,17 @@ const MAX_PARAMETER_BYTES: usize = 4096;
 pub const MAX_GRID_ROWS: usize = 65535;
 
 /// The words of a kernel's `Params` struct, in order.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Params(SmallVec<[u64; 48]>);
 
 impl Params {
     /// For a struct that starts with a `FaultSlot`, which is null unless the launch is watched.
     pub fn with_fault_slot() -> Self {
         Self(SmallVec::from_slice(&[0, 0]))
+    }
+
+    pub fn words(&self) -> &[u64] {
+        &self.0
     }
 
     pub fn word(&mut self, word: u64) -> &mut Self {
@@ -70,13 +68,13 @@ impl Call<'_> {
     /// which holds for operands made from the arrays of [`Device::launch`] and from new ones.
     pub(crate) fn queue(&self, Launch { mut source, grid, mut params }: Launch) -> Result<()> {
         ensure!(grid[0] <= i32::MAX as usize, "the operation has too many elements for one GPU");
-        let mut bytes = size_of_val(&params.0[..]);
+        let bytes = size_of_val(params.words());
         let _stored = if bytes > MAX_PARAMETER_BYTES {
             let buffer = self.allocate(bytes)?;
             // SAFETY: both hold `bytes` bytes, and the buffer is new.
             unsafe { self.send(buffer.address() as u64, params.0.as_ptr().cast(), bytes) }?;
-            (source.indirect, bytes) = (true, size_of::<u64>());
-            params.0[0] = buffer.address() as u64;
+            source.indirect = true;
+            params.0 = smallvec![buffer.address() as u64];
             Some(buffer)
         } else {
             None
@@ -85,33 +83,9 @@ impl Call<'_> {
         let function = kernels
             .loaded(&source)
             .map_or_else(|| self.may_wait().and_then(|()| kernels.load(&source)), Ok)?;
-        self.stream.queue.pace(|| self.may_wait())?;
-        let marker = |number: u32| ptr::without_provenance_mut::<c_void>(number as usize);
-        let mut extra = [
-            marker(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT),
-            params.0.as_mut_ptr().cast(),
-            marker(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT),
-            (&raw mut bytes).cast(),
-            ptr::null_mut(),
-        ];
-        let ([x, y], threads) = (grid.map(|blocks| blocks as u32), source.threads as u32);
-        let stream = self.stream.queue.raw();
-        // SAFETY: the driver copies the parameters before it returns, and see above for the memory.
-        unsafe {
-            cu!(cuLaunchKernel(
-                function.0,
-                x,
-                y,
-                1,
-                threads,
-                1,
-                1,
-                0,
-                stream,
-                ptr::null_mut(),
-                extra.as_mut_ptr()
-            ))
-        }
+        let (grid, threads) = (grid.map(|blocks| blocks as u32), source.threads as u32);
+        let command = Command { function, grid, threads, params };
+        self.stream.queue.submit(command, self.site(), || self.may_wait())
     }
 
     /// Queues a kernel whose parameters start with a fault slot. It can fail if there is an `explain`.

@@ -4,8 +4,11 @@
 //! A [`Gpu`] has [`Stream`]s, and each visit to a stream is a [`Call`], which is the engine's
 //! [`Device`](tenrec_core::Device).
 
+mod batch;
 mod blas;
 mod call;
+mod checked;
+mod command;
 mod compiler;
 mod disk_cache;
 mod driver;
@@ -16,8 +19,10 @@ mod libraries;
 mod memory;
 mod operand;
 mod ops;
+mod replay;
 mod source;
 mod space;
+mod spares;
 mod stream;
 
 pub use call::{Call, Options, Report, will_wait};

@@ -15,8 +15,10 @@ use tenrec_core::memory::{Ledger, Stats};
 use tenrec_core::{Buffer, Error, ErrorKind, Result};
 
 use crate::Call;
+use crate::checked::Checks;
 use crate::driver::{Handle, cu};
 use crate::gpu::lock;
+use crate::spares::{Block, Spares};
 use crate::stream::Queue;
 
 /// Buffers are padded to the widest access, so that kernels may read a last, short group whole.
@@ -27,6 +29,7 @@ pub struct Pool {
     handle: Handle<CUmemoryPool>,
     /// Destructors run on the BEAM's schedulers, so they leave the driver's work to the next call.
     dropped: Mutex<Vec<(u64, Users)>>,
+    spares: Mutex<Spares>,
     /// What the driver had set aside when last asked. Asking may wait for other threads.
     reserved: AtomicUsize,
     /// When memory was last freed, unless the cache was cleared since.
@@ -41,12 +44,19 @@ struct Users {
     readers: SmallVec<[&'static Queue; 2]>,
 }
 
+impl Users {
+    fn only(writer: &'static Queue) -> Self {
+        Self { writer, readers: SmallVec::new() }
+    }
+}
+
 /// The owner of a buffer.
 struct Allocation {
     pool: &'static Pool,
     address: u64,
     bytes: usize,
     users: Mutex<Users>,
+    checks: Mutex<Checks>,
 }
 
 impl Pool {
@@ -76,6 +86,7 @@ impl Pool {
             ledger: Ledger::new(limit),
             handle: Handle(handle),
             dropped: Mutex::default(),
+            spares: Mutex::default(),
             reserved: 0.into(),
             last_freed: Mutex::default(),
         })
@@ -83,15 +94,26 @@ impl Pool {
 
     fn take(&self, call: &Call, bytes: usize) -> Result<u64> {
         let (mut address, queue) = (0, call.stream.queue);
-        // Growing maps memory, and another thread's long call may be holding the driver's locks.
-        if self.ledger.stats(0).active > self.reserved.load(Relaxed)
-            || call.stream.gpu.has_slow_calls()
-        {
+        // Another thread's long call may be holding the driver's locks.
+        if call.stream.gpu.has_slow_calls() {
             call.may_wait()?;
+        }
+        let mut spares = lock(&self.spares);
+        if let Some(address) = spares.take(queue, bytes) {
+            return Ok(address);
+        }
+        let (kept, overfull) = (spares.bytes(), spares.is_overfull());
+        drop(spares);
+        // Growing maps memory.
+        if overfull || self.ledger.stats(0).active + kept > self.reserved.load(Relaxed) {
+            call.may_wait()?;
+        }
+        if overfull {
+            self.drop_spares();
         }
         // SAFETY: pools and streams are never destroyed.
         let mut ask = || unsafe {
-            cu!(cuMemAllocFromPoolAsync(&mut address, bytes, self.handle.0, queue.raw()))
+            cu!(cuMemAllocFromPoolAsync(&mut address, bytes, self.handle.0, queue.unflushed()))
         };
         self.free_dropped()?;
         let outcome = match ask() {
@@ -111,19 +133,22 @@ impl Pool {
         })
     }
 
+    fn drop_spares(&self) {
+        let blocks = mem::take(&mut *lock(&self.spares)).into_blocks();
+        lock(&self.dropped).extend(blocks.map(|block| (block.address, Users::only(block.queue))));
+    }
+
     pub fn free_dropped(&self) -> Result<()> {
         let dropped = mem::take(&mut *lock(&self.dropped));
-        if !dropped.is_empty() {
-            *lock(&self.last_freed) = Some(Instant::now());
-        }
         dropped.into_iter().try_for_each(|(address, Users { writer, readers })| {
             readers.iter().try_for_each(|reader| writer.follow(reader))?;
             // SAFETY: no array refers to the memory, and this stream now follows all that used it.
-            unsafe { cu!(cuMemFreeAsync(address, writer.raw())) }
+            unsafe { cu!(cuMemFreeAsync(address, writer.flushed()?)) }
         })
     }
 
     pub fn clear_cache(&self) -> Result<()> {
+        self.drop_spares();
         self.free_dropped()?;
         *lock(&self.last_freed) = None;
         // SAFETY: the pool is never destroyed, and trimming spares memory in use.
@@ -166,8 +191,8 @@ pub fn allocate(call: &Call, wanted: usize) -> Result<Buffer> {
     let pool = &gpu.pool;
     pool.ledger.reserve(bytes)?;
     let address = pool.take(call, bytes).inspect_err(|_| pool.ledger.release(bytes))?;
-    let users = Mutex::new(Users { writer: call.stream.queue, readers: SmallVec::new() });
-    let owner = Box::new(Allocation { pool, address, bytes, users });
+    let users = Mutex::new(Users::only(call.stream.queue));
+    let owner = Box::new(Allocation { pool, address, bytes, users, checks: Mutex::default() });
     // SAFETY: the memory is freed only after its owner is dropped.
     Ok(unsafe { Buffer::on_device(gpu.id, address as usize, wanted, owner) })
 }
@@ -185,16 +210,29 @@ pub fn before_reading(buffer: &Buffer, queue: &'static Queue) -> Result<()> {
 
 /// Orders `queue` after every earlier use of `buffer`.
 pub fn before_writing(buffer: &Buffer, queue: &'static Queue) -> Result<()> {
-    let mut users = lock(&buffer.owner::<Allocation>().expect("results are on the device").users);
+    let allocation = buffer.owner::<Allocation>().expect("results are on the device");
+    *lock(&allocation.checks) = Checks::default();
+    let mut users = lock(&allocation.users);
     users.readers.iter().chain([&users.writer]).try_for_each(|user| queue.follow(user))?;
-    *users = Users { writer: queue, readers: SmallVec::new() };
+    *users = Users::only(queue);
     Ok(())
+}
+
+/// `None` for a host buffer.
+pub fn with_checks<T>(buffer: &Buffer, work: impl FnOnce(&mut Checks) -> T) -> Option<T> {
+    Some(work(&mut lock(&buffer.owner::<Allocation>()?.checks)))
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        let Self { pool, address, bytes, .. } = *self;
         let users = lock(&self.users).clone();
-        lock(&self.pool.dropped).push((self.address, users));
-        self.pool.ledger.release(self.bytes);
+        if users.readers.is_empty() && Spares::suits(bytes) {
+            lock(&pool.spares).keep(Block { address, bytes, queue: users.writer });
+        } else {
+            lock(&pool.dropped).push((address, users));
+        }
+        *lock(&pool.last_freed) = Some(Instant::now());
+        pool.ledger.release(bytes);
     }
 }

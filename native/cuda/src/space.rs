@@ -46,7 +46,12 @@ impl Team {
 
     /// Threads far apart, so that neighbours work on neighbouring `results`.
     pub fn across(shares: usize, results: usize, threads: usize) -> Self {
-        let size = shares.next_power_of_two().min(threads / results.next_power_of_two().min(32));
+        Self::spread(shares.min(threads / results.next_power_of_two().min(32)), threads)
+    }
+
+    /// At least `members` threads, as far apart as the block allows.
+    pub fn spread(members: usize, threads: usize) -> Self {
+        let size = members.next_power_of_two();
         Self { size, spacing: threads / size }
     }
 

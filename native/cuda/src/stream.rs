@@ -8,11 +8,13 @@ use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult, CUstream, CUst
 use tenrec_core::{DeviceId, Result};
 
 use crate::Gpu;
+use crate::batch::{Batch, Site};
 use crate::blas::Blas;
+use crate::command::Command;
 use crate::driver::{Handle, cu};
 use crate::gpu::lock;
 
-/// At most twice this many launches are ever unfinished. The driver's own queue holds about 1024,
+/// About twice this many launches are at most unfinished. The driver's own queue holds about 1024,
 /// and a launch blocks when that is full.
 const LAP: usize = 256;
 
@@ -29,6 +31,7 @@ pub struct Queue {
     tail: Event,
     launches: AtomicUsize,
     lap_start: Event,
+    pub batch: Mutex<Batch>,
     pub blas: Mutex<Option<Blas>>,
 }
 
@@ -44,6 +47,11 @@ impl Stream {
 
     pub fn device(&self) -> DeviceId {
         self.gpu.id
+    }
+
+    /// How many CUDA graphs have been launched on it.
+    pub fn replays(&self) -> usize {
+        lock(&self.queue.batch).replays.launched
     }
 
     /// Waits for all the work queued so far.
@@ -69,21 +77,54 @@ impl Queue {
             tail,
             launches: 0.into(),
             lap_start,
+            batch: Mutex::default(),
             blas: Mutex::default(),
         })))
     }
 
-    pub fn raw(&self) -> CUstream {
+    /// For work that may pass the launches that are held back.
+    pub fn unflushed(&self) -> CUstream {
         self.stream.0
+    }
+
+    /// For work that must follow all that was asked for so far.
+    pub fn flushed(&self) -> Result<CUstream> {
+        lock(&self.batch).flush(self.stream.0).map(|()| self.stream.0)
     }
 
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: streams are never destroyed.
-        unsafe { cu!(cuStreamSynchronize(self.raw())) }
+        unsafe { cu!(cuStreamSynchronize(self.flushed()?)) }
     }
 
-    /// Counts a launch, and keeps the host from running too far ahead of the GPU.
-    pub fn pace(&self, may_wait: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Launches a kernel, or holds it back if it comes from the `site` of a program.
+    pub fn submit(
+        &self,
+        command: Command,
+        site: Option<Site>,
+        may_wait: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if !site.is_some_and(|site| lock(&self.batch).continues_at(site)) {
+            self.make_way(may_wait)?;
+        }
+        self.launches.fetch_add(1, Relaxed);
+        match site {
+            Some(site) => lock(&self.batch).hold(site, command),
+            None => command.launch(self.stream.0)?,
+        }
+        Ok(())
+    }
+
+    /// The same for a library's launch, which `work` makes.
+    pub fn submit_by(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.make_way(|| Ok(()))?;
+        self.launches.fetch_add(1, Relaxed);
+        work()
+    }
+
+    /// Flushes, and keeps the host from running too far ahead of the GPU.
+    fn make_way(&self, may_wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.flushed()?;
         if self.launches.load(Relaxed) >= LAP {
             if !self.lap_start.has_passed() {
                 may_wait()?;
@@ -92,7 +133,6 @@ impl Queue {
             self.launches.store(0, Relaxed);
             self.lap_start.record(self)?;
         }
-        self.launches.fetch_add(1, Relaxed);
         Ok(())
     }
 
@@ -104,7 +144,7 @@ impl Queue {
         // If another thread records the event again meanwhile, this only waits for more.
         other.tail.record(other)?;
         // SAFETY: streams and events are never destroyed.
-        unsafe { cu!(cuStreamWaitEvent(self.raw(), other.tail.0.0, 0)) }
+        unsafe { cu!(cuStreamWaitEvent(self.flushed()?, other.tail.0.0, 0)) }
     }
 }
 
@@ -124,7 +164,7 @@ impl Event {
 
     pub fn record(&self, queue: &Queue) -> Result<()> {
         // SAFETY: streams and events are never destroyed.
-        unsafe { cu!(cuEventRecord(self.0.0, queue.raw())) }
+        unsafe { cu!(cuEventRecord(self.0.0, queue.flushed()?)) }
     }
 
     fn has_passed(&self) -> bool {

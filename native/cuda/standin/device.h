@@ -26,6 +26,8 @@ MATH(atan) MATH(sinh) MATH(cosh) MATH(tanh) MATH(asinh) MATH(acosh) MATH(atanh) 
 MATH(erfc) MATH(erfinv) MATH_2(pow) MATH_2(atan2) MATH_2(fmod) MATH_2(hypot) MATH_2(copysign)
 }
 
+inline float fmaf(float a, float b, float c) { return a * b + c; }
+inline double fma(double a, double b, double c) { return a * b + c; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
@@ -34,6 +36,7 @@ inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 
 // Threads switch only at barriers and shuffles, so any plain update is atomic.
 template <class T> T atomicAdd(T* p, T x) { T old = *p; *p = old + x; return old; }
+template <class T> T atomicExch(T* p, T x) { T old = *p; *p = x; return old; }
 template <class T> T atomicMin(T* p, T x) { T old = *p; *p = x < old ? x : old; return old; }
 template <class T> T atomicMax(T* p, T x) { T old = *p; *p = x > old ? x : old; return old; }
 template <class T> T atomicCAS(T* p, T expected, T x) { T old = *p; *p = old == expected ? x : old; return old; }

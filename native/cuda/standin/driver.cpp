@@ -159,9 +159,10 @@ int cuModuleGetFunction(Function** function, Module* module, const char* name) {
   return *function = new Function{current, name, kernel}, 0;
 }
 
-int cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned block_y,
-                   unsigned block_z, unsigned dynamic_shared, Stream* stream, void** list, void** extra) {
-  IN_CONTEXT;
+}
+
+std::function<void()> prepare_launch(const KernelNode& node) {
+  auto [function, x, y, z, threads, block_y, block_z, dynamic_shared, list, extra] = node;
   const Kernel& kernel = *function->kernel;
   const char* name = function->name.c_str();
   REQUIRE(function->gpu == current, "%s is of another context", name);
@@ -171,12 +172,15 @@ int cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsig
   REQUIRE(!list && extra[0] == (void*)1 && extra[2] == (void*)2 && !extra[4], "%s has malformed parameters", name);
   size_t bytes = *(size_t*)extra[3];
   REQUIRE(bytes == kernel.parameter_bytes && bytes <= 4096, "%s takes %zu bytes and got %zu", name, kernel.parameter_bytes, bytes);
-  enqueue(stream, [=, &kernel, parameters = std::string((char*)extra[1], bytes)] {
+  return [x = x, y = y, threads = threads, name, &kernel, parameters = std::string((char*)extra[1], bytes)] {
     running = name;
     run_grid(kernel, x, y, threads, parameters);
     running = nullptr;
-  });
-  return 0;
+  };
 }
 
+extern "C" int cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned block_y,
+                              unsigned block_z, unsigned dynamic_shared, Stream* stream, void** list, void** extra) {
+  IN_CONTEXT;
+  return enqueue(stream, prepare_launch({function, x, y, z, threads, block_y, block_z, dynamic_shared, list, extra})), 0;
 }

@@ -34,6 +34,16 @@ struct Stream;
 // Work runs as late as possible, so that any missing wait shows.
 void enqueue(Stream* stream, std::function<void()> work);
 
+struct Function;
+// The start of the driver's description of a launch.
+struct KernelNode {
+  Function* function;
+  unsigned x, y, z, threads, block_y, block_z, dynamic_shared;
+  void **list, **extra;
+};
+// Checks a launch and copies its parameters.
+std::function<void()> prepare_launch(const KernelNode& node);
+
 // Device memory is unreadable except during `work`.
 void with_memory(const std::function<void()>& work);
 // Aborts unless the bytes lie in one live allocation of the GPU at work.

@@ -212,7 +212,7 @@ impl<'a> Caller<'a> {
         let (deadline, is_dirty) = (self.deadline.get(), self.place != Place::Inline);
         let wanted =
             || deadline.map_or_else(|| !is_dirty || alive(), |deadline| Instant::now() < deadline);
-        let may_block = is_dirty || deadline.is_some();
+        let may_block = is_dirty || deadline.is_some() && matches!(queue, Queue::Cpu(_));
         queue.visit(may_block, &mut self.hosted.borrow_mut(), |device| {
             work(&Context { device, wanted: &wanted, may_block })
         })

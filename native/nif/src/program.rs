@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::exec::{Counters, Machine, Program, Step};
-use tenrec_core::{DeviceId, ErrorKind, Node, Op, Result, invalid, passes};
+use tenrec_core::passes::{self, Optimized};
+use tenrec_core::{DeviceId, ErrorKind, Node, Op, Result, invalid};
 
 use crate::caller::{Caller, INLINE_BUDGET, dirty, scheduled};
 use crate::devices::{self, Stream};
@@ -20,7 +21,10 @@ use crate::wire::Reader;
 const BRIEF_PAUSES: usize = 4;
 
 struct Compiled {
-    program: Arc<Program>,
+    cpu: Arc<Program>,
+    gpu: Arc<Program>,
+    /// Nanoseconds that it takes to queue on a GPU, if that needs no wait and can be redone.
+    queueing: f64,
     /// Microseconds of its last run on the CPU, kept only if any run takes as long and can be redone.
     taken: Option<AtomicU64>,
 }
@@ -30,7 +34,7 @@ impl Resource for Compiled {}
 
 impl Drop for Compiled {
     fn drop(&mut self) {
-        janitor::dispose(Box::new(self.program.clone()));
+        janitor::dispose(Box::new([self.cpu.clone(), self.gpu.clone()]));
     }
 }
 
@@ -77,12 +81,21 @@ fn compile<'a>(env: Env<'a>, calls: Term<'a>, results: Term<'a>) -> Term<'a> {
         reader.statements(calls)?;
         let results = reader.values(results)?;
         let graph = reader.builder.finish(&results)?;
-        let graph = caller.on(devices::get(DeviceId::Cpu)?, |cx| passes::optimize(graph, cx))?;
-        let bytes: usize = graph.nodes().iter().map(footprint).sum();
-        let is_steady = !graph.has_library_calls()
-            && graph.nodes().iter().all(|node| !matches!(node.op, Op::Control(_)));
-        let (program, taken) = (Arc::new(Program::new(graph)), is_steady.then(|| u64::MAX.into()));
-        Ok((bytes, ResourceArc::new(Compiled { program, taken })).encode(env))
+        let Optimized { cpu, gpu } =
+            caller.on(devices::get(DeviceId::Cpu)?, |cx| passes::optimize(graph, cx))?;
+        let bytes: usize = cpu.nodes().iter().map(footprint).sum();
+        let is_steady =
+            !cpu.has_library_calls() && cpu.nodes().iter().all(|node| node.control().is_none());
+        let cpu = Arc::new(Program::new(cpu));
+        let gpu = gpu.map_or_else(|| cpu.clone(), |graph| Program::new(graph).into());
+        let can_fail = |node: &Node| matches!(&node.op, Op::Kernel(kernel) if kernel.can_fail());
+        let queueing = if is_steady && !gpu.graph().nodes().iter().any(can_fail) {
+            devices::queueing_cost(gpu.graph())
+        } else {
+            f64::INFINITY
+        };
+        let taken = is_steady.then(|| u64::MAX.into());
+        Ok((bytes, ResourceArc::new(Compiled { cpu, gpu, queueing, taken })).encode(env))
     })
 }
 
@@ -92,7 +105,7 @@ fn footprint(node: &Node) -> usize {
 
 #[rustler::nif(schedule = "DirtyCpu")]
 fn explain<'a>(env: Env<'a>, program: Term<'a>) -> Term<'a> {
-    dirty(env, |_| Ok(read::<&Compiled>(program)?.program.explain().encode(env)))
+    dirty(env, |_| Ok(read::<&Compiled>(program)?.cpu.explain().encode(env)))
 }
 
 /// `args` is an operand. The `donated` handles in it give up their arrays.
@@ -104,20 +117,22 @@ fn begin<'a>(
     device: Term<'a>,
     stream: Term<'a>,
 ) -> Result<Term<'a>> {
-    let Compiled { program, taken } = read::<&Compiled>(program)?;
+    let Compiled { cpu, gpu, queueing, taken } = read::<&Compiled>(program)?;
     let (donated, stream): (Vec<&Handle>, Option<&Stream>) = (read(donated)?, read(stream)?);
     caller.work_for(stream);
     if let Some(taken) = taken
         && donated.is_empty()
     {
-        caller.try_inline_again(program.cost(), Duration::from_micros(taken.load(Relaxed)));
+        caller.try_inline_again(cpu.cost(), Duration::from_micros(taken.load(Relaxed)));
     }
-    caller.spend(program.cost())?;
+    // The device may be that of the arguments. Work that is long on any leaves before reading them.
+    let queueing = if donated.is_empty() { *queueing } else { f64::INFINITY };
+    let least = cpu.cost().min(queueing);
+    caller.spend(least)?;
     let since = Instant::now();
     let (args, device) = evaluate(caller, args, read(device)?, stream)?;
-    if device != DeviceId::Cpu {
-        caller.block()?;
-    }
+    let (program, cost) = if device == DeviceId::Cpu { (cpu, cpu.cost()) } else { (gpu, queueing) };
+    caller.spend(cost - least)?;
     let machine = Machine::start(program.clone(), args.into_vec())?;
     for handle in donated {
         handle.release();

@@ -22,24 +22,32 @@ mod unroll;
 
 use crate::{Context, Graph, Result};
 
+/// One computation, for each kind of device.
+pub struct Optimized {
+    pub cpu: Graph,
+    /// Absent if it is the CPU's.
+    pub gpu: Option<Graph>,
+}
+
 /// Runs every pass. `host` is a CPU context, on which constants are folded.
-pub fn optimize(mut graph: Graph, host: &Context) -> Result<Graph> {
+pub fn optimize(mut graph: Graph, host: &Context) -> Result<Optimized> {
     carried::run(&mut graph);
     unroll::run(&mut graph, host);
     let mut plan = simplify::run(graph, host)?;
-    for pass in [
-        dead::run,
-        slices::run,
-        hoist::run,
-        halves::run,
-        fuse::run,
-        epilogue::run,
-        schedule::run,
-        tiles::run,
-        in_place::run,
-    ] {
+    for pass in
+        [dead::run, slices::run, hoist::run, halves::run, fuse::run, epilogue::run, schedule::run]
+    {
         host.check_wanted()?;
         pass(&mut plan);
     }
-    Ok(lower::run(plan))
+    let finish = |mut plan, chains| {
+        tiles::split(&mut plan, chains);
+        in_place::run(&mut plan);
+        lower::run(plan)
+    };
+    let chains = tiles::find(&plan, tiles::CPU_PIECE_BYTES);
+    let gpu_chains = tiles::find(&plan, tiles::GPU_PIECE_BYTES);
+    let differs = !chains.is_empty() || !gpu_chains.is_empty();
+    let gpu = differs.then(|| finish(plan.clone(), gpu_chains));
+    Ok(Optimized { cpu: finish(plan, chains), gpu })
 }

@@ -27,7 +27,7 @@ pub struct Step {
     pub outs: Values,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Plan {
     pub specs: Vec<Spec>,
     /// For each value, whether its array is sure to be row-major.
@@ -127,9 +127,7 @@ impl Step {
 
     /// Copies are written as maps, so that they fuse with the maps around them.
     pub fn copy(source: Operand, dtype: DType, out: Value) -> Self {
-        let mut expr = Expr::default();
-        let input = expr.push(Form::Input(0), dtype);
-        expr.outputs.push(input);
+        let expr = Expr::identity(dtype);
         let op = Op::Kernel(Kernel::Map { expr, shape: source.layout.shape.clone() });
         Self { op, args: vec![source], outs: Values::from_slice(&[out]) }
     }

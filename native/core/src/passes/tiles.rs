@@ -13,8 +13,10 @@ use crate::graph::Values;
 use crate::op::View;
 use crate::{Kernel, Op, Shape, Value};
 
-/// The size of a piece of the largest result, unless that would make too many.
-const PIECE_BYTES: usize = 4 << 20;
+/// The size of a piece of the largest result, unless that would make too many. A GPU needs large
+/// kernels to be busy, so its pieces only bound the memory.
+pub const CPU_PIECE_BYTES: usize = 4 << 20;
+pub const GPU_PIECE_BYTES: usize = 128 << 20;
 const MAX_PIECES: usize = 256;
 /// A result is large from this many pieces on, and this many times the chain's last.
 const LARGE: usize = 4;
@@ -22,13 +24,14 @@ const LARGE: usize = 4;
 const BUDGET: usize = 50_000;
 
 /// Steps that each feed only the next.
-struct Chain {
+pub struct Chain {
     positions: Vec<usize>,
+    piece_bytes: usize,
     /// The leading axes that all of them can be cut along.
     outer: Shape,
 }
 
-pub fn run(plan: &mut Plan) {
+pub fn find(plan: &Plan, piece_bytes: usize) -> Vec<Chain> {
     let reads = plan.read_counts();
     // The chains that may go on, by their last result, and those worth cutting, by their last step.
     let (mut open, mut found) = (FxHashMap::<Value, Chain>::default(), Vec::new());
@@ -54,7 +57,7 @@ pub fn run(plan: &mut Plan) {
             }
         }
         let result = &plan.specs[step.outs[0]];
-        let is_large = result.bytes() >= LARGE * PIECE_BYTES;
+        let is_large = result.bytes() >= LARGE * piece_bytes;
         if !is_large && positions.is_empty() {
             continue;
         }
@@ -63,11 +66,15 @@ pub fn run(plan: &mut Plan) {
         });
         positions.push(i);
         if shrinks {
-            found.push(Chain { positions, outer });
+            found.push(Chain { positions, piece_bytes, outer });
         } else if is_large && reads[step.outs[0]] == 1 {
-            open.insert(step.outs[0], Chain { positions, outer });
+            open.insert(step.outs[0], Chain { positions, piece_bytes, outer });
         }
     }
+    found
+}
+
+pub fn split(plan: &mut Plan, found: Vec<Chain>) {
     if found.is_empty() {
         return;
     }
@@ -115,7 +122,7 @@ impl Chain {
     /// Regions of the outer axes that follow each other in memory.
     fn pieces(&self, plan: &Plan) -> Vec<Region> {
         let (wanted, mut pieces) =
-            (self.largest(plan).div_ceil(PIECE_BYTES).min(MAX_PIECES), vec![Region::new()]);
+            (self.largest(plan).div_ceil(self.piece_bytes).min(MAX_PIECES), vec![Region::new()]);
         for &size in &self.outer {
             let length = size.div_ceil(wanted.div_ceil(pieces.len()));
             let ranges = (0..size).step_by(length).map(|start| start..size.min(start + length));

@@ -178,7 +178,7 @@ impl Sketch {
     pub fn finish(self, outputs: &[Value]) -> Case {
         let graph = self.builder.finish(outputs).unwrap();
         let optimized =
-            Arc::new(Program::new(passes::optimize(graph.clone(), &context()).unwrap()));
+            Arc::new(Program::new(passes::optimize(graph.clone(), &context()).unwrap().cpu));
         Case { graph, optimized, args: self.args }
     }
 

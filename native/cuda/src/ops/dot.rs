@@ -1,4 +1,4 @@
-//! Matrix products: operands that cuBLAS cannot read as they lie, such as the windows of a
+//! Large matrix products: operands that cuBLAS cannot read as they lie, such as the windows of a
 //! convolution, are packed first.
 
 use std::ops::Range;
@@ -6,7 +6,8 @@ use std::ops::Range;
 use tenrec_core::expr::{Expr, Form};
 use tenrec_core::{Array, DType, Result};
 
-use super::{Operands, map};
+use super::thin_dot::ThinDot;
+use super::{Operands, map, operands};
 use crate::Call;
 use crate::blas::{Matrices, Product};
 use crate::operand::{Operand, dims_of};
@@ -35,8 +36,12 @@ pub fn run(
     args: &[Array],
     out: &Array,
 ) -> Result<()> {
-    call.may_wait()?;
+    let rest = operands(args[2..].iter().chain([out]));
     let (a, b, out) = (Operand::from(&args[0]), Operand::from(&args[1]), Operand::from(out));
+    if let Some(thin) = ThinDot::plan(call, [&a, &b], (batch, contracted), &rest) {
+        return thin.run(call, epilogue);
+    }
+    call.may_wait()?;
     let lane = a.dtype.lane();
     let too_old =
         a.dtype == DType::BF16 && call.stream.gpu.description.capability < FIRST_WITH_BF16;
@@ -49,11 +54,7 @@ pub fn run(
     };
     let product = if out.dtype == lane { out.clone() } else { call.scratch(lane, out.shape())? };
     multiplier.multiply(&a, &b, &product)?;
-    let operands: Operands = [product]
-        .into_iter()
-        .chain(args[2..].iter().map(Operand::from))
-        .chain([out.clone()])
-        .collect();
+    let operands: Operands = [product].into_iter().chain(rest).collect();
     map::run(call, epilogue, out.shape(), &operands)
 }
 

@@ -1,13 +1,17 @@
 //! Gathers and scatters. `indexing.cu` describes their steps.
 
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
 use tenrec_core::layout::{Dim, Dims};
 use tenrec_core::op::Indexing;
-use tenrec_core::{Array, DType, Result, Shape};
+use tenrec_core::{Array, Buffer, DType, Result, Shape};
 
 use super::Operands;
+use crate::checked::Bound;
 use crate::faults::Explanation;
 use crate::launch::{Launch, Params};
-use crate::memory::WIDEST_ACCESS;
+use crate::memory::{WIDEST_ACCESS, with_checks};
 use crate::operand::{Operand, bits_of_width, merge_some};
 use crate::source::{Setting, Source, Template};
 use crate::{Call, space};
@@ -20,6 +24,9 @@ const ORDER: usize = 3;
 const FIRST_LIST: usize = 4;
 
 const ITEMS: usize = 4;
+/// How many puts are worth a block, and how many claims it has room for.
+const LINE_PUTS: RangeInclusive<usize> = 64..=16_384;
+const LINE_CLAIMS: usize = 8192;
 
 struct Job<'a> {
     call: &'a Call<'a>,
@@ -54,6 +61,9 @@ pub fn scatter(
             if out.dtype().is_integer() { bits_of_width(out.dtype().width()) } else { out.dtype() };
         return call.queue(job.launch("ADD", &job.merged(|_| true), dtype));
     }
+    if let Some(launch) = job.put_by_lines() {
+        return call.queue(launch);
+    }
     job.prepare_claims()?;
     if job.claims.is_some() {
         call.queue(job.launch("CLAIM", &job.merged(|dim| dim.strides[ORDER] != 0), DType::U8))?;
@@ -70,9 +80,9 @@ impl<'a> Job<'a> {
         indexing: &'a Indexing,
         listed: Operand,
         indexed: Operand,
-        lists: &[Array],
+        arrays: &[Array],
     ) -> Result<Self> {
-        let lists = lists.iter().map(|list| call.resident(list)).collect::<Result<Operands>>()?;
+        let lists = arrays.iter().map(|list| call.resident(list)).collect::<Result<Operands>>()?;
         let (shape, strides) = (&indexing.shape, &indexed.layout.strides);
         let dim = |axis: usize| {
             let along = |operand: &Operand| operand.layout.stride_in(shape.len(), axis);
@@ -93,14 +103,34 @@ impl<'a> Job<'a> {
         });
         let (dims, addressed) = ((0..shape.len()).map(dim).collect(), addressed.collect());
         let job = Self { call, indexing, listed, indexed, lists, dims, addressed, claims: None };
+        job.check(arrays).map(|()| job)
+    }
 
-        let varying = job.dims.iter().filter(|dim| indices_vary(dim)).cloned().map(|mut dim| {
+    /// Checks the indices, unless they have all passed before.
+    fn check(&self, arrays: &[Array]) -> Result<()> {
+        let bounds = || {
+            arrays.iter().zip(&self.addressed).map(|(array, axis)| {
+                (array.buffer(), Bound::new(array, axis.size, self.indexing.from_end))
+            })
+        };
+        let has_passed = |(buffer, bound): (&Arc<Buffer>, Bound)| {
+            with_checks(buffer, |checks| checks.passed().any(|passed| *passed == bound))
+                == Some(true)
+        };
+        if bounds().all(has_passed) {
+            return Ok(());
+        }
+        let varying = self.dims.iter().filter(|dim| indices_vary(dim)).cloned().map(|mut dim| {
             dim.strides[..FIRST_LIST].fill(0);
             dim
         });
-        let dims = merge_some(varying, FIRST_LIST + job.lists.len());
-        call.queue_watched(job.launch("CHECK", &dims, DType::U8), Some(job.explanation()))?;
-        Ok(job)
+        let dims = merge_some(varying, FIRST_LIST + self.lists.len());
+        self.call
+            .queue_watched(self.launch("CHECK", &dims, DType::U8), Some(self.explanation()))?;
+        for (buffer, bound) in bounds() {
+            with_checks(buffer, |checks| checks.add(bound, self.call.verdict()));
+        }
+        Ok(())
     }
 
     fn explanation(&self) -> Explanation {
@@ -117,6 +147,31 @@ impl<'a> Job<'a> {
 
     fn merged(&self, keep: impl Fn(&Dim) -> bool) -> Dims {
         merge_some(self.dims.iter().filter(|dim| keep(dim)).cloned(), FIRST_LIST + self.lists.len())
+    }
+
+    /// Where only the puts along the last axis can meet, and their claims fit in shared memory, a
+    /// block takes each line of them.
+    fn put_by_lines(&self) -> Option<Launch> {
+        let ((puts, outer), [addressed]) = (self.dims.split_last()?, &self.addressed[..]) else {
+            return None;
+        };
+        let (last, walks) = self.indexing.walks.split_last()?;
+        let suits = last.is_none()
+            && outer.iter().zip(walks).all(|(dim, walk)| walk.is_some() || dim.size == 1)
+            && LINE_PUTS.contains(&puts.size)
+            && addressed.size <= LINE_CLAIMS;
+        suits.then(|| {
+            let mut dims = merge_some(outer.iter().cloned(), FIRST_LIST + 1);
+            let lines = space::size(&dims);
+            dims.push(puts.clone());
+            let launch = self.launch("PUT_LINES", &dims, bits_of_width(self.indexed.dtype.width()));
+            let claims = addressed.size.next_power_of_two().max(LINE_CLAIMS / 2);
+            Launch {
+                grid: [lines, 1],
+                source: launch.source.number("LINE_CLAIMS", claims),
+                ..launch
+            }
+        })
     }
 
     /// Numbers the puts that could meet, and makes room for a claim wherever they could. Along an

@@ -9,6 +9,7 @@ mod reduce;
 mod rows;
 mod scan;
 mod sort;
+mod thin_dot;
 mod window_scatter;
 
 use smallvec::SmallVec;

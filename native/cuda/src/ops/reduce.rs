@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use tenrec_core::expr::{Expr, Fold, Form};
+use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::Dim;
 use tenrec_core::{Array, Axes, DType, Result, Scalar};
 
@@ -39,12 +39,9 @@ pub fn values(
 }
 
 pub fn extreme(call: &Call, largest: bool, last_tie: bool, x: &Array, out: &Array) -> Result<()> {
-    let mut expr = Expr::default();
-    let input = expr.push(Form::Input(0), x.dtype());
-    expr.outputs.push(input);
     run(
         call,
-        &expr,
+        &Expr::identity(x.dtype()),
         x.shape(),
         Folding::Extreme { lane: x.dtype(), largest, last_tie },
         &[1],

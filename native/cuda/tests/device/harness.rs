@@ -100,6 +100,11 @@ pub fn graph(
     builder.finish(&outputs).unwrap()
 }
 
+pub fn optimized(graph: Graph) -> Graph {
+    let passes::Optimized { cpu, gpu } = passes::optimize(graph, &host()).unwrap();
+    gpu.unwrap_or(cpu)
+}
+
 pub fn program(graph: Graph) -> Arc<Program> {
     Arc::new(Program::new(graph))
 }
@@ -179,10 +184,7 @@ pub fn agree_fused(
     inputs: &[Array],
     define: impl FnOnce(&mut Builder, &[Value]) -> Result<Vec<Value>>,
 ) {
-    assert_eq!(
-        compare_graph(tolerance, inputs, passes::optimize(graph(inputs, define), &host()).unwrap()),
-        None
-    );
+    assert_eq!(compare_graph(tolerance, inputs, optimized(graph(inputs, define))), None);
 }
 
 #[track_caller]

@@ -1,10 +1,11 @@
 //! Gathers, scatters, and slices whose starts are on the device.
 
 use tenrec_core::build::IndexRules;
-use tenrec_core::{DType::*, Scalar};
+use tenrec_core::{Array, DType::*, ErrorKind, Scalar};
+use tenrec_cuda::Options;
 
-use crate::arrays::{below, integers, random, scalar, tabulate};
-use crate::harness::{agree, both_fail};
+use crate::arrays::{below, integers, noise, random, scalar, tabulate};
+use crate::harness::{agree, alone, both_fail, call, execute, graph, options, program};
 
 const NX: IndexRules = IndexRules { name: "take", from_end: false };
 const NUMPY: IndexRules = IndexRules { name: "take", from_end: true };
@@ -142,4 +143,63 @@ fn starts_on_the_device_are_clamped() {
             ])
         });
     }
+}
+
+#[test]
+fn the_last_put_of_a_line_wins() {
+    for (dtype, columns, puts) in [(F32, 5, 64), (U8, 300, 700), (F64, 8192, 100), (F32, 8193, 100)]
+    {
+        let indices = tabulate(S64, &[2, 3, puts], |i| {
+            Scalar::Integer(i128::from(noise(1, i)) % (2 * columns as i128) - columns as i128)
+        });
+        let inputs = [random(dtype, &[2, 3, columns], 1), indices, random(dtype, &[puts], 3)];
+        agree(0.0, &inputs, |b, x| {
+            let reversed = b.reverse(x[1], &[0, 2])?;
+            [x[1], reversed]
+                .map(|indices| b.scatter_along_axis([x[0], indices, x[2]], 2, false, NUMPY, dtype))
+                .into_iter()
+                .collect()
+        });
+    }
+    let inputs = [random(F32, &[2, 4], 1), below(5, S32, &[2, 64], 2), scalar(F32, 1.0)];
+    both_fail("index 4 is out of bounds for axis 1 with size 4", &inputs, |b, x| {
+        Ok(vec![b.scatter_along_axis([x[0], x[1], x[2]], 1, false, NX, F32)?])
+    });
+}
+
+#[test]
+fn indices_that_passed_need_no_wait_until_they_or_their_bounds_change() {
+    let host_indices = integers(S32, &[4], &[0, -1, 2, 7]);
+    let take = |size: usize, count: isize, rules| {
+        program(graph(&[random(F32, &[size], 1), host_indices.clone()], |b, x| {
+            let indices = b.slice(x[1], &[0], &[count], &[1])?;
+            Ok(vec![b.take(x[0], indices, 0, rules)?])
+        }))
+    };
+    let spoil = program(graph(std::slice::from_ref(&host_indices), |b, x| {
+        let nine = b.full(Scalar::Integer(9), S32, &[1])?;
+        Ok(vec![b.slice_update(x[0], nine, &[0])?])
+    }));
+    alone(|stream| {
+        let put = |array: Array| call(stream, options(), |cx| cx.adopt(array)).0.unwrap();
+        let error = |indices: &Array, (size, count, rules), may_wait| {
+            let args = vec![put(random(F32, &[size], 1)), indices.clone()];
+            let options = Options { may_wait, ..options() };
+            let outcome = call(stream, options, |cx| execute(cx, &take(size, count, rules), args));
+            outcome.0.err().map(|error| error.kind)
+        };
+        let (indices, good) = (put(host_indices.clone()), (3, 3, NUMPY));
+        assert_eq!(error(&indices, good, false), Some(ErrorKind::Cancelled));
+        assert_eq!(error(&indices, good, true), None);
+        assert_eq!(error(&indices, good, false), None);
+        for bad in [(2, 3, NUMPY), (3, 4, NUMPY), (3, 3, NX), (3, 3, NX)] {
+            assert_eq!(error(&indices, bad, true), Some(ErrorKind::Argument));
+        }
+        assert_eq!(error(&indices, good, true), None);
+
+        let address = indices.address();
+        let spoiled = call(stream, options(), |cx| execute(cx, &spoil, vec![indices])).0.unwrap();
+        assert_eq!(spoiled[0].address(), address);
+        assert_eq!(error(&spoiled[0], good, true), Some(ErrorKind::Argument));
+    });
 }

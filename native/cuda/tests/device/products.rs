@@ -1,4 +1,5 @@
-//! Matrix products and convolutions.
+//! Matrix products and convolutions. Small real ones have a kernel of their own, so the tests reach
+//! cuBLAS with complex numbers, or with sizes of `LARGE`.
 
 use tenrec_core::build::{Conv, DotAxes, Padding};
 use tenrec_core::expr::{Binary, Unary};
@@ -8,6 +9,8 @@ use crate::arrays::{assert_close, random, scalar, tabulate, values};
 use crate::harness::{
     GPU, agree, agree_fused, alone, call, execute, graph, host, options, place, program,
 };
+
+const LARGE: usize = 256;
 
 fn axes(contracted: &[isize], batch: &[isize]) -> DotAxes {
     DotAxes { contracted: contracted.into(), batch: batch.into() }
@@ -38,14 +41,53 @@ fn products_of_every_type() {
 }
 
 #[test]
+fn large_products_of_every_float_type() {
+    let types =
+        [(F32, F32, F32), (F64, F64, F64), (F16, F16, F32), (BF16, F32, F32), (F16, BF16, F32)];
+    for (left, right, out) in types {
+        let inputs = [random(left, &[LARGE, LARGE], 1), random(right, &[LARGE, LARGE - 1], 2)];
+        agree(1e-3, &inputs, |b, x| Ok(vec![matmul(b, x[0], x[1], out)?]));
+    }
+}
+
+#[test]
+fn thin_products_of_any_size_either_way_round() {
+    let sizes = [
+        (F32, [1, 576, 192]),
+        (F32, [1, 3001, 67]),
+        (F32, [3, 8, 1100]),
+        (F32, [19, 100, 12]),
+        (F32, [70, 40, 1]),
+        (F32, [2, 40_000, 2]),
+        (F64, [9, 130, 34]),
+        (BF16, [5, 72, 40]),
+    ];
+    for (dtype, [m, k, n]) in sizes {
+        let inputs =
+            [random(dtype, &[m, k], 1), random(dtype, &[k, n], 2), random(dtype, &[n, k], 3)];
+        agree(1e-3, &inputs, |b, x| {
+            let transposed = b.transpose(x[2], &[1, 0])?;
+            Ok(vec![
+                matmul(b, x[0], x[1], dtype.lane())?,
+                matmul(b, x[0], transposed, dtype.lane())?,
+            ])
+        });
+    }
+}
+
+#[test]
 fn operands_in_any_layout() {
+    [F32, C64].into_iter().for_each(in_any_layout);
+}
+
+fn in_any_layout(dtype: DType) {
     agree(
         1e-5,
         &[
-            random(F32, &[12, 12], 1),
-            random(F32, &[24, 24], 2),
-            random(F32, &[12], 3),
-            scalar(F32, 2.0),
+            random(dtype, &[12, 12], 1),
+            random(dtype, &[24, 24], 2),
+            random(dtype, &[12], 3),
+            scalar(dtype, 2.0),
         ],
         |b, x| {
             let views = [
@@ -57,12 +99,13 @@ fn operands_in_any_layout() {
                 b.broadcast(x[2], &[12, 12])?,
                 b.broadcast(x[3], &[12, 12])?,
             ];
-            let mut products = vec![b.dot(x[2], &axes(&[0], &[]), x[0], &axes(&[0], &[]), F32)?];
+            let mut products =
+                vec![b.dot(x[2], &axes(&[0], &[]), x[0], &axes(&[0], &[]), dtype)?];
             for view in views {
                 products.extend([
-                    matmul(b, view, x[0], F32)?,
-                    matmul(b, x[0], view, F32)?,
-                    matmul(b, view, x[2], F32)?,
+                    matmul(b, view, x[0], dtype)?,
+                    matmul(b, x[0], view, dtype)?,
+                    matmul(b, view, x[2], dtype)?,
                 ]);
             }
             Ok(products)
@@ -72,20 +115,21 @@ fn operands_in_any_layout() {
 
 #[test]
 fn batches_that_merge_loop_or_must_be_packed() {
-    for (count, heads) in [(1, 3), (2, 5), (9, 10)] {
+    let cases = [(C64, 1, 3), (C64, 2, 5), (C64, 9, 10), (F32, 1, 3), (F32, 9, 10)];
+    for (dtype, count, heads) in cases {
         agree(
             1e-5,
             &[
-                random(F32, &[count, 6, heads, 4], 1),
-                random(F32, &[count, heads, 4, 5], 2),
-                random(F32, &[4, 5], 3),
+                random(dtype, &[count, 6, heads, 4], 1),
+                random(dtype, &[count, heads, 4, 5], 2),
+                random(dtype, &[4, 5], 3),
             ],
             |b, x| {
                 let rights =
                     [x[1], b.reverse(x[1], &[1])?, b.broadcast(x[2], &[count, heads, 4, 5])?];
                 rights
                     .map(|right| {
-                        b.dot(x[0], &axes(&[3], &[0, 2]), right, &axes(&[2], &[0, 1]), F32)
+                        b.dot(x[0], &axes(&[3], &[0, 2]), right, &axes(&[2], &[0, 1]), dtype)
                     })
                     .into_iter()
                     .collect()
@@ -96,10 +140,16 @@ fn batches_that_merge_loop_or_must_be_packed() {
 
 #[test]
 fn epilogues() {
-    for (dtype, tolerance) in [(F32, 1e-5), (BF16, 2e-2)] {
+    let cases = [
+        (F32, 1e-5, [9, 16, 8]),
+        (BF16, 2e-2, [9, 16, 8]),
+        (F32, 1e-3, [LARGE; 3]),
+        (BF16, 2e-2, [LARGE; 3]),
+    ];
+    for (dtype, tolerance, [m, k, n]) in cases {
         agree_fused(
             tolerance,
-            &[random(dtype, &[9, 16], 1), random(dtype, &[16, 8], 2), random(dtype, &[8], 3)],
+            &[random(dtype, &[m, k], 1), random(dtype, &[k, n], 2), random(dtype, &[n], 3)],
             |b, x| {
                 let product = matmul(b, x[0], x[1], dtype)?;
                 let biased = b.binary(Binary::Add, product, x[2], dtype)?;
@@ -119,16 +169,16 @@ fn conv(b: &mut Builder, x: &[Value], groups: usize, order: [isize; 4]) -> Resul
         batch_groups: 1,
         permutations: [order.into(), vec![0, 1, 2, 3], order.into()],
     };
-    Ok(vec![b.conv(x[0], x[1], &conv, F32)?])
+    Ok(vec![b.conv(x[0], x[1], &conv, b.spec(x[0]).dtype)?])
 }
 
 #[test]
 fn convolutions() {
-    for groups in [1, 2] {
+    for (dtype, groups) in [(F32, 1), (F32, 2), (C64, 1), (C64, 2)] {
         for (shape, order) in [([3, 4, 9, 8], [0, 1, 2, 3]), ([3, 9, 8, 4], [0, 3, 1, 2])] {
             agree(
                 1e-5,
-                &[random(F32, &shape, 1), random(F32, &[6, 4 / groups, 3, 3], 2)],
+                &[random(dtype, &shape, 1), random(dtype, &[6, 4 / groups, 3, 3], 2)],
                 |b, x| conv(b, x, groups, order),
             );
         }
@@ -138,12 +188,12 @@ fn convolutions() {
 #[test]
 fn a_convolution_packs_its_windows_piece_by_piece() {
     for (shape, order) in [([16, 4, 9, 8], [0, 1, 2, 3]), ([16, 9, 8, 4], [0, 3, 1, 2])] {
-        let inputs = [random(F32, &shape, 1), random(F32, &[2, 4, 3, 3], 2)];
+        let inputs = [random(C64, &shape, 1), random(C64, &[2, 4, 3, 3], 2)];
         let program = program(graph(&inputs, |b, x| conv(b, x, 1, order)));
         let result = alone(|stream| {
             let before = GPU.ledger().stats(0);
-            // The windows alone would take 69,120 bytes.
-            GPU.ledger().set_limit(before.active + 60_000);
+            // The windows alone would take 138,240 bytes.
+            GPU.ledger().set_limit(before.active + 120_000);
             let (result, _) = call(stream, options(), |cx| {
                 cx.to_host(execute(cx, &program, place(cx, &inputs)?)?.remove(0))
             });
@@ -163,8 +213,8 @@ fn a_convolution_packs_its_windows_piece_by_piece() {
 fn tf32_is_used_only_on_request() {
     let precise = 1.0 + 2f64.powi(-15);
     let inputs = [
-        tabulate(F32, &[128, 128], |_| Scalar::Real(precise)),
-        tabulate(F32, &[128, 128], |i| Scalar::Integer((i % 129 == 0).into())),
+        tabulate(F32, &[LARGE, LARGE], |_| Scalar::Real(precise)),
+        tabulate(F32, &[LARGE, LARGE], |i| Scalar::Integer((i % (LARGE + 1) == 0).into())),
     ];
     let program = program(graph(&inputs, |b, x| Ok(vec![matmul(b, x[0], x[1], F32)?])));
     let first = |tf32| {

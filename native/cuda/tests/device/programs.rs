@@ -1,14 +1,17 @@
 //! What whole programs cost, and arrays beyond 32-bit offsets.
 
+use std::thread;
+
 use tenrec_core::build::{Aggregate, DotAxes, IndexRules};
 use tenrec_core::expr::{Binary, Compare, Fold, Unary};
 use tenrec_core::op::Control;
-use tenrec_core::{Array, Builder, DType::*, Result, Scalar, Spec, Value, passes};
+use tenrec_core::{Array, Builder, DType::*, Result, Scalar, Spec, Value};
 use tenrec_cuda::Options;
 
 use crate::arrays::{assert_close, below, integers, random, scalar};
 use crate::harness::{
-    GPU, agree, alone, both_fail, call, execute, graph, host, on_gpu, options, place, program,
+    GPU, agree, alone, both_fail, call, compare, execute, graph, host, on_gpu, optimized, options,
+    place, program,
 };
 
 const RULES: IndexRules = IndexRules { name: "take", from_end: false };
@@ -63,7 +66,7 @@ fn a_warm_program_never_waits_whatever_its_scalars() {
         let divided = b.binary(Binary::Quotient, shifted, x[2], S32)?;
         Ok(vec![b.clamped_update(x[0], divided, &[start, start], S32)?])
     });
-    let program = program(passes::optimize(graph, &host()).unwrap());
+    let program = program(optimized(graph));
     alone(|stream| {
         let run = |factor, may_wait| {
             let args = call(stream, options(), |cx| place(cx, &inputs(factor))).0.unwrap();
@@ -81,6 +84,52 @@ fn a_warm_program_never_waits_whatever_its_scalars() {
             0.0,
             "the update",
         );
+    });
+}
+
+/// `count` rounds that each add a scalar and divide by three, with no kernel fused.
+fn rounds(b: &mut Builder, x: &[Value], count: usize) -> Result<Vec<Value>> {
+    let three = b.full(Scalar::Integer(3), S32, &[])?;
+    let round = |value, _| {
+        let sum = b.binary(Binary::Add, value, x[1], S32)?;
+        b.binary(Binary::Quotient, sum, three, S32)
+    };
+    Ok(vec![(0..count).try_fold(x[0], round)?])
+}
+
+#[test]
+fn a_program_that_recurs_is_replayed_with_its_new_arguments() {
+    let inputs = |run: usize| [random(S32, &[40], run), scalar(S32, 100.0 * run as f64)];
+    let program = program(graph(&inputs(0), |b, x| rounds(b, x, 70)));
+    alone(|stream| {
+        let before = stream.replays();
+        let run = |n| call(stream, options(), |cx| execute(cx, &program, place(cx, &inputs(n))?));
+        // No result is read before the last run is queued, so graphs change while they are in use.
+        let results: Vec<_> = (0..8).map(|n| run(n).0.unwrap().remove(0)).collect();
+        assert!(stream.replays() >= before + 12);
+        for (n, result) in (0..).zip(results) {
+            let result = call(stream, options(), |cx| cx.to_host(result)).0.unwrap();
+            let expected = execute(&host(), &program, inputs(n).into()).unwrap();
+            assert_close(&result, &expected[0], 0.0, "the replay");
+        }
+    });
+}
+
+#[test]
+fn threads_that_share_a_stream_and_a_program_get_their_own_results() {
+    let inputs = |run: usize| [random(S32, &[40], run), scalar(S32, 100.0 * run as f64)];
+    let program = &program(graph(&inputs(0), |b, x| rounds(b, x, 9)));
+    thread::scope(|scope| {
+        for first in [0, 100, 200] {
+            scope.spawn(move || {
+                for n in first..first + 30 {
+                    assert_eq!(
+                        compare(0.0, &inputs(n), |cx, args| execute(cx, program, args)),
+                        None
+                    );
+                }
+            });
+        }
     });
 }
 
@@ -115,7 +164,7 @@ fn offsets_beyond_32_bits() {
         let mut args: Vec<Array> = vec![cx.allocate(&Spec::new(F32, &[3, columns])?)?];
         args.extend(place(cx, &small)?);
         let graph = graph(&args, spread);
-        let graph = if fused { passes::optimize(graph, &host())? } else { graph };
+        let graph = if fused { optimized(graph) } else { graph };
         execute(cx, &program(graph), args)?
             .into_iter()
             .map(|result| cx.to_host(result))

@@ -1,0 +1,121 @@
+//! Runs of launches that recur, as CUDA graphs. A graph is launched for about the price of two
+//! kernels, and changing the parameters of one of its kernels costs less than launching that.
+
+use std::ptr;
+
+use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUgraphNode, CUstream};
+use rustc_hash::FxHashMap;
+use tenrec_core::Result;
+
+use crate::command::Command;
+use crate::driver::{Handle, cu, with_large_stack};
+
+/// Shorter runs are quicker launched one by one.
+const SHORTEST: usize = 4;
+/// Building a graph takes as long as launching its kernels several times.
+const SIGHTINGS: usize = 3;
+/// Beyond this many kernels in graphs, or this many runs seen, all are forgotten.
+const MAX_KEPT: usize = 16_384;
+
+/// Where in a program a run starts, and its length. This only makes it likely that two runs are
+/// alike: each is compared with the graph, kernel by kernel.
+type Key = (usize, usize);
+
+/// One stream's graphs.
+#[derive(Default)]
+pub struct Replays {
+    sightings: FxHashMap<Key, usize>,
+    graphs: FxHashMap<Key, Graph>,
+    kernels: usize,
+    pub launched: usize,
+}
+
+/// A chain of kernels.
+struct Graph {
+    template: Handle<CUgraph>,
+    executable: Handle<CUgraphExec>,
+    nodes: Vec<(Handle<CUgraphNode>, Command)>,
+}
+
+impl Replays {
+    pub fn launch(&mut self, start: usize, run: &[Command], stream: CUstream) -> Result<()> {
+        let key = (start, run.len());
+        if run.len() >= SHORTEST && !self.graphs.contains_key(&key) {
+            self.sight(key, run);
+        }
+        let Some(graph) = self.graphs.get_mut(&key) else {
+            return run.iter().try_for_each(|command| command.launch(stream));
+        };
+        self.launched += 1;
+        graph.launch(run, stream)
+    }
+
+    fn sight(&mut self, key: Key, run: &[Command]) {
+        if self.kernels.max(self.sightings.len()) >= MAX_KEPT {
+            *self = Self { launched: self.launched, ..Self::default() };
+        }
+        let sightings = self.sightings.entry(key).or_default();
+        *sightings += 1;
+        // A graph takes memory on the GPU. Where there is none, the kernels can still be launched.
+        if *sightings == SIGHTINGS
+            && let Ok(graph) = with_large_stack(|| Graph::new(run))
+        {
+            self.kernels += run.len();
+            self.graphs.insert(key, graph);
+        }
+    }
+}
+
+impl Graph {
+    fn new(run: &[Command]) -> Result<Self> {
+        let mut template = ptr::null_mut();
+        // SAFETY: the pointer is to a live handle.
+        unsafe { cu!(cuGraphCreate(&mut template, 0)) }?;
+        let mut graph = Self {
+            template: Handle(template),
+            executable: Handle(ptr::null_mut()),
+            nodes: Vec::with_capacity(run.len()),
+        };
+        for command in run {
+            let (mut node, before) = (ptr::null_mut(), graph.nodes.last().map(|(node, _)| node.0));
+            let (list, count) = before.as_ref().map_or((ptr::null(), 0), |node| (node, 1));
+            // SAFETY: the list holds `count` nodes of this graph, and the parameters are copied.
+            command.describe(|params| unsafe {
+                cu!(cuGraphAddKernelNode_v2(&mut node, template, list, count, params))
+            })?;
+            graph.nodes.push((Handle(node), command.clone()));
+        }
+        let mut executable = ptr::null_mut();
+        // SAFETY: the template is whole.
+        unsafe { cu!(cuGraphInstantiateWithFlags(&mut executable, template, 0)) }?;
+        graph.executable = Handle(executable);
+        Ok(graph)
+    }
+
+    fn launch(&mut self, run: &[Command], stream: CUstream) -> Result<()> {
+        let executable = self.executable.0;
+        for ((node, held), wanted) in self.nodes.iter_mut().zip(run) {
+            if held != wanted {
+                // SAFETY: the node is of this graph. Launches that are under way do not change.
+                wanted.describe(|params| unsafe {
+                    cu!(cuGraphExecKernelNodeSetParams_v2(executable, node.0, params))
+                })?;
+                held.clone_from(wanted);
+            }
+        }
+        // SAFETY: the graph now does just what launching the run would.
+        unsafe { cu!(cuGraphLaunch(executable, stream)) }
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: neither is used again, and the driver lets launches that are under way end.
+        unsafe {
+            if !self.executable.0.is_null() {
+                sys::cuGraphExecDestroy(self.executable.0);
+            }
+            sys::cuGraphDestroy(self.template.0);
+        }
+    }
+}
