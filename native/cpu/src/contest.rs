@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::{array, slice};
 
 use crate::element::Real;
-use crate::simd::{prefetch, vectorized};
+use crate::simd::{prefetch_beyond, vectorized};
 
 /// A row is searched for the block that holds its extreme, and then only that block for where.
 const BLOCK: usize = 1024;
 const LANES: usize = 32;
-const AHEAD_BYTES: usize = 2048;
+
 /// How many rows that lie side by side are searched together, and how many windows.
 pub const STRIP: usize = 1024;
 const WINDOWS: usize = 8;
@@ -76,9 +76,7 @@ impl<const LARGEST: bool> Contest<LARGEST> {
             let mut lanes: [T; LANES] =
                 *row[block.clone()].last_chunk().expect("a block fills the lanes");
             for vector in row[block.clone()].as_chunks::<LANES>().0 {
-                for line in 0..size_of_val(vector) / 64 {
-                    prefetch(vector.as_ptr().wrapping_byte_add(AHEAD_BYTES + 64 * line));
-                }
+                prefetch_beyond(vector);
                 for i in 0..LANES {
                     lanes[i] = Self::extreme(lanes[i], vector[i]);
                 }

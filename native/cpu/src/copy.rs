@@ -2,7 +2,7 @@
 
 use tenrec_core::{Array, Result};
 
-use crate::grid::Space;
+use crate::grid::{FAR_BYTES, Space};
 use crate::workers::Workers;
 use crate::{streaming, tile};
 
@@ -24,11 +24,17 @@ pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
     let nanos =
         to.bytes() as f64 * NANOS_PER_BYTE + if strided { to.size() as f64 * 0.3 } else { 0.0 };
     let streams = has_runs && streaming::pays(to.bytes(), to.bytes());
-    let copy = if streams { streaming::copy } else { tile::copy };
+    let next = [0, 1].map(|i| if to.bytes() >= FAR_BYTES { grid.step(i) } else { 0 });
     workers.ranges(grid.count(), nanos, |range| {
         let outcome = grid.visit(&arrays, range, |tiles, extent| {
             // SAFETY: the tiles lie inside the arrays, and each is visited once.
-            unsafe { copy(width, tiles[0], tiles[1], extent) };
+            unsafe {
+                if streams {
+                    streaming::copy(width, tiles[0], tiles[1], extent)
+                } else {
+                    tile::copy_before(width, tiles[0], tiles[1], extent, next)
+                }
+            };
             Ok(())
         });
         if streams {

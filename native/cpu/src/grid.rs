@@ -11,6 +11,8 @@ use crate::walk::{Walk, points};
 
 pub type Tiles = SmallVec<[Tile; 6]>;
 
+/// Arrays of this size are unlikely to be in the core's own caches.
+pub const FAR_BYTES: usize = 512 << 10;
 /// Tiles smaller than this cost more to set up than to compute.
 const TINY_TILE: usize = 128;
 /// A transposed operand is read in runs of at least this many elements.
@@ -21,7 +23,7 @@ pub struct Space {
     pub outer: Dims,
     pub rows: Dim,
     pub cols: Dim,
-    transposed: bool,
+    pub transposed: bool,
 }
 
 pub struct Grid {
@@ -103,6 +105,11 @@ impl Space {
 impl Grid {
     pub fn count(&self) -> usize {
         points(&self.dims)
+    }
+
+    /// How many elements of an array lie from one tile to the next, as a rule.
+    pub fn step(&self, array: usize) -> isize {
+        self.dims.last().map_or(0, |dim| dim.strides[array])
     }
 
     /// Calls `visit` with each array's part of each tile in `range`.

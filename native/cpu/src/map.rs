@@ -6,7 +6,8 @@ use tenrec_core::layout::Strides;
 use tenrec_core::{Array, Memo, Result};
 
 use crate::eval::{Access, Evaluator, Plan};
-use crate::grid::{Grid, Space, Tiles};
+use crate::grid::{FAR_BYTES, Grid, Space, Tiles};
+use crate::simd::LINE_BYTES;
 use crate::streaming;
 use crate::tile::Tile;
 use crate::workers::Workers;
@@ -85,9 +86,12 @@ impl Prepared {
             .map(|arg| arg.layout().without_broadcast().size() * arg.dtype().width())
             .sum();
         for (access, out) in accesses[args.len()..].iter_mut().zip(outs) {
-            access.streamed = streaming::pays(out.bytes(), read)
-                && space.has_long_runs()
-                && access.col_stride == 1;
+            let has_whole_lines = space.cols.size >= 512
+                && (!space.transposed
+                    || (space.cols.size * out.dtype().width()).is_multiple_of(LINE_BYTES));
+            access.streamed =
+                streaming::pays(out.bytes(), read) && has_whole_lines && access.col_stride == 1;
+            access.far = out.bytes() >= FAR_BYTES;
         }
         let plan = Plan::storing(expr, &accesses, args.len());
         let elements = plan.tile_elements();

@@ -35,6 +35,16 @@ impl Level {
         }
     }
 
+    /// How many f32 a vector holds.
+    pub(crate) fn lanes(self) -> usize {
+        [4, 4, 8, 16][self as usize]
+    }
+
+    /// How many vectors it takes to keep the processor busy with one formula.
+    pub(crate) const fn vectors(self) -> usize {
+        [4, 8, 8, 4][self as usize]
+    }
+
     pub(crate) fn best() -> Self {
         Self::ALL.into_iter().rfind(|level| level.is_available()).unwrap_or(Self::Portable)
     }
@@ -76,6 +86,10 @@ pub(crate) fn vectorized<R>(body: impl FnOnce(Level) -> R) -> R {
     }
 }
 
+pub(crate) fn with_baseline<R>(body: impl FnOnce(Level) -> R) -> R {
+    body(Level::Portable)
+}
+
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
 pub(crate) fn with_avx2<R>(body: impl FnOnce(Level) -> R) -> R {
@@ -88,13 +102,74 @@ pub(crate) fn with_avx512<R>(body: impl FnOnce(Level) -> R) -> R {
     body(Level::Avx512)
 }
 
+/// As [`vectorized`], for a body that also takes the level's instructions as a [`pulp::Simd`], and
+/// [`Level::vectors`] as a constant. It must be used in an `unsafe` block, for which it is sound:
+/// `select` admits only levels that the processor has.
+macro_rules! with_instructions {
+    (|$simd:ident, $level:ident, $vectors:ident| $body:expr) => {{
+        macro_rules! with {
+            ($which:ident, $enable:path, $instructions:expr) => {{
+                const $vectors: usize = Level::$which.vectors();
+                let $simd = $instructions;
+                $enable(
+                    #[inline(always)]
+                    |_: Level| {
+                        let $level = Level::$which;
+                        $body
+                    },
+                )
+            }};
+        }
+        use $crate::simd;
+        match simd::level() {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => with!(Avx512, simd::with_avx512, pulp::x86::V4::new_unchecked()),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => with!(Avx2, simd::with_avx2, pulp::x86::V3::new_unchecked()),
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => with!(Neon, simd::with_baseline, pulp::aarch64::Neon::new_unchecked()),
+            _ => with!(Portable, simd::with_baseline, pulp::Scalar128b),
+        }
+    }};
+}
+
+pub(crate) use with_instructions;
+
+/// How far ahead a loop that only streams memory asks for it. The processor's own guesses reach
+/// less far, and leave even the last-level cache idle for a quarter of the time.
+const LEAD_BYTES: usize = 8 << 10;
+
+/// Asks for what lies [`LEAD_BYTES`] beyond `chunk`.
+#[inline(always)]
+pub(crate) fn prefetch_beyond<T, const N: usize>(chunk: &[T; N]) {
+    for line in 0..size_of_val(chunk) / LINE_BYTES {
+        prefetch(chunk.as_ptr().wrapping_byte_add(LEAD_BYTES + line * LINE_BYTES));
+    }
+}
+
 /// Hints that the cache line at `address`, which need not be valid, will be read soon.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {
+    hint::<true>(address.cast());
+}
+
+/// The same for a line that can wait in the second-level cache, and leave the first to others.
+#[inline(always)]
+pub(crate) fn prefetch_for_later<T>(address: *const T) {
+    hint::<false>(address.cast());
+}
+
+#[inline(always)]
+fn hint<const SOON: bool>(address: *const i8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if SOON {
+            _mm_prefetch::<_MM_HINT_T0>(address)
+        } else {
+            _mm_prefetch::<_MM_HINT_T1>(address)
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

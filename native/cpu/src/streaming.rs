@@ -1,11 +1,14 @@
 //! Writes that pass the caches by, and so need not read first what they replace.
 
+#[cfg(target_arch = "x86_64")]
+use std::{arch::x86_64, mem::transmute_copy};
+
 use crate::simd::{Level, vectorized};
 use crate::tile::{Extent, Tile};
 
 /// Whether a result would leave the caches before it is read again.
 pub fn pays(written_bytes: usize, read_bytes: usize) -> bool {
-    written_bytes >= 8 << 20 && written_bytes + read_bytes >= 40 << 20
+    written_bytes >= 8 << 20 && written_bytes + read_bytes >= 32 << 20
 }
 
 /// Copies dense rows.
@@ -53,6 +56,25 @@ pub unsafe fn copy_run(level: Level, to: *mut u8, from: *const u8, bytes: usize)
     if done < bytes {
         // SAFETY: this is the rest of the run.
         unsafe { to.add(done).copy_from_nonoverlapping(from.add(done), bytes - done) };
+    }
+}
+
+/// Writes one vector, past the caches if that can be done.
+///
+/// # Safety
+/// `to` is writable and aligned to the vector's size, and the processor has such vectors.
+/// [`finish`] must follow on this thread before `to` is used.
+#[inline(always)]
+pub unsafe fn store<V: Copy>(to: *mut V, vector: V) {
+    // SAFETY: passed on from the caller, and each reading of the vector is of its own size.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        match size_of::<V>() {
+            32 => return x86_64::_mm256_stream_ps(to.cast(), transmute_copy(&vector)),
+            64 => return x86_64::_mm512_stream_ps(to.cast(), transmute_copy(&vector)),
+            _ => {}
+        }
+        to.write(vector);
     }
 }
 

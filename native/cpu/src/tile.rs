@@ -1,7 +1,7 @@
 //! Small strided matrices, and copies between them.
 
 use crate::element::by_width;
-use crate::simd::{Level, vectorized};
+use crate::simd::{LINE_BYTES, Level, prefetch_for_later, vectorized};
 
 /// Where the elements of a tile are. Strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -46,23 +46,39 @@ impl Tile {
 ///
 /// # Safety
 /// Every element of `from` is readable. Those of `to` are writable, distinct, and not in `from`.
-pub unsafe fn copy(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
+pub unsafe fn copy(width: usize, to: Tile, from: Tile, extent: Extent) {
+    // SAFETY: passed on from the caller.
+    unsafe { copy_before(width, to, from, extent, [0; 2]) }
+}
+
+/// As [`copy`], where the next tiles of `to` and of `from` are so many elements on, or zero if they
+/// are near at hand. A transposition fetches those, since the processor cannot guess them.
+///
+/// # Safety
+/// As for [`copy`].
+pub unsafe fn copy_before(
+    width: usize,
+    to: Tile,
+    from: Tile,
+    [rows, cols]: Extent,
+    next: [isize; 2],
+) {
     let repeats = (from.col_stride, to.col_stride, to.row_stride) == (0, 1, cols as isize);
     // SAFETY: passed on from the caller; swapping the two axes names the same elements.
     unsafe {
         by_width!(width, T => if cols < SHORT_ROW && repeats {
             repeat::<T>(to, from, [rows, cols])
         } else if cols < SHORT_ROW && rows > cols {
-            copy_as::<T>(to.transposed(), from.transposed(), [cols, rows])
+            copy_as::<T>(to.transposed(), from.transposed(), [cols, rows], next)
         } else {
-            copy_as::<T>(to, from, [rows, cols])
+            copy_as::<T>(to, from, [rows, cols], next)
         })
     }
 }
 
 /// # Safety
 /// As for [`copy`].
-unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
+unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent, next: [isize; 2]) {
     vectorized(
         #[inline(always)]
         move |level| {
@@ -75,6 +91,20 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
                     for row in (0..block_rows).step_by(8) {
                         let lines =
                             std::array::from_fn(|i| from.at::<T>(row, col + i).cast_const());
+                        if next[0] != 0 {
+                            fetch_share(
+                                to.at::<T>(row, col).wrapping_offset(next[0]),
+                                to.row_stride,
+                                col,
+                            );
+                        }
+                        if next[1] != 0 {
+                            fetch_share(
+                                from.at::<T>(row, col).wrapping_offset(next[1]),
+                                from.col_stride,
+                                row,
+                            );
+                        }
                         transpose_8x8(level, to.at(row, col), to.row_stride, lines);
                     }
                 }
@@ -91,6 +121,18 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
             }
         },
     );
+}
+
+/// Fetches an 8x8 block whose runs are `stride` apart, and `position` elements into the tile. Blocks
+/// that share their cache lines each take some of the runs.
+#[inline(always)]
+fn fetch_share<T>(block: *const T, stride: isize, position: usize) {
+    let sharers = (LINE_BYTES / (8 * size_of::<T>())).clamp(1, 8);
+    for run in 0..8 / sharers {
+        prefetch_for_later(
+            block.wrapping_offset((run * sharers + position / 8 % sharers) as isize * stride),
+        );
+    }
 }
 
 /// # Safety

@@ -2,66 +2,114 @@
 
 use smallvec::SmallVec;
 
-use super::loops::{Call, Primitive};
+use super::chain::{FETCHES, Work};
+use super::plan::{Place, Plan};
+use crate::grid::Grid;
 use crate::simd::{LINE_BYTES, prefetch};
+use crate::streaming;
 use crate::tile::{Extent, Tile};
 
 /// More elements than this, asked for at once, stall the processor.
-const BURST: usize = 256;
+const PIECE: usize = 128;
+/// How many elements ahead a plan of one loop fetches along a run. Others fetch the next tile.
+const CHAIN_LEAD: isize = 1024;
 
-/// An array that is read or written in one run per tile.
+/// An array that is read or written in runs.
 struct Stream {
     array: usize,
     width: usize,
-    next: *const u8,
+    /// Elements from the start of a tile to where its fetching starts.
+    lead: isize,
+    next: Tile,
 }
 
 #[derive(Default)]
 pub struct Ahead {
-    streams: SmallVec<[Stream; 4]>,
+    /// Those that the loops of chains fetch as they go, and those fetched between steps.
+    carried: SmallVec<[Stream; 4]>,
+    others: SmallVec<[Stream; 4]>,
+    /// Those that their transposition fetches, with the distance between their tiles.
+    transposed: SmallVec<[(usize, isize); 2]>,
 }
 
 impl Ahead {
-    pub fn follow(&mut self, array: usize, width: usize) {
-        self.streams.push(Stream { array, width, next: std::ptr::null() });
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.streams.is_empty()
-    }
-
-    /// Expects the next tile right after this one.
-    #[inline(always)]
-    pub fn aim(&mut self, arrays: &[Tile], [rows, cols]: Extent) {
-        for stream in &mut self.streams {
-            stream.next = arrays[stream.array].start.wrapping_add(rows * cols * stream.width);
+    /// Has one of the grid's arrays fetched, if the plan has a good place for that.
+    pub fn follow(&mut self, plan: &Plan, grid: &Grid, array: usize, width: usize) {
+        let (row_stride, step) = (grid.rows.strides[array], grid.step(array));
+        if grid.cols.strides[array] != 1 {
+            return self.transposed.push((array, step));
+        }
+        let is_one_run = grid.tile[0] == 1 || row_stride == grid.tile[1] as isize;
+        let lead = if is_one_run && plan.long_steps == 1 { CHAIN_LEAD } else { step };
+        let stream = Stream { array, width, lead, next: Tile::dense(std::ptr::null_mut(), 0) };
+        if width == size_of::<f32>() && self.carried.len() < plan.carriers * FETCHES {
+            self.carried.push(stream);
+        } else if is_one_run && (plan.long_steps > 2 || plan.carriers > 0 || plan.fetches_in_stream)
+        {
+            self.others.push(stream);
         }
     }
 
-    /// Runs one of `steps` slow primitives of one argument in pieces, and fetches its part between them.
+    pub fn fetches_between_steps(&self) -> bool {
+        !self.others.is_empty()
+    }
+
+    /// For the copy that reads what is at `place`.
+    #[inline(always)]
+    pub fn next_tile(&self, place: Place) -> isize {
+        let is_there = |&&(array, _): &&(usize, isize)| place == Place::Array(array as u16);
+        self.transposed.iter().find(is_there).map_or(0, |&(_, step)| step)
+    }
+
+    #[inline(always)]
+    pub fn aim(&mut self, arrays: &[Tile]) {
+        for stream in self.carried.iter_mut().chain(&mut self.others) {
+            let tile = arrays[stream.array];
+            stream.next = Tile {
+                start: tile.start.wrapping_offset(stream.lead * stream.width as isize),
+                ..tile
+            };
+        }
+    }
+
+    /// Gives its share of the streams to one of the `carriers`.
+    #[inline(always)]
+    pub fn load(&self, work: &mut Work, carrier: usize, carriers: usize) {
+        for stream in self.carried.iter().skip(carrier).step_by(carriers) {
+            work.fetches[work.fetch_count] = stream.next;
+            work.fetch_count += 1;
+        }
+    }
+
+    /// Streams a tile in pieces, and fetches as much between them.
     ///
     /// # Safety
-    /// As for a [`Primitive`] between elements of `width` bytes.
-    pub unsafe fn fetch_during(&mut self, run: Primitive, call: Call, width: usize, steps: usize) {
-        let [rows, cols] = call.extent;
+    /// As for [`streaming::copy`].
+    pub unsafe fn fetch_while_streaming(
+        &mut self,
+        width: usize,
+        to: Tile,
+        from: Tile,
+        [rows, cols]: Extent,
+    ) {
         for row in 0..rows {
-            for col in (0..cols).step_by(BURST) {
-                let [out, a] = [0, 1].map(|i| call.tiles[i].moved([row, col], width));
-                let length = BURST.min(cols - col);
-                self.fetch(length / steps);
-                // SAFETY: the piece is part of the call.
-                unsafe { run(&Call::of(out, a, [1, length])) };
+            for col in (0..cols).step_by(PIECE) {
+                let ([to, from], length) =
+                    ([to, from].map(|tile| tile.moved([row, col], width)), PIECE.min(cols - col));
+                self.fetch(length);
+                // SAFETY: the piece is part of the tiles.
+                unsafe { streaming::copy(width, to, from, [1, length]) };
             }
         }
     }
 
     #[inline(always)]
     pub fn fetch(&mut self, elements: usize) {
-        for stream in &mut self.streams {
+        for stream in &mut self.others {
             let bytes = elements * stream.width;
             (0..bytes.div_ceil(LINE_BYTES))
-                .for_each(|line| prefetch(stream.next.wrapping_add(line * LINE_BYTES)));
-            stream.next = stream.next.wrapping_add(bytes);
+                .for_each(|line| prefetch(stream.next.start.wrapping_add(line * LINE_BYTES)));
+            stream.next.start = stream.next.start.wrapping_add(bytes);
         }
     }
 }

@@ -157,45 +157,63 @@ fn saturated<T: Float, const BITS: u32, const SIGNED: bool>(x: T) -> i64 {
 mod f16c {
     use std::arch::x86_64::*;
 
+    use bytemuck::cast;
+
     use super::{Call, from_f16, to_f16};
+    use crate::simd::prefetch_beyond;
+
+    /// A shorter loop reads a register, and has no use for what lies beyond it.
+    const STREAMING_ELEMENTS: usize = 8192;
 
     /// # Safety
     /// As for a primitive, on a processor with F16C.
     #[target_feature(enable = "avx2,f16c")]
     pub unsafe fn narrow(call: &Call) {
-        for row in 0..call.extent[0] {
-            // SAFETY: passed on from the caller; each access is to one chunk.
-            unsafe {
-                let (out, out_tail) = call.out_row::<u16>(row).as_chunks_mut::<8>();
-                let (wide, wide_tail) = call.row::<f32>(1, row).as_chunks::<8>();
-                for (out, wide) in out.iter_mut().zip(wide) {
-                    let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(
-                        wide.as_ptr(),
-                    ));
-                    _mm_storeu_si128(out.as_mut_ptr().cast(), halves);
-                }
-                out_tail.iter_mut().zip(wide_tail).for_each(|(out, &x)| *out = to_f16(x));
-            }
-        }
+        let eight = |wide: [f32; 8]| cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(wide)));
+        // SAFETY: passed on from the caller.
+        unsafe { by_eights(call, eight, to_f16) }
     }
 
     /// # Safety
-    /// As for a primitive, on a processor with F16C.
+    /// As for [`narrow`].
     #[target_feature(enable = "avx2,f16c")]
     pub unsafe fn widen(call: &Call) {
-        for row in 0..call.extent[0] {
-            // SAFETY: passed on from the caller; each access is to one chunk.
-            unsafe {
-                let (out, out_tail) = call.out_row::<f32>(row).as_chunks_mut::<8>();
-                let (halves, half_tail) = call.row::<u16>(1, row).as_chunks::<8>();
-                for (out, halves) in out.iter_mut().zip(halves) {
-                    _mm256_storeu_ps(
-                        out.as_mut_ptr(),
-                        _mm256_cvtph_ps(_mm_loadu_si128(halves.as_ptr().cast())),
-                    );
+        // SAFETY: passed on from the caller.
+        unsafe { by_eights(call, |halves: [u16; 8]| cast(_mm256_cvtph_ps(cast(halves))), from_f16) }
+    }
+
+    /// # Safety
+    /// As for a primitive.
+    #[inline(always)]
+    unsafe fn by_eights<A: Copy, O>(
+        call: &Call,
+        eight: impl Fn([A; 8]) -> [O; 8],
+        one: impl Fn(A) -> O,
+    ) {
+        let streams = call.extent[0] * call.extent[1] >= STREAMING_ELEMENTS;
+        let convert = std::convert::identity(
+            #[inline(always)]
+            |out: &mut [O], from: &[A]| {
+                let ((out, out_tail), (from, tail)) = (out.as_chunks_mut(), from.as_chunks());
+                for (out, &from) in out.iter_mut().zip(from) {
+                    *out = eight(from);
                 }
-                out_tail.iter_mut().zip(half_tail).for_each(|(out, &x)| *out = from_f16(x));
+                out_tail.iter_mut().zip(tail).for_each(|(out, &x)| *out = one(x));
+            },
+        );
+        for row in 0..call.extent[0] {
+            // SAFETY: passed on from the caller.
+            let (out, from) = unsafe { (call.out_row::<O>(row), call.row::<A>(1, row)) };
+            let ((out, out_rest), (from, rest)) =
+                (out.as_chunks_mut::<32>(), from.as_chunks::<32>());
+            for (out, from) in out.iter_mut().zip(from) {
+                if streams {
+                    prefetch_beyond(from);
+                    prefetch_beyond(out);
+                }
+                convert(out, from);
             }
+            convert(out_rest, rest);
         }
     }
 }

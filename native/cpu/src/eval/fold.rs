@@ -5,10 +5,13 @@ use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
 use crate::element::{Lane, Real, by_lane, by_real_lane};
-use crate::simd::vectorized;
+use crate::simd::{Level, vectorized};
 
 /// A long row is folded in blocks of this many, which keeps sums accurate.
 const BLOCK: usize = 4096;
+/// How many running values a row has, and how many rows may be folded side by side.
+const WIDE: usize = 32;
+const TOGETHER: usize = 4;
 
 macro_rules! by_fold {
     ($fold:expr, $lane:expr, $loop:ident) => {
@@ -55,24 +58,76 @@ unsafe fn fold_terms<T: Copy>(
 ) {
     vectorized(
         #[inline(always)]
-        |_| {
-            for row in 0..call.extent[0] {
-                let mut total = None;
-                // SAFETY: passed on from the caller.
-                for block in unsafe { call.row(1, row) }.chunks(BLOCK) {
-                    let part = fold_block(block, term, step);
-                    total = Some(total.map_or(part, |total| step(total, part)));
+        |level| {
+            // Several rows keep the adders and memory busier, where there are registers for them.
+            let is_roomy = level == Level::Avx512 && size_of::<T>() == 4;
+            let grouped = if is_roomy { call.extent[0] / TOGETHER * TOGETHER } else { 0 };
+            // SAFETY: passed on from the caller.
+            unsafe {
+                for first in (0..grouped).step_by(TOGETHER) {
+                    fold_together::<T, TOGETHER>(call, first, term, step);
                 }
-                // SAFETY: as above.
-                unsafe { *call.start(0, row) = total.expect("rows are not empty") };
+                for row in grouped..call.extent[0] {
+                    fold_together::<T, 1>(call, row, term, step);
+                }
             }
         },
     );
 }
 
+/// Each row's order of steps is the same in any company.
+///
+/// # Safety
+/// As for a [`Primitive`], which has these rows.
 #[inline(always)]
-fn fold_block<T: Copy>(
+unsafe fn fold_together<T: Copy, const ROWS: usize>(
+    call: &Call,
+    first: usize,
+    term: impl Fn(T) -> T + Copy,
+    step: impl Fn(T, T) -> T + Copy,
+) {
+    for start in (0..call.extent[1]).step_by(BLOCK) {
+        let mut blocks: [&[T]; ROWS] = [&[]; ROWS];
+        for (row, block) in blocks.iter_mut().enumerate() {
+            // SAFETY: passed on from the caller.
+            *block = &unsafe { call.row(1, first + row) }[start..call.extent[1].min(start + BLOCK)];
+        }
+        let wides = fold_wide(blocks, term, step);
+        for (row, block) in blocks.into_iter().enumerate() {
+            let part = fold_rest(block, wides.as_ref().map(|wides| &wides[row]), term, step);
+            let total = call.start::<T>(0, first + row);
+            // SAFETY: as above.
+            unsafe { *total = if start == 0 { part } else { step(*total, part) } };
+        }
+    }
+}
+
+/// Folds each block's whole chunks of [`WIDE`] into one, if there are any.
+#[inline(always)]
+fn fold_wide<T: Copy, const ROWS: usize>(
+    blocks: [&[T]; ROWS],
+    term: impl Fn(T) -> T + Copy,
+    step: impl Fn(T, T) -> T + Copy,
+) -> Option<[[T; WIDE]; ROWS]> {
+    let count = blocks[0].len() / WIDE;
+    let mut wides = [*blocks[0].first_chunk()?; ROWS];
+    let mut chunks: [&[[T; WIDE]]; ROWS] = [&[]; ROWS];
+    for row in 0..ROWS {
+        chunks[row] = &blocks[row].as_chunks().0[..count];
+        wides[row] = joined(&chunks[row][0], &chunks[row][0], |x, _| term(x));
+    }
+    for i in 1..count {
+        for (wide, chunks) in wides.iter_mut().zip(chunks) {
+            *wide = joined(wide, &chunks[i], |total, x| step(total, term(x)));
+        }
+    }
+    Some(wides)
+}
+
+#[inline(always)]
+fn fold_rest<T: Copy>(
     values: &[T],
+    wide: Option<&[T; WIDE]>,
     term: impl Fn(T) -> T + Copy,
     step: impl Fn(T, T) -> T + Copy,
 ) -> T {
@@ -82,12 +137,7 @@ fn fold_block<T: Copy>(
         return tail[1..].iter().fold(term(tail[0]), |total, &x| next(total, x));
     };
     let mut eight: [T; 8] = joined(first, first, first_of);
-    if let ([first, others @ ..], _) = values.as_chunks::<32>() {
-        let mut wide: [T; 32] = joined(first, first, first_of);
-        others.iter().for_each(
-            #[inline(always)]
-            |other| wide = joined(&wide, other, next),
-        );
+    if let Some(wide) = wide {
         let half: [T; 16] = joined(&wide[..16], &wide[16..], step);
         (eight, rest) = (joined(&half[..8], &half[8..], step), &eights[eights.len() / 4 * 4..]);
     }

@@ -24,18 +24,6 @@ impl Call {
         Self { tiles: [out, a, a, a], extent }
     }
 
-    /// Makes rows as long as possible: a column becomes a row, and rows that adjoin become one.
-    #[inline(always)]
-    pub(super) fn straighten(&mut self, has_columns: bool) {
-        let [rows, cols] = self.extent;
-        if !has_columns {
-            self.tiles.iter_mut().for_each(|tile| tile.col_stride = tile.row_stride);
-        } else if self.tiles.iter().any(|tile| tile.row_stride != tile.col_stride * cols as isize) {
-            return;
-        }
-        self.extent = [1, rows * cols];
-    }
-
     #[inline(always)]
     pub(super) fn start<T>(&self, operand: usize, row: usize) -> *mut T {
         let tile = self.tiles[operand];

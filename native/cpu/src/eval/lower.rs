@@ -4,9 +4,16 @@ use smallvec::SmallVec;
 use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Compare, Expr, Fold, Form, TermId, Unary};
 
+use super::chain::{Chain, OPERANDS};
 use super::loops::Primitive;
 use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
-use super::{binary, cast, fold, twice, unary};
+use super::{binary, cast, fold, unary};
+use crate::tile::SHORT_ROW;
+
+/// Rows shorter than this are too short for the blocks of a chain.
+const CHAINED_ROW: usize = 64;
+/// Rows of f32 that are a multiple of this apart all start on a cache line.
+const ALIGNED_ROW: isize = 16;
 
 /// The forms that a term is at hand in; each is made when it is first needed.
 #[derive(Clone, Copy, Default)]
@@ -15,8 +22,15 @@ struct Forms {
     stored: Option<u16>,
     /// How often the term is read, up to a limit.
     reads: u8,
-    /// Arithmetic that is put off, so that its one reader can do it in the same loop.
-    pending: Option<(Binary, u16, u16)>,
+    /// Arithmetic that is put off, so that its one reader can go on in the same loop.
+    pending: Option<Pending>,
+}
+
+#[derive(Clone, Copy)]
+struct Pending {
+    chain: Chain,
+    operands: [u16; OPERANDS],
+    reach: Reach,
 }
 
 pub struct Lowering<'a> {
@@ -24,6 +38,12 @@ pub struct Lowering<'a> {
     expr: &'a Expr,
     arrays: &'a [Access],
     forms: SmallVec<[Forms; 16]>,
+}
+
+impl Pending {
+    fn only_step(self) -> Option<(Binary, u16, u16)> {
+        Some((self.chain.only_step()?, self.operands[0], self.operands[Chain::operand(0)]))
+    }
 }
 
 impl<'a> Lowering<'a> {
@@ -65,27 +85,25 @@ impl<'a> Lowering<'a> {
                 self.emit(Action::Guard(binary::find_zero(lane), None), self.reach(a), a, [a; 3]);
                 a
             }
-            Form::Unary(op, a) if unary::is_slow(op, lane_of(a)) => {
-                let action =
-                    Action::Slow(unary::primitive(op, lane_of(a)), lane_of(a).width() as u8);
-                let a = self.in_lane(a);
-                self.compute(action, self.reach(a), [a; 3])
+            Form::Unary(op, a) if Chain::has_function(op) && lane_of(a) == DType::F32 => {
+                let pending = self.chain_through(op, a);
+                return self.put_off(term, pending);
             }
             Form::Unary(op, a) => self.apply(unary::primitive(op, lane_of(a)), a),
-            Form::Binary(op, a, b) => match self.after_pending(op, a, b) {
-                Some(value) => value,
-                None => {
-                    let (a, b) = self.operands(op, lane_of(a), a, b);
-                    let waits = dtype == DType::F32
-                        && self.forms[term].reads == 1
-                        && twice::can_be_first(op);
-                    if waits && self.reach(a).has(Reach::COLS) {
-                        self.forms[term].pending = Some((op, a, b));
-                        return;
-                    }
-                    self.pair(binary::primitive(op, dtype.lane()), dtype.lane(), a, b)
+            Form::Binary(op, a, b) => {
+                let chains = Chain::has_step(op) && dtype == DType::F32;
+                if chains && let Some(pending) = self.after_pending(op, a, b) {
+                    return self.put_off(term, pending);
                 }
-            },
+                let (a, b) = self.operands(op, lane_of(a), a, b);
+                if chains
+                    && (self.forms[term].reads > 0 || self.is_far_output(term))
+                    && let Some(pending) = self.then(self.start(a), op, b)
+                {
+                    return self.put_off(term, pending);
+                }
+                self.pair(binary::primitive(op, dtype.lane()), dtype.lane(), a, b)
+            }
             Form::Compare(op, a, b) => self.compare(op, lane_of(a), a, b),
             Form::Select(condition, a, b) => {
                 let (mask, mask_width) = match self.expr.terms[condition].form {
@@ -101,7 +119,7 @@ impl<'a> Lowering<'a> {
                 self.compute(Action::Run(binary::select(mask_width, width)), reach, args)
             }
             Form::Row(op, a) => {
-                let (across, a) = match self.forms[a].pending {
+                let (across, a) = match self.forms[a].pending.and_then(Pending::only_step) {
                     Some((Binary::Multiply, a, b)) if op == Fold::Sum && a == b => {
                         (fold::SUM_OF_SQUARES, a)
                     }
@@ -140,19 +158,62 @@ impl<'a> Lowering<'a> {
         let (a, b) =
             if commutes(op) && self.is_better_on_the_right(a, b) { (b, a) } else { (a, b) };
         // A number for each narrow row is repeated along it, so that one loop runs on across rows.
-        let repeats =
-            self.reach(b).has(Reach::ROWS) && self.arrays.iter().any(|access| access.narrow);
+        let repeats = self.reach(b).has(Reach::ROWS) && self.has_rows_under(SHORT_ROW);
         (a, if repeats { self.spread(b, self.reach(a) | self.reach(b), lane.width()) } else { b })
     }
 
+    /// Even one step is then better as a chain, which can fetch and stream.
+    fn is_far_output(&self, term: TermId) -> bool {
+        self.expr.outputs.contains(&term) && self.arrays.iter().any(|access| access.far)
+    }
+
+    fn has_rows_under(&self, length: usize) -> bool {
+        self.arrays
+            .iter()
+            .any(|access| access.short_rows.is_some_and(|cols| usize::from(cols) < length))
+    }
+
+    fn start(&self, value: u16) -> Pending {
+        Pending { chain: Chain::default(), operands: [value; OPERANDS], reach: self.reach(value) }
+    }
+
+    /// `pending` with one more step, if one loop can do that well.
+    fn then(&self, mut pending: Pending, op: Binary, right: u16) -> Option<Pending> {
+        let (reach, whole) = (self.reach(right), Reach::ROWS | Reach::COLS);
+        let parts_rows = reach.inner() != Reach::NONE && !reach.has(whole);
+        let suits = pending.reach.has(reach | Reach::COLS)
+            && !(parts_rows && pending.reach.has(whole) && self.has_rows_under(CHAINED_ROW));
+        pending.chain = pending.chain.then(op, &mut pending.operands, right).filter(|_| suits)?;
+        Some(pending)
+    }
+
     /// Does `op` in one loop with the pending arithmetic of an operand, if that is possible.
-    fn after_pending(&mut self, op: Binary, a: TermId, b: TermId) -> Option<u16> {
-        let (left, right) =
-            if commutes(op) && self.forms[a].pending.is_none() { (b, a) } else { (a, b) };
-        let (first, a, b) = self.forms[left].pending.filter(|_| twice::can_be_second(op))?;
-        let (c, reach) = (self.in_lane(right), self.reach(a) | self.reach(b));
-        let primitive = twice::primitive(first, op);
-        reach.has(self.reach(c)).then(|| self.compute(Action::Run(primitive), reach, [a, b, c]))
+    fn after_pending(&mut self, op: Binary, a: TermId, b: TermId) -> Option<Pending> {
+        let is_slow =
+            |term: TermId| self.forms[term].pending.map(|pending| pending.chain.is_slow());
+        let (left, right) = if commutes(op) && is_slow(b) > is_slow(a) { (b, a) } else { (a, b) };
+        let pending = self.forms[left].pending?;
+        let right = self.in_lane(right);
+        self.then(pending, op, right)
+    }
+
+    fn chain_through(&mut self, function: Unary, a: TermId) -> Pending {
+        let through = |mut pending: Pending| {
+            pending.chain = pending.chain.through(function, &mut pending.operands)?;
+            Some(pending)
+        };
+        self.forms[a].pending.and_then(through).unwrap_or_else(|| {
+            let a = self.in_lane(a);
+            through(self.start(a)).expect("an empty chain has room")
+        })
+    }
+
+    /// Only a term with one reader can wait for it.
+    fn put_off(&mut self, term: TermId, pending: Pending) {
+        self.forms[term].pending = Some(pending);
+        if self.forms[term].reads != 1 {
+            self.in_lane(term);
+        }
     }
 
     fn compare(&mut self, op: Compare, lane: DType, a: TermId, b: TermId) -> u16 {
@@ -201,8 +262,11 @@ impl<'a> Lowering<'a> {
         if let Some(value) = self.forms[term].in_lane {
             return value;
         }
-        if let Some((op, a, b)) = self.forms[term].pending.take() {
-            let value = self.pair(binary::primitive(op, DType::F32), DType::F32, a, b);
+        if let Some(pending) = self.forms[term].pending.take() {
+            let value = match pending.only_step().filter(|_| !self.is_far_output(term)) {
+                Some((op, a, b)) => self.pair(binary::primitive(op, DType::F32), DType::F32, a, b),
+                None => self.compute(Action::Chain(pending.chain), pending.reach, pending.operands),
+            };
             return *self.forms[term].in_lane.insert(value);
         }
         let (dtype, mut value) = (self.expr.dtype(term), self.stored(term));
@@ -238,10 +302,20 @@ impl<'a> Lowering<'a> {
     pub fn store(&mut self, term: TermId, array: usize) {
         let (value, access) = (self.stored(term), self.arrays[array]);
         let (place, own) = (Place::Array(array as u16), &mut self.plan.values[usize::from(value)]);
-        if access.streamed && own.reach.has(Reach::COLS) {
+        let is_direct =
+            own.place == Place::Open && own.reach == access.reach() && access.is_dense();
+        if access.streamed
+            && is_direct
+            && access.row_stride % ALIGNED_ROW == 0
+            && let Some(Step { action: Action::Chain(chain), out, .. }) =
+                self.plan.steps.get_mut(usize::from(own.last_step))
+            && *out == value
+        {
+            (chain.streamed, own.place) = (true, place);
+        } else if access.streamed && own.reach.has(Reach::COLS) {
             let (out, width) = (self.value(place, access.reach()), self.expr.dtype(term).width());
             self.emit(Action::Stream(width as u8), access.reach(), out, [value; 3]);
-        } else if own.place == Place::Open && own.reach == access.reach() && access.is_dense() {
+        } else if is_direct {
             own.place = place;
         } else {
             let (out, width) = (self.value(place, access.reach()), self.expr.dtype(term).width());
@@ -258,16 +332,17 @@ impl<'a> Lowering<'a> {
         self.plan.values.len() as u16 - 1
     }
 
-    fn compute(&mut self, action: Action, reach: Reach, args: [u16; 3]) -> u16 {
+    fn compute<const N: usize>(&mut self, action: Action, reach: Reach, args: [u16; N]) -> u16 {
         let out = self.value(Place::Open, reach);
         self.emit(action, reach, out, args);
         out
     }
 
-    fn emit(&mut self, action: Action, reach: Reach, out: u16, args: [u16; 3]) {
+    fn emit<const N: usize>(&mut self, action: Action, reach: Reach, out: u16, args: [u16; N]) {
         for value in args.into_iter().chain([out]) {
             self.plan.values[usize::from(value)].last_step = self.plan.steps.len() as u16;
         }
+        let args = std::array::from_fn(|i| args[i.min(N - 1)]);
         self.plan.steps.push(Step { action, reach, out, args });
     }
 }

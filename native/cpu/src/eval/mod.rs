@@ -4,16 +4,18 @@
 mod ahead;
 mod binary;
 mod cast;
+mod chain;
 
 pub mod fold;
 
 mod loops;
 mod lower;
 mod plan;
-mod twice;
+
 mod unary;
 
 use ahead::Ahead;
+use chain::Work;
 pub use loops::{Call, Primitive};
 pub use plan::{Access, Plan};
 use plan::{Action, Place, Reach, Step};
@@ -21,14 +23,14 @@ use smallvec::SmallVec;
 use tenrec_core::expr::Unary;
 use tenrec_core::{Array, Result};
 
-use crate::grid::Grid;
+use crate::grid::{FAR_BYTES, Grid};
 use crate::scratch::Scratch;
+
 use crate::streaming;
 use crate::tile::{self, Extent, Tile};
 
 /// Room for one element of any type.
 const CELL_BYTES: usize = 16;
-const FAR_BYTES: usize = 512 << 10;
 
 /// One thread's registers for a plan.
 pub struct Evaluator<'a> {
@@ -93,22 +95,17 @@ impl<'a> Evaluator<'a> {
         for &(value, array) in &self.arrays {
             self.tiles[usize::from(value)] = arrays[usize::from(array)];
         }
-        self.ahead.aim(arrays, extent);
+        self.ahead.aim(arrays);
         // SAFETY: passed on from the caller.
         unsafe { self.perform(&self.plan.steps[self.plan.once..], extent) }
     }
 
-    /// Prefetches those of the arrays that are dense and too large to be near at hand.
+    /// Prefetches those of the arrays that are too large to be near at hand.
     pub fn look_ahead(&mut self, grid: &Grid, arrays: &[&Array], accesses: &[Access]) {
-        for (i, array) in arrays.iter().enumerate().filter(|_| self.plan.long_steps > 2) {
-            let dense = grid.cols.strides[i] == 1
-                && (grid.tile[0] == 1 || grid.rows.strides[i] == grid.tile[1] as isize);
-            if dense
-                && !accesses[i].streamed
-                && array.bytes() >= FAR_BYTES
-                && !array.layout().is_broadcast()
+        for (i, array) in arrays.iter().enumerate() {
+            if array.bytes() >= FAR_BYTES && !accesses[i].streamed && !array.layout().is_broadcast()
             {
-                self.ahead.follow(i, array.dtype().width());
+                self.ahead.follow(self.plan, grid, i, array.dtype().width());
             }
         }
     }
@@ -122,32 +119,67 @@ impl<'a> Evaluator<'a> {
     /// As for [`Evaluator::run`].
     unsafe fn perform(&mut self, steps: &[Step], [rows, cols]: Extent) -> Result<()> {
         let tiles = &self.tiles[..];
-        let share =
-            if self.ahead.is_idle() { 0 } else { (rows * cols).div_ceil(self.plan.long_steps) };
+        let share = (self.ahead.fetches_between_steps() && !self.plan.fetches_in_stream)
+            .then(|| (rows * cols).div_ceil(self.plan.long_steps));
+        let mut carrier = 0;
         for step in steps {
             let side = |reach, size| if step.reach.has(reach) { size } else { 1 };
-            let extent = [side(Reach::ROWS, rows), side(Reach::COLS, cols)];
-            if share > 0 && self.plan.slow_steps == 0 && step.reach.has(Reach::COLS) {
+            let mut extent = [side(Reach::ROWS, rows), side(Reach::COLS, cols)];
+            if let Some(share) = share
+                && step.is_long()
+            {
                 self.ahead.fetch(share);
             }
             let at = |value: u16| tiles[usize::from(value)];
+            if let Action::Chain(chain) = &step.action {
+                let mut tiles: [Tile; 1 + chain::OPERANDS] =
+                    std::array::from_fn(|i| at(if i == 0 { step.out } else { step.args[i - 1] }));
+                if extent[0] > 1 {
+                    straighten(&mut tiles, &mut extent, step.reach.has(Reach::COLS));
+                }
+                let [out, operands @ ..] = tiles;
+                let mut work = Work { out, operands, extent, fetches: [out; _], fetch_count: 0 };
+                if self.plan.is_carrier(step) {
+                    self.ahead.load(&mut work, carrier, self.plan.carriers);
+                    carrier += 1;
+                }
+                // SAFETY: as for the other actions, below.
+                unsafe { chain.run(&work) };
+                continue;
+            }
             let mut call = Call {
                 tiles: [at(step.out), at(step.args[0]), at(step.args[1]), at(step.args[2])],
                 extent,
             };
             if extent[0] > 1 && !matches!(step.action, Action::Fold(_)) {
-                call.straighten(step.reach.has(Reach::COLS));
+                straighten(&mut call.tiles, &mut call.extent, step.reach.has(Reach::COLS));
             }
             // SAFETY: the plan gives each action operands of the types and layouts that it needs,
             // and an output that overlaps none of them.
             unsafe {
                 match step.action {
-                    Action::Slow(run, width) if share > 0 && step.reach.has(Reach::COLS) => {
-                        self.ahead.fetch_during(run, call, width.into(), self.plan.slow_steps)
-                    }
-                    Action::Run(run) | Action::Fold(run) | Action::Slow(run, _) => run(&call),
+                    Action::Chain(_) => unreachable!("a chain has more operands than a call"),
+                    Action::Run(run) | Action::Fold(run) => run(&call),
                     Action::Copy(width) => {
-                        tile::copy(width.into(), call.tiles[0], call.tiles[1], call.extent)
+                        let next = [
+                            0,
+                            self.ahead.next_tile(self.plan.values[usize::from(step.args[0])].place),
+                        ];
+                        tile::copy_before(
+                            width.into(),
+                            call.tiles[0],
+                            call.tiles[1],
+                            call.extent,
+                            next,
+                        )
+                    }
+                    Action::Stream(width) if self.plan.fetches_in_stream => {
+                        self.ahead.fetch_while_streaming(
+                            width.into(),
+                            call.tiles[0],
+                            call.tiles[1],
+                            call.extent,
+                        )
                     }
                     Action::Stream(width) => {
                         streaming::copy(width.into(), call.tiles[0], call.tiles[1], call.extent)
@@ -163,4 +195,16 @@ impl<'a> Evaluator<'a> {
         }
         Ok(())
     }
+}
+
+/// Makes rows as long as possible: a column becomes a row, and rows that adjoin become one.
+#[inline(always)]
+fn straighten(tiles: &mut [Tile], extent: &mut Extent, has_columns: bool) {
+    let [rows, cols] = *extent;
+    if !has_columns {
+        tiles.iter_mut().for_each(|tile| tile.col_stride = tile.row_stride);
+    } else if tiles.iter().any(|tile| tile.row_stride != tile.col_stride * cols as isize) {
+        return;
+    }
+    *extent = [1, rows * cols];
 }

@@ -5,10 +5,11 @@ use std::ops::BitOr;
 use smallvec::SmallVec;
 use tenrec_core::expr::{Binary, Expr};
 
+use super::chain::{Chain, OPERANDS};
 use super::loops::{Primitive, Search};
 use super::lower::Lowering;
 use crate::grid::Space;
-use crate::tile::{self, Tile};
+use crate::tile::Tile;
 
 /// All registers together should leave a third of the first-level cache to the arrays.
 const REGISTER_BUDGET: usize = 20 << 10;
@@ -24,8 +25,10 @@ pub struct Access {
     pub fixed: bool,
     /// Whether it is an output that is written past the caches.
     pub streamed: bool,
-    /// Whether its rows are too short for a loop each.
-    pub narrow: bool,
+    /// Whether it is an output too large for the core's own caches.
+    pub far: bool,
+    /// How long its rows are, if they are short.
+    pub short_rows: Option<u8>,
 }
 
 impl Access {
@@ -39,7 +42,7 @@ impl Access {
                 row_stride,
                 col_stride,
                 fixed,
-                narrow: space.cols.size < tile::SHORT_ROW,
+                short_rows: space.cols.size.try_into().ok(),
                 ..Self::default()
             }
         };
@@ -116,8 +119,7 @@ pub(super) struct Value {
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     Run(Primitive),
-    /// A slow function between elements of this width. Memory is fetched while it runs.
-    Slow(Primitive, u8),
+    Chain(Chain),
     /// Folds each row.
     Fold(Primitive),
     Copy(u8),
@@ -133,7 +135,13 @@ pub(super) struct Step {
     pub reach: Reach,
     pub out: u16,
     /// Spare entries repeat another.
-    pub args: [u16; 3],
+    pub args: [u16; OPERANDS],
+}
+
+impl Step {
+    pub fn is_long(&self) -> bool {
+        self.reach.has(Reach::TILES | Reach::COLS)
+    }
 }
 
 #[derive(Default)]
@@ -144,8 +152,13 @@ pub struct Plan {
     pub(super) once: usize,
     /// How many of those others run along the columns.
     pub(super) long_steps: usize,
-    /// And how many of these are slow.
-    pub(super) slow_steps: usize,
+    /// How many of these only copy.
+    copies: usize,
+    /// How many are chains that fetch memory as they go. A quick chain among other steps
+    /// does not, as it would be all the time that memory is busy.
+    pub(super) carriers: usize,
+    /// Whether it is one step and the streaming of its result, which would otherwise take turns at memory.
+    pub(super) fetches_in_stream: bool,
     pub(super) result: u16,
     pub(super) registers: usize,
     pub(super) cells: usize,
@@ -180,6 +193,11 @@ impl Plan {
         }
     }
 
+    pub(super) fn is_carrier(&self, step: &Step) -> bool {
+        let carries = |chain: Chain| chain.is_slow() || self.long_steps - self.copies == 1;
+        step.is_long() && matches!(step.action, Action::Chain(chain) if carries(chain))
+    }
+
     fn place_values(&mut self) {
         let mut free = SmallVec::<[u16; 16]>::new();
         for (index, step) in self.steps.iter().enumerate() {
@@ -203,9 +221,12 @@ impl Plan {
             }
         }
         self.once = self.steps.iter().filter(|step| !step.reach.has(Reach::TILES)).count();
-        let long = self.steps.iter().filter(|step| step.reach.has(Reach::TILES | Reach::COLS));
+        let long = self.steps.iter().filter(|step| step.is_long());
         self.long_steps = long.clone().count();
-        self.slow_steps = long.filter(|step| matches!(step.action, Action::Slow(..))).count();
+        self.copies = long.clone().filter(|step| matches!(step.action, Action::Copy(_))).count();
+        self.fetches_in_stream = self.long_steps == 2
+            && long.clone().any(|step| matches!(step.action, Action::Stream(_)));
+        self.carriers = long.filter(|step| self.is_carrier(step)).count();
         if self.once > 0 {
             self.steps.sort_by_key(|step| step.reach.has(Reach::TILES));
         }

@@ -10,14 +10,11 @@ use crate::element::Lane;
 use crate::math::{self, Float};
 use crate::simd::vectorized;
 
-pub fn is_slow(op: Unary, lane: DType) -> bool {
-    matches!(op, Exp | Expm1 | Sigmoid | Tanh | Log | Log1p | Erf | Sin | Cos) && !lane.is_complex()
-}
-
+/// A chain has the f32 forms of its functions.
 pub fn primitive(op: Unary, lane: DType) -> Primitive {
     match lane {
         DType::F32 => single(op),
-        DType::F64 => float::<f64>(op),
+        DType::F64 => double(op),
         DType::S32 => integer::<i32>(op),
         DType::U32 => integer::<u32>(op),
         DType::S64 => integer::<i64>(op),
@@ -31,14 +28,24 @@ fn single(op: Unary) -> Primitive {
     const SIN: Primitive = primitive!(true, |level, x: f32| math::sin(level, x));
     const COS: Primitive = primitive!(true, |level, x: f32| math::cos(level, x));
     match op {
-        Erf => primitive!(true, |level, x: f32| math::erf(level, x)),
-        Tanh => primitive!(true, |level, x: f32| math::single_tanh(level, x)),
         ErfInv => primitive!(true, |level, x: f32| math::rough_erf_inv(level, x.into()) as f32),
         // SAFETY: each closure is only ever called as a `Primitive`.
         Sin => |call| unsafe { mended(call, SIN, is_far_angle, f64::sin) },
         // SAFETY: as above.
         Cos => |call| unsafe { mended(call, COS, is_far_angle, f64::cos) },
         _ => float::<f32>(op),
+    }
+}
+
+fn double(op: Unary) -> Primitive {
+    const EXP: Primitive = primitive!(true, |level, x: f64| math::exp(level, x));
+    match op {
+        // SAFETY: the closure is only ever called as a `Primitive`.
+        Exp => |call| unsafe { mended(call, EXP, |x: f64| x > math::LARGEST_EXPONENT, f64::exp) },
+        Sigmoid => primitive!(true, |level, x: f64| math::sigmoid(level, x)),
+        Tanh => primitive!(true, |level, x: f64| math::tanh(level, x)),
+        Erf => primitive!(false, |_, x: f64| libm::erf(x)),
+        _ => float::<f64>(op),
     }
 }
 
@@ -73,10 +80,6 @@ unsafe fn mended<T: Float>(
     }
 }
 
-fn near_exp<T: Float>() -> Primitive {
-    primitive!(true, |level, x: T| math::exp(level, x))
-}
-
 fn float<T: Float>(op: Unary) -> Primitive {
     macro_rules! in_f64 {
         ($function:path) => {
@@ -94,13 +97,8 @@ fn float<T: Float>(op: Unary) -> Primitive {
         IsInfinity => primitive!(false, |_, x: T| i32::from(x.is_infinite())),
         Sqrt => primitive!(true, |_, x: T| x.sqrt()),
         Rsqrt => primitive!(true, |_, x: T| x.sqrt().recip()),
-        // SAFETY: the closure is only ever called as a `Primitive`.
-        Exp => |call| unsafe {
-            mended(call, near_exp::<T>(), |x: T| x > math::largest_exponent(), f64::exp)
-        },
         Expm1 => primitive!(true, |level, x: T| math::expm1(level, x)),
-        Sigmoid => primitive!(true, |level, x: T| math::sigmoid(level, x)),
-        Tanh => primitive!(true, |level, x: T| math::tanh(level, x)),
+
         Log => primitive!(true, |level, x: T| math::log(level, x)),
         Log1p => primitive!(true, |level, x: T| math::log1p(level, x)),
         Log2 => in_f64!(f64::log2),
@@ -117,7 +115,7 @@ fn float<T: Float>(op: Unary) -> Primitive {
         Asinh => in_f64!(libm::asinh),
         Acosh => in_f64!(math::acosh),
         Atanh => in_f64!(libm::atanh),
-        Erf => in_f64!(libm::erf),
+
         Erfc => in_f64!(libm::erfc),
         ErfInv => in_f64!(math::erf_inv),
         _ => unreachable!("the builder refuses {op:?} of floats"),

@@ -41,7 +41,12 @@ pub fn complex_atan2(y: Complex64, x: Complex64) -> Complex64 {
     if y.im == 0.0 && x.im == 0.0 {
         return y.re.atan2(x.re).into();
     }
-    -Complex64::I * divide(x + Complex64::I * y, (x * x + y * y).sqrt()).ln()
+    let mut turn = divide(x + Complex64::I * y, (x * x + y * y).sqrt());
+    // On the logarithm's cut, rounding would choose between π and -π.
+    if turn.im.abs() < -turn.re * 8.0 * f64::EPSILON {
+        turn.im = 0f64.copysign(y.re);
+    }
+    -Complex64::I * turn.ln()
 }
 
 pub fn complex_expm1(z: Complex64) -> Complex64 {

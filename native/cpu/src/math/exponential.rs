@@ -3,8 +3,9 @@
 use std::f64::consts::LOG2_E;
 
 use num_traits::WrappingAdd;
+use pulp::Simd;
 
-use super::{Float, horner, polynomial};
+use super::{Float, Lanes, polynomial};
 use crate::simd::Level;
 
 /// A minimax fit of `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
@@ -48,27 +49,38 @@ fn raised<T: Float>(base: f64, exponent: T::Bits) -> T {
 }
 
 /// The largest argument of [`exp`].
-#[inline(always)]
-pub fn largest_exponent<T: Float>() -> T {
-    T::either(71.0, 672.0)
-}
+pub const LARGEST_EXPONENT: f64 = 672.0;
 
 /// The power of two is taken too large and the series as much too small, so that one product
 /// rounds subnormal results. The lowest power is zero, as underflowing is slow on some processors.
 #[inline(always)]
-pub fn exp<T: Float>(level: Level, x: T) -> T {
-    let (lowest, bias) = (T::either(-104.7, -745.9), T::either(151.0, 1076.0));
-    let shrink = 1.0 / (2u64 << T::FRACTION) as f64;
+pub fn exp(level: Level, x: f64) -> f64 {
+    let (lowest, rounder, shrink) = (-745.9, f64::rounder() + 1076.0, f64::EPSILON / 2.0);
     let x = if x < lowest { lowest } else { x };
-    let shifted = level.mul_add(x, T::of(LOG2_E), T::rounder() + bias);
-    let r = remainder(level, x, shifted - (T::rounder() + bias));
-    let series = if T::SINGLE {
-        horner(level, r, SINGLE_SERIES.map(|term| term * shrink))
-    } else {
-        polynomial(level, r, DOUBLE_SERIES.map(|term| term * shrink))
-    };
-    let series = level.mul_add(level.mul_add(series, r, T::of(shrink)), r, T::of(shrink));
-    series * T::with_bits(shifted.bits() << T::FRACTION)
+    let shifted = level.mul_add(x, LOG2_E, rounder);
+    let r = remainder(level, x, shifted - rounder);
+    let series = polynomial(level, r, DOUBLE_SERIES.map(|term| term * shrink));
+    let series = level.mul_add(level.mul_add(series, r, shrink), r, shrink);
+    series * f64::from_bits(shifted.to_bits() << f64::FRACTION)
+}
+
+/// As [`exp`], in f32, for arguments up to 71.
+#[inline(always)]
+fn near_single_exp<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+    const SHRINK: f64 = f32::EPSILON as f64 / 2.0;
+    let [lowest, rounder, shrink] =
+        [x.all(-104.7), x.all(f32::rounder() + 151.0), x.all(SHRINK as f32)];
+    let x = x.at_least(lowest);
+    let shifted = x.mul_add(x.all(LOG2_E as f32), rounder);
+    let (k, [high, low]) = (shifted - rounder, f32::LN_2);
+    let r = k.mul_add(x.all(-low as f32), k.mul_add(x.all(-high as f32), x));
+    let series = r.polynomial(SINGLE_SERIES.map(|term| term * SHRINK));
+    series.mul_add(r, shrink).mul_add(r, shrink) * shifted.as_exponent()
+}
+
+#[inline(always)]
+pub fn single_exp<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+    near_single_exp(x).mended(x, 71.0, f64::exp)
 }
 
 #[inline(always)]
@@ -90,7 +102,13 @@ pub fn tanh<T: Float>(level: Level, x: T) -> T {
 }
 
 #[inline(always)]
-pub fn sigmoid<T: Float>(level: Level, x: T) -> T {
+pub fn sigmoid(level: Level, x: f64) -> f64 {
     let small = exp(level, -x.abs());
-    (if x < T::ZERO { small } else { T::ONE }) / (T::ONE + small)
+    (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+}
+
+#[inline(always)]
+pub fn single_sigmoid<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+    let (small, one) = (near_single_exp(x.with_sign_of(x.all(-1.0))), x.all(1.0));
+    x.if_less(x.all(0.0), small, one) / (one + small)
 }

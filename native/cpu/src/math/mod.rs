@@ -1,19 +1,22 @@
 //! Scalar functions. Those that take a [`Level`] have no branches, so loops over them vectorise.
 
 mod complex;
+mod erf_table;
 mod exponential;
 mod inverse_erf;
+mod lanes;
 mod logarithm;
 mod periodic;
 mod saturating;
 
 pub use complex::*;
-pub use exponential::{exp, expm1, largest_exponent, sigmoid, tanh};
+pub use exponential::{LARGEST_EXPONENT, exp, expm1, sigmoid, single_exp, single_sigmoid, tanh};
 pub use inverse_erf::{erf_inv, rough_erf_inv};
+pub use lanes::Lanes;
 pub use logarithm::{acosh, log, log1p};
 use num_traits::{PrimInt, WrappingAdd, WrappingSub};
 pub use periodic::{LARGEST_ANGLE, cos, sin};
-pub use saturating::{erf, single_tanh};
+pub use saturating::{single_erf, single_tanh};
 
 use crate::element::Lane;
 use crate::simd::Level;
@@ -87,14 +90,4 @@ fn polynomial<T: Float, const N: usize>(level: Level, x: T, coefficients: [f64; 
         sums[i % 2] = level.mul_add(sums[i % 2], x * x, T::of(coefficients[i]));
     }
     level.mul_add(sums[N % 2], x, sums[(N - 1) % 2])
-}
-
-/// As [`polynomial`], in one chain, which is a step shorter and takes longer to finish.
-#[inline(always)]
-fn horner<T: Float, const N: usize>(level: Level, x: T, coefficients: [f64; N]) -> T {
-    let mut sum = T::of(coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        sum = level.mul_add(sum, x, T::of(coefficient));
-    }
-    sum
 }

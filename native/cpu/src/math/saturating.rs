@@ -3,8 +3,9 @@
 //! `b` dies away as the result nears 1, and rounding errors with it. The usual quotient of an odd
 //! and an even polynomial is a little shorter, but errs by over 5 ULP there.
 
-use super::{Float, horner};
-use crate::simd::Level;
+use pulp::Simd;
+
+use super::{Lanes, erf_table};
 
 /// Minimax fits up to `limit`, from where the result is 1.
 struct Fit<const A: usize, const B: usize> {
@@ -37,19 +38,19 @@ const TANH: Fit<6, 6> = Fit {
 
 impl<const A: usize, const B: usize> Fit<A, B> {
     #[inline(always)]
-    fn at(self, level: Level, x: f32) -> f32 {
-        let magnitude = x.abs().at_most(self.limit);
-        let a = level.mul_add(magnitude * magnitude, horner(level, magnitude, self.a), magnitude);
-        (a / (a + horner(level, magnitude, self.b))).copysign(x)
+    fn at<S: Simd, const N: usize>(self, x: Lanes<S, N>) -> Lanes<S, N> {
+        let size = x.abs().at_most(x.all(self.limit));
+        let a = (size * size).mul_add(size.polynomial(self.a), size);
+        (a / (a + size.polynomial(self.b))).with_sign_of(x)
     }
 }
 
 #[inline(always)]
-pub fn erf(level: Level, x: f32) -> f32 {
-    ERF.at(level, x)
+pub fn single_erf<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+    if x.looks_up_quickly() { erf_table::erf(x) } else { ERF.at(x) }
 }
 
 #[inline(always)]
-pub fn single_tanh(level: Level, x: f32) -> f32 {
-    TANH.at(level, x)
+pub fn single_tanh<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+    TANH.at(x)
 }

@@ -2,6 +2,7 @@
 
 mod along_axis;
 mod cases;
+mod chains;
 mod copies;
 mod elementwise;
 mod engine;

@@ -245,3 +245,16 @@ fn complex_functions_take_their_principal_values() {
         }
     });
 }
+
+#[test]
+fn the_angle_of_a_complex_half_turn_has_the_sign_of_y() {
+    let x =
+        Tensor::from_fn(C128, &[200], |i| Complex(-0.3 - i[0] as f64, 7.1 - 0.13 * i[0] as f64));
+    for zero in [0.0, -0.0] {
+        let y = Tensor::from_fn(C128, &[], |_| Complex(zero, 0.0));
+        let angles =
+            run([&y.to_array(), &x.to_array()], |b, [y, x]| b.binary(Binary::Atan2, y, x, C128));
+        let half_turn = |_: &[usize]| Complex(std::f64::consts::PI.copysign(zero), 0.0);
+        angles.assert_within(&Tensor::from_fn(C128, &[200], half_turn), 1e-14);
+    }
+}

@@ -1,0 +1,278 @@
+//! Steps of f32 arithmetic, and at most one slow function among them, in one loop. Each step feeds
+//! only the next, and rounds as it would alone.
+//!
+//! Every place in the chain has its own code and so its own branches, which the processor always
+//! predicts. That makes the loop about as quick as one compiled for the expression.
+
+use std::convert::identity;
+use std::ops::Range;
+
+use pulp::Simd;
+use tenrec_core::expr::{Binary, Unary};
+
+use crate::math::{self, Lanes};
+use crate::simd::{LINE_BYTES, Level, level, prefetch, vectorized, with_instructions};
+use crate::tile::{Extent, Tile};
+
+/// The most steps before the function, and after it or without one.
+const BEFORE: usize = 2;
+const AFTER: usize = 5;
+/// The first value, and one for each step.
+pub const OPERANDS: usize = 1 + BEFORE + AFTER;
+/// How many runs of memory one loop can fetch meanwhile.
+pub const FETCHES: usize = 3;
+
+#[derive(Clone, Copy, Default)]
+pub struct Chain {
+    function: Option<Unary>,
+    before: [Option<Binary>; BEFORE],
+    after: [Option<Binary>; AFTER],
+    /// Whether its results are written past the caches, where they are aligned for that.
+    pub streamed: bool,
+}
+
+/// What one loop works on. Unused operands and fetches are ignored.
+pub struct Work {
+    pub out: Tile,
+    pub operands: [Tile; OPERANDS],
+    pub extent: Extent,
+    /// These have dense rows, and need not be valid.
+    pub fetches: [Tile; FETCHES],
+    pub fetch_count: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Link {
+    End,
+    AddOne,
+    AddEach,
+    SubtractOne,
+    SubtractEach,
+    MultiplyOne,
+    MultiplyEach,
+    DivideOne,
+    DivideEach,
+    MaxOne,
+    MaxEach,
+}
+
+struct Links {
+    steps: [Link; BEFORE + AFTER],
+    streamed: bool,
+}
+
+impl Link {
+    fn new(op: Option<Binary>, operand: Tile) -> Self {
+        use Link::*;
+        let [one, each] = match op {
+            None => [End; 2],
+            Some(Binary::Add) => [AddOne, AddEach],
+            Some(Binary::Subtract) => [SubtractOne, SubtractEach],
+            Some(Binary::Multiply) => [MultiplyOne, MultiplyEach],
+            Some(Binary::Divide) => [DivideOne, DivideEach],
+            Some(_) => [MaxOne, MaxEach],
+        };
+        if operand.col_stride == 0 { one } else { each }
+    }
+}
+
+impl Chain {
+    pub fn has_step(op: Binary) -> bool {
+        use Binary::*;
+        matches!(op, Add | Subtract | Multiply | Divide | Max)
+    }
+
+    pub fn has_function(op: Unary) -> bool {
+        matches!(op, Unary::Erf | Unary::Exp | Unary::Sigmoid | Unary::Tanh)
+    }
+
+    pub fn is_slow(&self) -> bool {
+        self.function.is_some()
+    }
+
+    /// Its step, if that is all of it.
+    pub fn only_step(&self) -> Option<Binary> {
+        self.after[0].filter(|_| self.after[1].is_none() && !self.is_slow())
+    }
+
+    /// The place of the operand of the step that follows `AFTER`'s others.
+    pub const fn operand(step: usize) -> usize {
+        1 + BEFORE + step
+    }
+
+    /// The chain with one more step, and its operands with `right`, if there is room.
+    pub fn then<T>(mut self, op: Binary, operands: &mut [T; OPERANDS], right: T) -> Option<Self> {
+        let step = self.after.iter().position(Option::is_none)?;
+        (self.after[step], operands[Self::operand(step)]) = (Some(op), right);
+        Some(self)
+    }
+
+    /// The same for a function, which the steps so far then come before.
+    pub fn through<T>(self, function: Unary, operands: &mut [T; OPERANDS]) -> Option<Self> {
+        (!self.is_slow() && self.after[BEFORE].is_none()).then(|| {
+            operands[1..].rotate_left(BEFORE);
+            let before = std::array::from_fn(|step| self.after[step]);
+            Self { function: Some(function), before, ..Self::default() }
+        })
+    }
+
+    /// # Safety
+    /// The tiles hold `extent` valid f32 in dense rows, but those after the first operand may have
+    /// a column stride of zero. The output overlaps no operand. If the chain is streamed,
+    /// [`crate::streaming::finish`] must follow.
+    pub unsafe fn run(&self, work: &Work) {
+        let ops = self.before.iter().chain(&self.after);
+        let mut links = Links { steps: [Link::End; BEFORE + AFTER], streamed: self.streamed };
+        for ((link, &op), &operand) in links.steps.iter_mut().zip(ops).zip(&work.operands[1..]) {
+            *link = Link::new(op, operand);
+        }
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match self.function {
+                None => run::<Unchanged>(&links, work),
+                Some(Unary::Erf) => run::<Erf>(&links, work),
+                Some(Unary::Exp) => run::<Exp>(&links, work),
+                Some(Unary::Sigmoid) => run::<Sigmoid>(&links, work),
+                Some(_) => run::<Tanh>(&links, work),
+            }
+        }
+    }
+}
+
+trait Function {
+    const EXISTS: bool = true;
+
+    fn of<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N>;
+}
+
+macro_rules! functions {
+    ($($name:ident $exists:literal $function:path),+) => {$(
+        struct $name;
+
+        impl Function for $name {
+            const EXISTS: bool = $exists;
+
+            #[inline(always)]
+            fn of<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+                $function(x)
+            }
+        }
+    )+};
+}
+
+functions!(
+    Unchanged false identity,
+    Erf true math::single_erf,
+    Exp true math::single_exp,
+    Sigmoid true math::single_sigmoid,
+    Tanh true math::single_tanh
+);
+
+/// # Safety
+/// As for [`Chain::run`].
+unsafe fn run<F: Function>(links: &Links, work: &Work) {
+    let (cols, lanes) = (work.extent[1], level().lanes());
+    let block = lanes * level().vectors();
+    // A block takes about as long as a third of its vectors do singly.
+    let split = if cols < block || cols % block <= block / 3 { cols / block * block } else { cols };
+    // SAFETY: passed on from the caller, and a row has room for each kind of block that is used.
+    unsafe {
+        if split > 0 {
+            with_instructions!(|simd, level, VECTORS| blocks::<_, F, VECTORS>(
+                simd,
+                level,
+                links,
+                work,
+                0..split
+            ));
+        }
+        if cols < lanes {
+            vectorized(
+                #[inline(always)]
+                |level| blocks::<_, F, 1>(pulp::Scalar, level, links, work, 0..cols),
+            );
+        } else if split < cols {
+            with_instructions!(|simd, level, _VECTORS| blocks::<_, F, 1>(
+                simd,
+                level,
+                links,
+                work,
+                split..cols
+            ));
+        }
+    }
+}
+
+/// Does some columns of each row. The last block reaches back over earlier ones, if need be.
+///
+/// # Safety
+/// As for [`Chain::run`], and the columns up to the last of these hold `N` vectors.
+#[inline(always)]
+unsafe fn blocks<S: Simd, F: Function, const N: usize>(
+    simd: S,
+    level: Level,
+    links: &Links,
+    work: &Work,
+    columns: Range<usize>,
+) {
+    let (rows, block) = (work.extent[0], Lanes::<S, N>::COUNT);
+    for row in 0..rows {
+        let start = |tile: Tile| tile.moved([row, 0], size_of::<f32>()).start.cast::<f32>();
+        let (out, operands) = (start(work.out), work.operands.map(start));
+        let fetches = work.fetches.map(start);
+        let mut next = columns.start;
+        while next < columns.end {
+            let col = next.min(columns.end - block);
+            next += block;
+            for (stream, fetch) in fetches.iter().enumerate() {
+                if N == 1 || stream >= work.fetch_count {
+                    break;
+                }
+                for line in (0..block).step_by(LINE_BYTES / size_of::<f32>()) {
+                    prefetch(fetch.wrapping_add(col + line));
+                }
+            }
+            // SAFETY: the block lies inside the row, of each operand that has columns.
+            let each = identity(
+                #[inline(always)]
+                |operand: usize| unsafe {
+                    Lanes::<S, N>::load(simd, level, operands[operand].add(col))
+                },
+            );
+            let mut x = each(0);
+            macro_rules! follow {
+                ($($link:literal)+) => {'links: {$(
+                    // SAFETY: a step's operand has at least one element in each row.
+                    let one = identity(#[inline(always)] || x.all(unsafe { *operands[1 + $link] }));
+                    x = match links.steps[$link] {
+                        Link::End => break 'links,
+                        Link::AddOne => x + one(),
+                        Link::AddEach => x + each(1 + $link),
+                        Link::SubtractOne => x - one(),
+                        Link::SubtractEach => x - each(1 + $link),
+                        Link::MultiplyOne => x * one(),
+                        Link::MultiplyEach => x * each(1 + $link),
+                        Link::DivideOne => x / one(),
+                        Link::DivideEach => x / each(1 + $link),
+                        Link::MaxOne => x.larger(one()),
+                        Link::MaxEach => x.larger(each(1 + $link)),
+                    };
+                )+}};
+            }
+            if F::EXISTS {
+                follow!(0 1);
+                x = F::of(x);
+            }
+            follow!(2 3 4 5 6);
+            // SAFETY: as for the operands, and no vector is longer than a line.
+            unsafe {
+                let to = out.add(col);
+                if N > 1 && links.streamed && to.addr() % LINE_BYTES == 0 {
+                    x.stream(to)
+                } else {
+                    x.store(to)
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Several vectors of f32 as one number. A formula on these issues each of its steps for all the
+//! vectors before the next, so the processor need not wait for one step to start another.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use bytemuck::{cast, cast_slice, cast_slice_mut};
+use pulp::Simd;
+
+use crate::simd::Level;
+use crate::streaming;
+
+const SIGN: u32 = 1 << 31;
+
+/// `level` says how to round, so single numbers can round as a level's vectors do.
+#[derive(Clone, Copy)]
+pub struct Lanes<S: Simd, const N: usize> {
+    simd: S,
+    level: Level,
+    vectors: [S::f32s; N],
+}
+
+/// The lanes whose vectors are `$body`, for each `$i`.
+macro_rules! each {
+    ($like:expr, |$simd:pat_param, $i:ident| $body:expr) => {{
+        let (mut result, $simd) = ($like, $like.simd);
+        for ($i, vector) in result.vectors.iter_mut().enumerate() {
+            *vector = $body;
+        }
+        result
+    }};
+}
+
+impl<S: Simd, const N: usize> Lanes<S, N> {
+    pub const COUNT: usize = N * S::F32_LANES;
+
+    /// # Safety
+    /// `from` has `COUNT` readable elements, and the processor has `level`.
+    #[inline(always)]
+    pub unsafe fn load(simd: S, level: Level, from: *const f32) -> Self {
+        let zeros = Self { simd, level, vectors: [simd.splat_f32s(0.0); N] };
+        // SAFETY: passed on from the caller.
+        each!(zeros, |_, i| unsafe { from.cast::<S::f32s>().add(i).read_unaligned() })
+    }
+
+    /// # Safety
+    /// `to` has `COUNT` writable elements.
+    #[inline(always)]
+    pub unsafe fn store(self, to: *mut f32) {
+        for (i, &vector) in self.vectors.iter().enumerate() {
+            // SAFETY: passed on from the caller.
+            unsafe { to.cast::<S::f32s>().add(i).write_unaligned(vector) };
+        }
+    }
+
+    /// # Safety
+    /// As for [`Lanes::store`] and [`streaming::store`].
+    #[inline(always)]
+    pub unsafe fn stream(self, to: *mut f32) {
+        for (i, &vector) in self.vectors.iter().enumerate() {
+            // SAFETY: passed on from the caller.
+            unsafe { streaming::store(to.cast::<S::f32s>().add(i), vector) };
+        }
+    }
+
+    /// `x` in every lane.
+    #[inline(always)]
+    pub fn all(self, x: f32) -> Self {
+        Self { vectors: [self.simd.splat_f32s(x); N], ..self }
+    }
+
+    /// As [`Level::mul_add`].
+    #[inline(always)]
+    pub fn mul_add(self, by: Self, plus: Self) -> Self {
+        if self.level == Level::Portable {
+            return self * by + plus;
+        }
+        each!(self, |simd, i| simd.mul_add_f32s(self.vectors[i], by.vectors[i], plus.vectors[i]))
+    }
+
+    /// Coefficients go from the highest degree down.
+    #[inline(always)]
+    pub fn polynomial<const TERMS: usize>(self, coefficients: [f64; TERMS]) -> Self {
+        let mut sum = self.all(coefficients[0] as f32);
+        for &coefficient in &coefficients[1..] {
+            sum = sum.mul_add(self, self.all(coefficient as f32));
+        }
+        sum
+    }
+
+    #[inline(always)]
+    pub fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
+        each!(self, |simd, i| {
+            let less = simd.less_than_f32s(self.vectors[i], other.vectors[i]);
+            simd.select_f32s(less, then.vectors[i], otherwise.vectors[i])
+        })
+    }
+
+    /// x86's own minimum and maximum give their second operand on a tie or a NaN. No others do.
+    #[inline(always)]
+    fn is_x86(self) -> bool {
+        self.level >= Level::Avx2 && S::F32_LANES > 1
+    }
+
+    /// NaN stays.
+    #[inline(always)]
+    pub fn at_most(self, limit: Self) -> Self {
+        if !self.is_x86() {
+            return limit.if_less(self, limit, self);
+        }
+        each!(self, |simd, i| simd.min_f32s(limit.vectors[i], self.vectors[i]))
+    }
+
+    /// NaN stays.
+    #[inline(always)]
+    pub fn at_least(self, limit: Self) -> Self {
+        if !self.is_x86() {
+            return self.if_less(limit, limit, self);
+        }
+        each!(self, |simd, i| simd.max_f32s(limit.vectors[i], self.vectors[i]))
+    }
+
+    /// As [`crate::element::Real::larger`].
+    #[inline(always)]
+    pub fn larger(self, other: Self) -> Self {
+        let larger = self.at_least(other);
+        each!(self, |simd, i| {
+            let is_number = simd.equal_f32s(other.vectors[i], other.vectors[i]);
+            simd.select_f32s(is_number, larger.vectors[i], other.vectors[i])
+        })
+    }
+
+    /// The bits of `self` that are set in `mask`.
+    #[inline(always)]
+    fn masked(self, mask: u32) -> Self {
+        each!(self, |simd, i| cast(simd.and_u32s(cast(self.vectors[i]), simd.splat_u32s(mask))))
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        self.masked(!SIGN)
+    }
+
+    /// Negative where it already is or `other` is.
+    #[inline(always)]
+    pub fn with_sign_of(self, other: Self) -> Self {
+        let sign = other.masked(SIGN);
+        each!(self, |simd, i| cast(simd.or_u32s(cast(self.vectors[i]), cast(sign.vectors[i]))))
+    }
+
+    /// Moves the lowest bits to the place of the exponent.
+    #[inline(always)]
+    pub fn as_exponent(self) -> Self {
+        let places = self.simd.splat_u32s(f32::MANTISSA_DIGITS - 1);
+        each!(self, |simd, i| cast(simd.wrapping_dyn_shl_u32s(cast(self.vectors[i]), places)))
+    }
+
+    #[inline(always)]
+    pub fn looks_up_quickly(self) -> bool {
+        self.level == Level::Avx512
+    }
+
+    /// The entries that the lowest four bits number.
+    #[inline(always)]
+    pub fn looked_up(self, table: &[f32; 16]) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if S::F32_LANES == table.len() && self.looks_up_quickly() {
+            use std::arch::x86_64::_mm512_permutexvar_ps;
+            // SAFETY: whoever loaded the lanes vouched for the level.
+            return each!(self, |_, i| cast(unsafe {
+                _mm512_permutexvar_ps(cast(self.vectors[i]), cast(*table))
+            }));
+        }
+        let mut vectors = self.vectors;
+        for lane in cast_slice_mut::<_, u32>(&mut vectors) {
+            *lane = table[*lane as usize % table.len()].to_bits();
+        }
+        Self { vectors, ..self }
+    }
+
+    /// `self`, but `exact` of the argument wherever `arguments` are above `limit`, which is rare.
+    #[inline(always)]
+    pub fn mended(self, arguments: Self, limit: f32, exact: fn(f64) -> f64) -> Self {
+        let Self { simd, level, .. } = self;
+        let mut highest = Lanes { simd, level, vectors: [simd.splat_f32s(limit)] };
+        for vector in arguments.vectors {
+            highest = highest.at_least(Lanes { vectors: [vector], ..highest });
+        }
+        let changes = simd.xor_u32s(cast(highest.vectors[0]), simd.splat_u32s(limit.to_bits()));
+        if cast_slice::<_, u32>(&[changes]).iter().fold(0, |any, bits| any | bits) == 0 {
+            return self;
+        }
+        let (mut vectors, arguments) = (self.vectors, arguments.vectors);
+        mend(cast_slice_mut(&mut vectors), cast_slice(&arguments), limit, exact);
+        Self { vectors, ..self }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn mend(results: &mut [f32], arguments: &[f32], limit: f32, exact: fn(f64) -> f64) {
+    for (result, &x) in results.iter_mut().zip(arguments).filter(|&(_, &x)| x > limit) {
+        *result = exact(x.into()) as f32;
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $instruction:ident),+) => {$(
+        impl<S: Simd, const N: usize> $trait for Lanes<S, N> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                each!(self, |simd, i| simd.$instruction(self.vectors[i], other.vectors[i]))
+            }
+        }
+    )+};
+}
+
+operators!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32s);
