@@ -4,15 +4,16 @@
 use std::ops::Range;
 use std::slice;
 
-use tenrec_core::{Array, Result};
+use tenrec_core::{Array, DType, Result};
 
 use super::epilogue::Epilogue;
 use super::pack::{Block, GROUP, pack};
-use super::panel::MOST_ROWS;
+use super::panel::{MOST_ROWS, is_in_runs};
 use super::pass::{DEEPEST, Pass};
-use super::product::{A, B, Product, parts, period, tabulate};
+use super::product::{A, B, Product, parts, period, step, tabulate};
 use super::vector::{Vector, by_vector};
 use crate::scratch::Scratch;
+use crate::simd::{Level, level};
 use crate::workers::{Shared, Workers};
 
 const MOST_COLS: usize = 512;
@@ -23,9 +24,15 @@ pub fn is_one_pass(product: &Product) -> bool {
     product.k <= block_depth(product)
 }
 
-/// Narrow blocks can be deeper and still fit the cache. Few rows need no wide ones.
+/// Narrow blocks can be deeper and still fit the cache. Few rows need no wide ones, and with the
+/// widest vectors neither does an A that is read as it lies.
 fn block_depth(product: &Product) -> usize {
-    if product.m <= 256 { DEEPEST } else { DEEPEST / product.n.div_ceil(64).min(3) }
+    let is_plain = product.a.dtype == DType::F32 && step(&product.depth, A) == 1;
+    if product.m <= 256 || is_plain && level() == Level::Avx512 {
+        DEEPEST
+    } else {
+        DEEPEST / product.n.div_ceil(64).min(3)
+    }
 }
 
 fn blocks(product: &Product, depth: Range<usize>) -> impl Iterator<Item = Range<usize>> {
@@ -77,6 +84,7 @@ pub unsafe fn run(
                     matrix,
                     a,
                     steps,
+                    in_runs: is_in_runs(steps),
                     packed_b: Shared::new(scratch.address()),
                     cols: cols.clone(),
                     adds: depth.start > 0,

@@ -4,6 +4,9 @@ use super::vector::{Element, Vector};
 use crate::simd::prefetch;
 
 pub const MOST_ROWS: usize = 6;
+/// With registers to spare, steps that adjoin in A are taken this many at a time, and B is left to
+/// the processor to fetch. The fewer instructions count most where two threads share a core.
+const RUN: usize = 4;
 
 /// Rows of results. The stride counts elements.
 #[derive(Clone, Copy)]
@@ -40,33 +43,56 @@ pub type Kernel = unsafe fn(&Panels);
 
 /// The kernel for panels of the full width.
 pub fn widest<V: Vector, E: Element>(rows: usize) -> Kernel {
-    if const { V::WIDEST == 2 } { of_rows::<V, E, 2>(rows) } else { of_rows::<V, E, 4>(rows) }
+    if const { V::WIDEST == 2 } { of_rows::<V, E, 2, 1>(rows) } else { of_rows::<V, E, 4, 1>(rows) }
 }
 
-pub fn of_width<V: Vector>(rows: usize, vectors: usize) -> Kernel {
+/// The kernel for panels that were packed at the full width, of which so many vectors are used.
+/// `in_runs` is what [`is_in_runs`] says of the steps.
+pub fn for_packed<V: Vector>(rows: usize, vectors: usize, in_runs: bool) -> Kernel {
+    if const { V::LANES == 16 } && in_runs {
+        return [
+            of_rows::<V, f32, 1, RUN>,
+            of_rows::<V, f32, 2, RUN>,
+            of_rows::<V, f32, 3, RUN>,
+            of_rows::<V, f32, 4, RUN>,
+        ][vectors - 1](rows);
+    }
     match vectors {
-        1 => of_rows::<V, f32, 1>(rows),
-        2 => of_rows::<V, f32, 2>(rows),
-        3 if const { V::WIDEST > 2 } => of_rows::<V, f32, 3>(rows),
+        1 => of_rows::<V, f32, 1, 1>(rows),
+        2 => of_rows::<V, f32, 2, 1>(rows),
+        3 if const { V::WIDEST > 2 } => of_rows::<V, f32, 3, 1>(rows),
         _ => widest::<V, f32>(rows),
     }
 }
 
-fn of_rows<V: Vector, E: Element, const WIDTH: usize>(rows: usize) -> Kernel {
+pub fn is_in_runs(steps: &[isize]) -> bool {
+    let (runs, rest) = steps.as_chunks::<RUN>();
+    rest.is_empty() && runs.iter().all(|run| (1..RUN).all(|i| run[i] == run[0] + i as isize))
+}
+
+fn of_rows<V: Vector, E: Element, const WIDTH: usize, const STEPS: usize>(rows: usize) -> Kernel {
     match rows {
-        1 => multiply::<V, E, 1, WIDTH>,
-        2 => multiply::<V, E, 2, WIDTH>,
-        3 => multiply::<V, E, 3, WIDTH>,
-        4 => multiply::<V, E, 4, WIDTH>,
-        5 => multiply::<V, E, 5, WIDTH>,
-        _ => multiply::<V, E, 6, WIDTH>,
+        1 => multiply::<V, E, 1, WIDTH, STEPS>,
+        2 => multiply::<V, E, 2, WIDTH, STEPS>,
+        3 => multiply::<V, E, 3, WIDTH, STEPS>,
+        4 => multiply::<V, E, 4, WIDTH, STEPS>,
+        5 => multiply::<V, E, 5, WIDTH, STEPS>,
+        _ => multiply::<V, E, 6, WIDTH, STEPS>,
     }
 }
 
 /// # Safety
 /// As for a [`Kernel`].
 #[expect(clippy::needless_range_loop, reason = "the indices address several arrays")]
-unsafe fn multiply<V: Vector, E: Element, const ROWS: usize, const WIDTH: usize>(panels: &Panels) {
+unsafe fn multiply<
+    V: Vector,
+    E: Element,
+    const ROWS: usize,
+    const WIDTH: usize,
+    const STEPS: usize,
+>(
+    panels: &Panels,
+) {
     let &Panels { a, depth, b, b_step, b_panel, b_ahead, count, from, to } = panels;
     // SAFETY: passed on from the caller.
     unsafe {
@@ -82,9 +108,21 @@ unsafe fn multiply<V: Vector, E: Element, const ROWS: usize, const WIDTH: usize>
                     }
                     let mut sums = [[V::splat(0.0); WIDTH]; ROWS];
                     let mut b = b.cast::<E>().offset(panel as isize * b_panel);
-                    for &offset in depth {
-                        accumulate(&mut sums, &a, offset, b, b_ahead);
-                        b = b.wrapping_offset(b_step);
+                    for run in depth.as_chunks::<STEPS>().0 {
+                        for i in 0..STEPS as isize {
+                            accumulate(
+                                &mut sums,
+                                &a,
+                                run[0] + i,
+                                b,
+                                (STEPS == 1).then_some(b_ahead),
+                            );
+                            b = b.wrapping_offset(if STEPS == 1 {
+                                b_step
+                            } else {
+                                (V::LANES * V::WIDEST) as isize
+                            });
+                        }
                     }
                     for row in 0..ROWS {
                         for i in 0..WIDTH {
@@ -111,14 +149,16 @@ unsafe fn accumulate<V: Vector, E: Element, const ROWS: usize, const WIDTH: usiz
     a: &[*const f32; MOST_ROWS],
     offset: isize,
     b: *const E,
-    b_ahead: isize,
+    b_ahead: Option<isize>,
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
         let mut right = [V::splat(0.0); WIDTH];
         for (i, right) in right.iter_mut().enumerate() {
             *right = E::load(b.add(i * V::LANES));
-            if (i * V::LANES * size_of::<E>()).is_multiple_of(64) {
+            if let Some(b_ahead) = b_ahead
+                && (i * V::LANES * size_of::<E>()).is_multiple_of(64)
+            {
                 prefetch(b.add(i * V::LANES).wrapping_offset(b_ahead));
             }
         }

@@ -27,6 +27,8 @@ pub struct Pass<'a, 'e> {
     pub a: Operand,
     /// Where each of the block's steps is in a row of A.
     pub steps: &'a [isize],
+    /// See [`panel::is_in_runs`].
+    pub in_runs: bool,
     pub packed_b: Shared<f32>,
     pub cols: Range<usize>,
     /// Whether earlier blocks have begun the sums.
@@ -91,6 +93,7 @@ impl Pass<'_, '_> {
                 packed_a.wrapping_add(i / GROUP * GROUP * steps.len() + i % GROUP).cast_const()
             });
         }
+        let in_runs = self.in_runs && !packs_a;
         let out = Sums { start: self.out.address().cast(), stride: product.n };
         for strip in parts(0..band.len(), MOST_ROWS, 1) {
             let corner = [band.start + strip.start, cols.start];
@@ -108,8 +111,8 @@ impl Pass<'_, '_> {
             };
             // SAFETY: the strip's rows of A, the packed block and the strip's results are valid.
             unsafe {
-                panel::widest::<V, f32>(strip.len())(&panels);
-                last_panel::<V>(panels, strip.len(), cols.len() % width);
+                panel::for_packed::<V>(strip.len(), V::WIDEST, in_runs)(&panels);
+                last_panel::<V>(panels, strip.len(), cols.len() % width, in_runs);
                 if let Some(finisher) = &mut bench.finisher {
                     finisher.run(waiting, corner, [strip.len(), cols.len()])?;
                 }
@@ -123,7 +126,7 @@ impl Pass<'_, '_> {
 ///
 /// # Safety
 /// As for a [`panel::Kernel`].
-unsafe fn last_panel<V: Vector>(whole: Panels, rows: usize, cols: usize) {
+unsafe fn last_panel<V: Vector>(whole: Panels, rows: usize, cols: usize, in_runs: bool) {
     if cols == 0 {
         return;
     }
@@ -131,7 +134,7 @@ unsafe fn last_panel<V: Vector>(whole: Panels, rows: usize, cols: usize) {
     let (from, to) = (whole.from.map(|sums| sums.at(0, first)), whole.to.at(0, first));
     let b = whole.b.wrapping_offset(whole.count as isize * whole.b_panel * 4);
 
-    let kernel = panel::of_width::<V>(rows, cols.div_ceil(V::LANES));
+    let kernel = panel::for_packed::<V>(rows, cols.div_ceil(V::LANES), in_runs);
     // SAFETY: the packed panel is padded, and sums that would overhang go to a spare tile.
     unsafe {
         if cols.is_multiple_of(V::LANES) {

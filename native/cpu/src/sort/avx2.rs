@@ -1,9 +1,9 @@
-//! Partitions and sorting networks on vectors of eight 32-bit or four 64-bit keys.
+//! Partitions, and the steps of a sorting network, on vectors of eight 32-bit or four 64-bit keys.
 
 use std::arch::x86_64::*;
-use std::array;
 
 use super::keys::Key;
+use super::network::{self, words};
 
 const fn lanes<K>() -> usize {
     size_of::<__m256i>() / size_of::<K>()
@@ -89,139 +89,42 @@ pub unsafe fn partition<K: Key>(from: *const K, to: *mut K, length: usize, pivot
     }
 }
 
-/// Sorts from one to sixteen vectors of keys into `to`, and declines other lengths.
-///
 /// # Safety
-/// The processor has AVX2, and both have `length` keys.
+/// As for [`network::sort`], on a processor with AVX2.
 #[target_feature(enable = "avx2")]
 pub unsafe fn sort<K: Key>(from: *const K, to: *mut K, length: usize) -> bool {
     // SAFETY: passed on from the caller.
-    unsafe {
-        match length.div_ceil(lanes::<K>()) {
-            _ if length < lanes::<K>() => return false,
-            ..=2 => network::<K, 2>(from, to, length),
-            3..=4 => network::<K, 4>(from, to, length),
-            5..=8 => network::<K, 8>(from, to, length),
-            9..=16 => network::<K, 16>(from, to, length),
-            _ => return false,
-        }
-    }
-    true
+    unsafe { network::sort::<__m256i, K>(from, to, length) }
 }
 
-/// A bitonic sort in which the key of rank `lane * N + i` ends in vector `i`, so that most steps
-/// compare whole vectors and need no shuffle.
-///
-/// # Safety
-/// As for [`sort`], with from one to `N` vectors of keys.
-#[target_feature(enable = "avx2")]
-unsafe fn network<K: Key, const N: usize>(from: *const K, to: *mut K, length: usize) {
-    let (words, mut v) = (length * size_of::<K>() / 4, [splat(K::max_value()); N]);
-    for (i, vector) in v.iter_mut().enumerate() {
+words!(__m256i {
+    fn load<K: Key>(from: *const u32, first: usize, words: usize) -> Self {
         // A load that would pass the end starts earlier, and what it sees again is left out.
-        let start = (8 * i).min(words - 8);
-        let seen = _mm256_cmpgt_epi32(_mm256_set1_epi32((8 * i - start) as i32), word_numbers());
-        // SAFETY: the vector is inside `from`.
-        *vector = _mm256_blendv_epi8(
-            unsafe { _mm256_loadu_si256(from.cast::<u32>().add(start).cast()) },
-            *vector,
-            seen,
-        );
+        let start = first.min(words - 8);
+        let seen = _mm256_cmpgt_epi32(_mm256_set1_epi32((first - start) as i32), word_numbers());
+        _mm256_blendv_epi8(_mm256_loadu_si256(from.add(start).cast()), splat(K::max_value()), seen)
     }
-    macro_rules! steps {
-        ($($mask:literal)+) => { $(between_vectors::<K, N, $mask>(&mut v);)+ };
-    }
-    steps!(1 3 1);
-    if N > 4 {
-        steps!(7 2 1);
-    }
-    if N > 8 {
-        steps!(15 4 2 1);
-    }
-    if lanes::<K>() == 8 {
-        mirrored::<K, N, 1>(&mut v);
-        steps!(8 4 2 1);
-    }
-    mirrored::<K, N, 2>(&mut v);
-    within_vectors::<K, N, 1>(&mut v);
-    steps!(8 4 2 1);
-    mirrored::<K, N, 4>(&mut v);
-    within_vectors::<K, N, 2>(&mut v);
-    within_vectors::<K, N, 1>(&mut v);
-    steps!(8 4 2 1);
-    for _ in 0..N.ilog2() {
-        v = array::from_fn(|i| interleaved::<K>(v[i / 2], v[(i + N) / 2])[i % 2]);
-    }
-    // SAFETY: the vectors hold at least `length` keys.
-    unsafe { to.copy_from_nonoverlapping(v.as_ptr().cast(), length) };
-}
-
-/// The smaller and the larger of each pair of keys.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn ordered<K>(a: __m256i, b: __m256i) -> (__m256i, __m256i) {
-    if lanes::<K>() == 8 {
-        return (_mm256_min_epi32(a, b), _mm256_max_epi32(a, b));
-    }
-    let swap = greater::<K>(a, b);
-    (_mm256_blendv_epi8(a, b, swap), _mm256_blendv_epi8(b, a, swap))
-}
-
-/// Exchanges the keys whose words' numbers differ by `mask`.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn exchanged<K>(keys: __m256i, mask: i32) -> __m256i {
-    let mask = if lanes::<K>() == 8 { mask } else { mask & !1 };
-    _mm256_permutevar8x32_epi32(keys, _mm256_xor_si256(word_numbers(), _mm256_set1_epi32(mask)))
-}
-
-/// The words of `set` whose numbers have `bit`, and the others of `clear`.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn by_bit(clear: __m256i, set: __m256i, bit: i32) -> __m256i {
-    let bit = _mm256_set1_epi32(bit);
-    _mm256_blendv_epi8(clear, set, _mm256_cmpeq_epi32(_mm256_and_si256(word_numbers(), bit), bit))
-}
-
-#[inline]
-#[target_feature(enable = "avx2")]
-fn between_vectors<K, const N: usize, const MASK: usize>(v: &mut [__m256i; N]) {
-    for i in 0..N {
-        if i < i ^ MASK && i ^ MASK < N {
-            (v[i], v[i ^ MASK]) = ordered::<K>(v[i], v[i ^ MASK]);
+    fn ordered<K>(self, other: Self) -> (Self, Self) {
+        if lanes::<K>() == 8 {
+            return (_mm256_min_epi32(self, other), _mm256_max_epi32(self, other));
         }
+        let swap = greater::<K>(self, other);
+        (_mm256_blendv_epi8(self, other, swap), _mm256_blendv_epi8(other, self, swap))
     }
-}
-
-#[inline]
-#[target_feature(enable = "avx2")]
-fn within_vectors<K, const N: usize, const BIT: i32>(v: &mut [__m256i; N]) {
-    if BIT as usize * 4 >= size_of::<K>() {
-        for keys in v {
-            let (low, high) = ordered::<K>(*keys, exchanged::<K>(*keys, BIT));
-            *keys = by_bit(low, high, BIT);
-        }
+    fn exchanged(self, mask: i32) -> Self {
+        _mm256_permutevar8x32_epi32(self, _mm256_xor_si256(word_numbers(), _mm256_set1_epi32(mask)))
     }
-}
-
-/// Starts to merge runs of `BIT` words' lanes, by comparing each key with its mirror image.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn mirrored<K, const N: usize, const BIT: i32>(v: &mut [__m256i; N]) {
-    for i in 0..N / 2 {
-        let (low, high) = ordered::<K>(v[i], exchanged::<K>(v[N - 1 - i], 2 * BIT - 1));
-        (v[i], v[N - 1 - i]) =
-            (by_bit(low, high, BIT), exchanged::<K>(by_bit(high, low, BIT), 2 * BIT - 1));
+    fn by_bit(self, set: Self, bit: i32) -> Self {
+        let bit = _mm256_set1_epi32(bit);
+        let chosen = _mm256_cmpeq_epi32(_mm256_and_si256(word_numbers(), bit), bit);
+        _mm256_blendv_epi8(self, set, chosen)
     }
-}
-
-#[inline]
-#[target_feature(enable = "avx2")]
-fn interleaved<K>(a: __m256i, b: __m256i) -> [__m256i; 2] {
-    let (even, odd) = if lanes::<K>() == 8 {
-        (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b))
-    } else {
-        (_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b))
-    };
-    [_mm256_permute2x128_si256::<0x20>(even, odd), _mm256_permute2x128_si256::<0x31>(even, odd)]
-}
+    fn interleaved<K>(self, other: Self) -> [Self; 2] {
+        let (even, odd) = if lanes::<K>() == 8 {
+            (_mm256_unpacklo_epi32(self, other), _mm256_unpackhi_epi32(self, other))
+        } else {
+            (_mm256_unpacklo_epi64(self, other), _mm256_unpackhi_epi64(self, other))
+        };
+        [_mm256_permute2x128_si256::<0x20>(even, odd), _mm256_permute2x128_si256::<0x31>(even, odd)]
+    }
+});

@@ -5,7 +5,11 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod keys;
+#[cfg(target_arch = "x86_64")]
+mod network;
 mod quick;
 
 use std::ops::Range;

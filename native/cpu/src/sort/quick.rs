@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use smallvec::{SmallVec, smallvec};
 use tenrec_core::Result;
 
-#[cfg(target_arch = "x86_64")]
-use super::avx2;
 use super::keys::Key;
 use super::{Crew, sorting_nanos};
+#[cfg(target_arch = "x86_64")]
+use super::{avx2, avx512};
+use crate::simd::{Level, level};
 use crate::workers::{Shared, Workers};
 
 /// The most keys that one task sorts, which bounds the time to cancel.
@@ -21,7 +22,8 @@ const WORTH_SHARING: f64 = 100e3;
 const TASKS_PER_THREAD: usize = 4;
 /// Threads that share a partition each split this many keys at a time.
 const BATCH: usize = 2048;
-const VECTOR_BYTES: usize = 32;
+/// A network sorts up to this many vectors of keys.
+const LEAF_VECTORS: usize = 16;
 const NANOS_PER_BYTE: f64 = 0.06;
 /// After this many lopsided partitions, pivots halve the range of values, which no input can defeat.
 const PATIENCE: u8 = 8;
@@ -182,8 +184,11 @@ impl<K: Key> Buffers<K> {
     /// The segment is inside the buffers, and nothing else uses that part of either.
     unsafe fn finish(&self, segment: Segment, keep: usize) {
         // Without vectors, the standard library's sort is the faster.
-        let longest_leaf =
-            if has_vectors() { 16 * VECTOR_BYTES / size_of::<K>() } else { usize::MAX };
+        let longest_leaf = if level() >= Level::Avx2 {
+            LEAF_VECTORS * level().lanes() * size_of::<f32>() / size_of::<K>()
+        } else {
+            usize::MAX
+        };
         let mut pending: SmallVec<[Segment; 32]> = smallvec![segment];
         while let Some(segment) = pending.pop() {
             let (from, length) = (self.at(segment.side, segment), segment.length);
@@ -210,10 +215,6 @@ impl<K: Key> Buffers<K> {
     }
 }
 
-fn has_vectors() -> bool {
-    crate::simd::level() >= crate::simd::Level::Avx2
-}
-
 /// # Safety
 /// Both have `length` keys, and are the same memory or disjoint.
 unsafe fn bring<K>(from: *const K, to: *mut K, length: usize) {
@@ -229,8 +230,10 @@ unsafe fn sort_leaf<K: Key>(from: *const K, to: *mut K, length: usize, keep: usi
     // SAFETY: passed on from the caller, and the processor was checked.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if has_vectors() && avx2::sort(from, to, length) {
-            return;
+        match level() {
+            Level::Avx512 if avx512::sort(from, to, length) => return,
+            Level::Avx2 if avx2::sort(from, to, length) => return,
+            _ => {}
         }
         bring(from, to, length);
         let keys = slice::from_raw_parts_mut(to, length);
@@ -246,8 +249,12 @@ unsafe fn partition<K: Key>(from: *const K, to: *mut K, length: usize, pivot: K)
     // SAFETY: a key is written to both ends of the gap that the unmoved keys will fill.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if has_vectors() && length * size_of::<K>() >= 2 * VECTOR_BYTES {
-            return avx2::partition(from, to, length, pivot);
+        match level() {
+            Level::Avx512 => return avx512::partition(from, to, length, pivot),
+            Level::Avx2 if length * size_of::<K>() >= 64 => {
+                return avx2::partition(from, to, length, pivot);
+            }
+            _ => {}
         }
         let mut low = 0;
         for i in 0..length {

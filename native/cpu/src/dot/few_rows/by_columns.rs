@@ -15,7 +15,7 @@ use crate::workers::Workers;
 /// far apart, since memory delivers several long runs faster than one.
 const COLS: usize = 4;
 const MOST_ROWS: usize = 3;
-const AHEAD_BYTES: usize = 256;
+const AHEAD_BYTES: usize = 512;
 
 /// # Safety
 /// As for [`super::run`].

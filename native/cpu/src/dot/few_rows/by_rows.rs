@@ -16,8 +16,8 @@ use crate::workers::{Shared, Workers};
 const OPEN_SUMS: usize = 1 << 15;
 /// With no more rows than this, the speed of memory is all that counts.
 const STREAMING_ROWS: usize = 4;
-/// Elements from the reading of a row of B to its prefetching.
-const AHEAD: isize = 64;
+/// Panels from the reading of a row of B to its prefetching.
+const AHEAD: usize = 4;
 /// Memory is read fastest in long runs, so threads share a narrow B by these sections of its rows.
 const SECTIONS: usize = 4;
 
@@ -93,8 +93,11 @@ unsafe fn add<V: Vector, E: Element>(
     };
     // Memory delivers several long runs faster than one, so the rows of a round may be far apart.
     let (rounds, is_spread) = (depth / together, product.m <= STREAMING_ROWS && product.n > 128);
-    let (apart, next, ahead) =
-        if is_spread { (rounds, 1, AHEAD) } else { (1, together, together as isize * b_step) };
+    let (apart, next, ahead) = if is_spread {
+        (rounds, 1, (AHEAD * width) as isize)
+    } else {
+        (1, together, together as isize * b_step)
+    };
     let (spread, close): ([isize; 64], &[isize; 64]) =
         (panel::multiples(apart), &const { panel::multiples(1) });
     let whole = (0..rounds).map(|round| (round * next, &spread[..together], apart));

@@ -122,6 +122,7 @@ impl<'a> Tiles<'a> {
     ) {
         let steps: &[isize; MOST_CHANNELS] = &const { panel::multiples(1) };
         let (width, strides) = (V::LANES * V::WIDEST, &self.weights.layout().strides);
+        let in_runs = panel::is_in_runs(&steps[..self.channels]);
         for point in 0..POINTS {
             let first = (cols.start / width) as isize * strides[0] + point as isize * strides[1];
             for strip in parts(0..count, MOST_ROWS, 1) {
@@ -138,8 +139,11 @@ impl<'a> Tiles<'a> {
                     from: None,
                     to: Sums { start: products, stride: PRODUCTS }.at(strip.start, point * FILTERS),
                 };
+                // Only the kernel of single steps fetches ahead, as the last strip should.
+                let kernel =
+                    panel::for_packed::<V>(strip.len(), V::WIDEST, in_runs && strip.end < count);
                 // SAFETY: passed on from the caller; the weights are padded to whole panels.
-                unsafe { panel::widest::<V, f32>(strip.len())(&panels) };
+                unsafe { kernel(&panels) };
             }
         }
     }
