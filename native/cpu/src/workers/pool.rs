@@ -2,7 +2,7 @@
 
 use std::hint::spin_loop;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -86,17 +86,18 @@ impl Pool {
         let job = Job::new(task, count, threads);
         let kernel = std::ptr::from_ref(cx) as usize;
         board.post(&job, kernel, threads - 1);
-        while board
-            .awake
-            .fetch_update(Relaxed, Relaxed, |awake| (awake + 1 < threads).then_some(awake + 1))
-            .is_ok()
-        {
-            let board = board.clone();
-            rayon.spawn(move || board.help());
-        }
+        self.wake(rayon, threads - 1);
         job.work(0, || cx.check_wanted());
         board.close(&job, || board.take_a_seat(|notice| notice.kernel == kernel));
         job.outcome()
+    }
+
+    /// Sees to it that so many helpers are awake.
+    fn wake(&self, rayon: &ThreadPool, helpers: usize) {
+        while self.board.enlist(helpers) {
+            let board = self.board.clone();
+            rayon.spawn(move || board.help());
+        }
     }
 
     /// Runs a job from within a task of `kernel`, with the help of such threads as are idle.
@@ -108,6 +109,9 @@ impl Pool {
         own: impl FnMut(usize) -> Result<()>,
     ) -> Result<()> {
         self.board.post(&job, kernel, helpers);
+        if let Some(rayon) = self.rayon.get() {
+            self.wake(rayon, helpers);
+        }
         job.work_with(0, || Ok(()), own);
         self.board.close(&job, || None);
         job.outcome()
@@ -128,7 +132,7 @@ impl Board {
             next_seat: 1,
             free_seats,
         });
-        self.vacancies.fetch_add(free_seats, Relaxed);
+        self.vacancies.fetch_add(free_seats, SeqCst);
     }
 
     /// Takes the job's notice down, and waits for its helpers.
@@ -145,15 +149,26 @@ impl Board {
         }
     }
 
+    /// Counts one more helper as awake, unless `most` are.
+    fn enlist(&self, most: usize) -> bool {
+        self.awake.fetch_update(SeqCst, SeqCst, |awake| (awake < most).then_some(awake + 1)).is_ok()
+    }
+
     fn help(&self) {
-        let mut idle_since = Instant::now();
-        while idle_since.elapsed() < LINGER {
-            if self.take_a_seat(|_| true).is_some() {
-                idle_since = Instant::now();
+        loop {
+            let mut idle_since = Instant::now();
+            while idle_since.elapsed() < LINGER {
+                if self.take_a_seat(|_| true).is_some() {
+                    idle_since = Instant::now();
+                }
+                pause(idle_since);
             }
-            pause(idle_since);
+            // A job that was posted since the last look counts on this helper, and woke no other.
+            let most = self.awake.fetch_sub(1, SeqCst);
+            if self.vacancies.load(SeqCst) == 0 || !self.enlist(most) {
+                return;
+            }
         }
-        self.awake.fetch_sub(1, Relaxed);
     }
 
     fn take_a_seat(&self, suits: impl Fn(&Notice) -> bool) -> Option<()> {
