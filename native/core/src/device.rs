@@ -70,6 +70,25 @@ pub trait Device: Send + Sync {
         outs: &[Array],
     ) -> Result<()>;
 
+    /// Copies `from` to `out`, and launches a kernel that changes `out` in place.
+    ///
+    /// # Safety
+    /// As for [`Device::copy`] and [`Device::launch`].
+    unsafe fn launch_on_copy(
+        &self,
+        cx: &Context,
+        kernel: &Kernel,
+        args: &[Array],
+        from: &Array,
+        out: &Array,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            self.copy(cx, out, from)?;
+            self.launch(cx, kernel, args, std::slice::from_ref(out))
+        }
+    }
+
     /// As [`Device::launch`], for a node of a program.
     ///
     /// # Safety

@@ -70,6 +70,31 @@ impl Device for Cpu {
         unsafe { copy::run(&Workers::new(&self.pool, cx), to, from) }
     }
 
+    unsafe fn launch_on_copy(
+        &self,
+        cx: &Context,
+        kernel: &Kernel,
+        args: &[Array],
+        from: &Array,
+        out: &Array,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if let Kernel::Scatter { indexing, add } = kernel {
+                return indexing::scatter(
+                    &Workers::new(&self.pool, cx),
+                    indexing,
+                    *add,
+                    args,
+                    Some(from),
+                    out,
+                );
+            }
+            self.copy(cx, out, from)?;
+            self.launch(cx, kernel, args, std::slice::from_ref(out))
+        }
+    }
+
     unsafe fn relaunch(
         &self,
         cx: &Context,
@@ -117,7 +142,7 @@ impl Device for Cpu {
                 }
                 Kernel::Gather(indexing) => indexing::gather(workers, indexing, args, &outs[0]),
                 Kernel::Scatter { indexing, add } => {
-                    indexing::scatter(workers, indexing, *add, args, &outs[0])
+                    indexing::scatter(workers, indexing, *add, args, None, &outs[0])
                 }
                 Kernel::WindowScatter { largest, window, steps, low } => {
                     window_scatter::run(workers, *largest, (window, steps, low), args, &outs[0])

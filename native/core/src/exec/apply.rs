@@ -33,7 +33,9 @@ impl Runner<'_> {
             },
             Op::Slice { steps, spans } => self.slice(&args[0], &args[1..], spans, steps, spec)?,
             Op::Update => {
-                self.make_writable(args, slots)?;
+                if !self.make_writable(args, slots)? {
+                    args[0] = self.copy(&args[0])?;
+                }
                 self.update(&args[0], &args[1], &args[2..])?;
                 args[0].clone()
             }
@@ -41,10 +43,13 @@ impl Runner<'_> {
             Op::Concat { axis } => self.concat(args, *axis, spec)?,
             Op::Pad { spans } => self.pad(&args[0], &args[1], spans, spec)?,
             Op::Kernel(kernel) if node.op.overwrites_first_argument() => {
-                self.make_writable(args, slots)?;
-                let (target, rest) = args.split_at_mut(1);
-                self.launch(kernel, rest, target)?;
-                args[0].clone()
+                if self.make_writable(args, slots)? {
+                    let (target, rest) = args.split_at_mut(1);
+                    self.launch(kernel, rest, target)?;
+                    args[0].clone()
+                } else {
+                    self.launch_on_copy(kernel, args)?
+                }
             }
             Op::Kernel(kernel) => {
                 let mut outs = Arrays::new();
@@ -65,12 +70,30 @@ impl Runner<'_> {
         if outs.iter().all(|out| out.size() == 0) {
             return Ok(());
         }
-        for arg in args.iter_mut().filter(|arg| is_foreign(self.cx, arg)) {
-            *arg = self.cx.adopt(arg.clone())?;
-        }
+        self.adopt(args)?;
         self.counters.kernels += 1;
         // SAFETY: the builder checked the node; the outputs are new or were made writable.
         unsafe { self.cx.device.launch(self.cx, kernel, args, outs) }
+    }
+
+    /// For a kernel that overwrites its first argument.
+    fn launch_on_copy(&mut self, kernel: &Kernel, args: &mut [Array]) -> Result<Array> {
+        let out = self.cx.allocate(&args[0].spec())?;
+        if out.size() > 0 {
+            self.adopt(args)?;
+            self.counters.kernels += 1;
+            self.counters.bytes_copied += out.bytes();
+            // SAFETY: the builder checked the node, and the output is new.
+            unsafe { self.cx.device.launch_on_copy(self.cx, kernel, &args[1..], &args[0], &out) }?;
+        }
+        Ok(out)
+    }
+
+    fn adopt(&self, args: &mut [Array]) -> Result<()> {
+        for arg in args.iter_mut().filter(|arg| is_foreign(self.cx, arg)) {
+            *arg = self.cx.adopt(arg.clone())?;
+        }
+        Ok(())
     }
 
     fn copy(&mut self, array: &Array) -> Result<Array> {
@@ -87,8 +110,8 @@ impl Runner<'_> {
         unsafe { self.cx.write(to, adopted.as_ref().unwrap_or(from)) }
     }
 
-    /// Leaves the first argument as the only array over its buffer, copying as little as it can.
-    fn make_writable(&mut self, args: &mut [Array], slots: &mut [Option<Array>]) -> Result<()> {
+    /// Tries to leave the first argument as the only array over its buffer, without copying it.
+    fn make_writable(&mut self, args: &mut [Array], slots: &mut [Option<Array>]) -> Result<bool> {
         let (target, rest) = args.split_first_mut().expect("a target");
         let local = target.device() == self.cx.device.id() && target.layout().is_row_major();
         // Searching the slots must cost much less than the copy that it may spare.
@@ -102,10 +125,7 @@ impl Runner<'_> {
                 }
             }
         }
-        if !(local && target.is_writable()) {
-            *target = self.copy(target)?;
-        }
-        Ok(())
+        Ok(local && target.is_writable())
     }
 
     fn slice(

@@ -6,6 +6,7 @@
 
 mod indices;
 mod moves;
+mod slabs;
 mod space;
 
 use num_complex::{Complex32, Complex64};
@@ -13,9 +14,10 @@ use tenrec_core::op::Indexing;
 use tenrec_core::{Array, Error, ErrorKind, Result};
 
 use crate::element::{by_type, by_width};
-use crate::streaming;
 use crate::workers::Workers;
+use crate::{copy, streaming};
 use moves::{Add, Mover, Owner, Put, StreamingTake, Take};
+use slabs::Slabs;
 use space::{INDEXED, Space};
 
 /// A scatter's task takes at most about this long, which bounds the time to cancel.
@@ -66,13 +68,16 @@ pub unsafe fn gather(
     outcome.map_err(|error| explained(workers, error, indexing, source, indices))
 }
 
+/// `out` starts as a copy of `original`, if there is one.
+///
 /// # Safety
-/// As for [`tenrec_core::Device::launch`].
+/// As for [`tenrec_core::Device::launch_on_copy`].
 pub unsafe fn scatter(
     workers: &Workers,
     indexing: &Indexing,
     add: bool,
     args: &[Array],
+    original: Option<&Array>,
     out: &Array,
 ) -> Result<()> {
     use tenrec_core::DType::*;
@@ -86,7 +91,14 @@ pub unsafe fn scatter(
     };
     let space = Space::new(indexing, out, &args[0], &args[1..]);
     // SAFETY: passed on from the caller.
-    let outcome = unsafe { scatter_in_order(workers, &space, mover, out) };
+    let outcome = unsafe {
+        if let Some(slabs) = original.and_then(|original| Slabs::find(&space, original, out)) {
+            slabs.scatter(workers, mover)
+        } else {
+            original.map_or(Ok(()), |original| copy::run(workers, out, original))?;
+            scatter_in_order(workers, &space, mover, out)
+        }
+    };
     outcome.map_err(|error| explained(workers, error, indexing, out, &args[1..]))
 }
 

@@ -92,6 +92,12 @@ impl Space {
         part
     }
 
+    /// The same, with the indexed elements moved to `address`.
+    pub fn indexing(mut self, address: *mut u8) -> Self {
+        self.operands[INDEXED].0 = address;
+        self
+    }
+
     /// The extent of a whole block along the last three dims.
     fn block_extent(&self) -> [usize; 3] {
         let size = |back: usize| self.dims[self.dims.len() - back].size;

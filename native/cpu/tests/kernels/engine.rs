@@ -82,6 +82,18 @@ impl Device for Spoiling<'_> {
         unsafe { self.0.copy(cx, to, from) }
     }
 
+    unsafe fn launch_on_copy(
+        &self,
+        cx: &Context,
+        kernel: &Kernel,
+        args: &[Array],
+        from: &Array,
+        out: &Array,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.0.launch_on_copy(cx, kernel, args, from, out) }
+    }
+
     unsafe fn launch(
         &self,
         cx: &Context,

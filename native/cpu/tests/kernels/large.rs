@@ -1,6 +1,6 @@
 //! Arrays so large that results are written past the caches, or in the operands' own order.
 
-use tenrec_core::DType::U32;
+use tenrec_core::DType::{self, F32, U32};
 use tenrec_core::exec::run_once;
 use tenrec_core::expr::Binary;
 use tenrec_core::{Array, Builder, Context, Result, Spec, Value};
@@ -12,13 +12,18 @@ use crate::indexing::FROM_END;
 const SHAPE: [usize; 2] = [5300, 1021];
 
 fn array(shape: &[usize], element: impl Fn(usize) -> usize) -> Array {
+    array_of(U32, shape, element)
+}
+
+fn array_of(dtype: DType, shape: &[usize], element: impl Fn(usize) -> usize) -> Array {
+    let bits = |x: usize| if dtype == F32 { (x as f32).to_bits() } else { x as u32 };
     let fill = |bytes: &mut [u8]| {
         for (i, slot) in bytes.chunks_mut(4).enumerate() {
-            slot.copy_from_slice(&(element(i) as u32).to_ne_bytes());
+            slot.copy_from_slice(&bits(element(i)).to_ne_bytes());
         }
         Ok(())
     };
-    Array::filled_by(&Spec::new(U32, shape).unwrap(), fill).unwrap()
+    Array::filled_by(&Spec::new(dtype, shape).unwrap(), fill).unwrap()
 }
 
 #[track_caller]
@@ -29,7 +34,10 @@ fn assert_gives<const N: usize>(
 ) -> Array {
     let cx = Context::new(&DEVICES[1]);
     let result = run_once(&cx, &graph(args, call).unwrap()).unwrap().remove(0);
-    assert!(cx.dense(&result).unwrap().host_bytes() == array(result.shape(), element).host_bytes());
+    assert!(
+        cx.dense(&result).unwrap().host_bytes()
+            == array_of(result.dtype(), result.shape(), element).host_bytes()
+    );
     result
 }
 
@@ -44,6 +52,47 @@ fn streamed_results_are_whole() {
     assert_gives([&x, &picks], |b, [x, picks]| b.take(x, picks, 0, FROM_END), taken);
     let updated = |i| if i == cols + 2 { 5 } else { i };
     assert_gives([&x, &update], |b, [x, update]| b.slice_update(x, update, &[1, 2]), updated);
+}
+
+#[test]
+fn streamed_sums_are_whole_whatever_the_rows_and_their_order() {
+    for (dtype, [rows, cols]) in
+        [F32, U32].into_iter().flat_map(|dtype| [(dtype, SHAPE), (dtype, [4099, 1040])])
+    {
+        let add = |b: &mut Builder, [x, y]: [Value; 2]| b.binary(Binary::Add, x, y, dtype);
+        let (x, row) = (array_of(dtype, &[rows, cols], |i| i), array_of(dtype, &[cols], |i| 7 * i));
+        let turned = view(&array_of(dtype, &[cols, rows], |i| i), |b, x| b.transpose(x, &[1, 0]));
+        assert_gives([&x, &x], add, |i| 2 * i);
+        assert_gives([&x, &row], add, |i| i + 7 * (i % cols));
+        assert_gives([&x, &turned], add, |i| i + i % cols * rows + i / cols);
+    }
+}
+
+#[test]
+fn each_row_of_a_copy_gets_its_own_updates() {
+    for [rows, cols] in [SHAPE, [301, 500], [3, 60_000]] {
+        let x = array(&[rows, cols], |i| i);
+        // Each row names one column twice.
+        let (picks, updates) = (array(&[rows, 2], |i| i / 2 * 3 % cols), array(&[rows, 2], |i| i));
+        for add in [false, true] {
+            let expected = |i: usize| match i / cols {
+                row if i % cols != row * 3 % cols => i,
+                row if add => i + 4 * row + 1,
+                row => 2 * row + 1,
+            };
+            let scatter = |b: &mut Builder, args| b.scatter_along_axis(args, 1, add, FROM_END, U32);
+            assert_gives([&x, &picks, &updates], scatter, expected);
+        }
+        let bad = array(&[rows, 2], |i| if i < rows { 0 } else { cols + i - rows });
+        let scatter = graph([&x, &bad, &updates], |b, args| {
+            b.scatter_along_axis(args, 1, false, FROM_END, U32)
+        });
+        let error = run_once(&Context::new(&DEVICES[1]), &scatter.unwrap()).unwrap_err();
+        assert_eq!(
+            error.message,
+            format!("index {cols} is out of bounds for axis 1 with size {cols}")
+        );
+    }
 }
 
 #[test]
