@@ -106,14 +106,10 @@ impl<T: Scalar> Factors<T> {
     #[inline(always)]
     fn eliminate_panel(&mut self, columns: Range<usize>, panel: &mut [T]) {
         let (n, start) = (self.n, columns.start);
-        let height = n - start;
-        let panel = &mut panel[..height * columns.len()];
-        for (i, row) in self.packed[start * n..].chunks_exact(n).enumerate() {
-            for (j, &value) in row[columns.clone()].iter().enumerate() {
-                panel[j * height + i] = value;
-            }
-        }
-        for j in 0..columns.len() {
+        let (height, width) = (n - start, columns.len());
+        let panel = &mut panel[..height * width];
+        transpose(panel, height, &self.packed[start * (n + 1)..], n, [height, width]);
+        for j in 0..width {
             let pivot_row = j + first_largest(&panel[j * height..][j..height]);
             if pivot_row != j {
                 panel.chunks_exact_mut(height).for_each(|column| column.swap(j, pivot_row));
@@ -130,11 +126,7 @@ impl<T: Scalar> Factors<T> {
                 triangular::subtract_multiple(&mut column[j + 1..], factor, multipliers);
             }
         }
-        for (i, row) in self.packed[start * n..].chunks_exact_mut(n).enumerate() {
-            for (j, value) in row[columns.clone()].iter_mut().enumerate() {
-                *value = panel[j * height + i];
-            }
-        }
+        transpose(&mut self.packed[start * (n + 1)..], n, panel, height, [width, height]);
     }
 
     #[inline(always)]
@@ -152,5 +144,48 @@ fn first_largest<T: Scalar>(values: &[T]) -> usize {
     // Magnitudes order as their bits do, and integer reductions vectorise.
     let bits = |value: &T| value.magnitude().to_bits();
     let largest = values.iter().map(bits).fold(0, u64::max);
-    values.iter().position(|value| bits(value) == largest).unwrap_or(0)
+    let holds =
+        |chunk: &[T; 16]| chunk.iter().fold(false, |any, value| any | (bits(value) == largest));
+    let (chunks, _) = values.as_chunks();
+    let mut first = 0;
+    while first < chunks.len() && !holds(&chunks[first]) {
+        first += 1;
+    }
+    16 * first + values[16 * first..].iter().position(|value| bits(value) == largest).unwrap_or(0)
+}
+
+/// Writes `from[i * from_stride + j]` to `to[j * to_stride + i]`, in squares that are moved as vectors.
+#[inline(always)]
+fn transpose<T: Scalar>(
+    to: &mut [T],
+    to_stride: usize,
+    from: &[T],
+    from_stride: usize,
+    [rows, columns]: [usize; 2],
+) {
+    const SIDE: usize = 4;
+    for i in (0..rows).step_by(SIDE) {
+        for j in (0..columns).step_by(SIDE) {
+            if i + SIDE <= rows && j + SIDE <= columns {
+                let line = |d: usize| {
+                    *from[(i + d) * from_stride + j..].first_chunk::<SIDE>().expect("a square")
+                };
+                let square = [line(0), line(1), line(2), line(3)];
+                for d in 0..SIDE {
+                    to[(j + d) * to_stride + i..][..SIDE].copy_from_slice(&[
+                        square[0][d],
+                        square[1][d],
+                        square[2][d],
+                        square[3][d],
+                    ]);
+                }
+            } else {
+                for (i, j) in (i..rows.min(i + SIDE))
+                    .flat_map(|i| (j..columns.min(j + SIDE)).map(move |j| (i, j)))
+                {
+                    to[j * to_stride + i] = from[i * from_stride + j];
+                }
+            }
+        }
+    }
 }

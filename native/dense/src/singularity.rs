@@ -22,7 +22,7 @@ pub fn has_noise_pivot<T: Scalar>(factors: &Factors<T>, margin: f64) -> Result<b
     Ok(crate::simd::vectorized(
         #[inline(always)]
         || {
-            let suspect = (n > EXHAUSTIVE_SIZE).then(|| most_cancelled(factors));
+            let suspect = if n > EXHAUSTIVE_SIZE { Some(most_cancelled(factors)) } else { None };
             for k in (1..n).filter(|&k| k == n - 1 || suspect.is_none_or(|suspect| k == suspect)) {
                 if margin * relative_noise(factors, k, &mut vectors, &mut weights) >= 1.0 {
                     return true;
@@ -40,7 +40,18 @@ fn most_cancelled<T: Scalar>(factors: &Factors<T>) -> usize {
     // Several columns of U at a time, so that each of its cache lines is read once.
     for first in (0..n).step_by(LANES) {
         let mut sums = [0.0; LANES];
-        for j in 0..n.min(first + LANES) {
+        let is_whole = first + LANES <= n;
+        if is_whole {
+            let lower: [&[T]; LANES] =
+                std::array::from_fn(|k| &factors.packed[(first + k) * n..][..first]);
+            for (j, upper) in factors.packed.chunks_exact(n).take(first).enumerate() {
+                let upper = upper[first..].first_chunk::<LANES>().expect("whole columns");
+                for k in 0..LANES {
+                    sums[k] += lower[k][j].largest_part() * upper[k].largest_part();
+                }
+            }
+        }
+        for j in if is_whole { first } else { 0 }..n.min(first + LANES) {
             for k in first.max(j + 1)..n.min(first + LANES) {
                 sums[k - first] +=
                     factors.at(k, j).largest_part() * factors.at(j, k).largest_part();

@@ -98,29 +98,46 @@ fn by_rows<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
     for (slot, row) in rows.iter_mut().zip(x.row_iter_mut()) {
         *slot = row.try_as_row_major_mut().expect("rows are contiguous").as_slice_mut();
     }
-    for step in 0..n {
-        let (i, solved) = match triangle {
-            Triangle::Upper => (n - 1 - step, n - step..n),
-            _ => (step, 0..step),
-        };
-        let row = std::mem::take(&mut rows[i]);
-        // Four rows at a time spare three loads and stores of this one.
-        let fours = solved.len() / 4 * 4;
-        for j in solved.clone().take(fours).step_by(4) {
-            let factors = [0, 1, 2, 3].map(|d| a[(i, j + d)]);
-            let sources = [0, 1, 2, 3].map(|d| &rows[j + d][..row.len()]);
-            for (column, value) in row.iter_mut().enumerate() {
-                *value = (0..4).fold(*value, |value, d| value - factors[d] * sources[d][column]);
-            }
-        }
-        for j in solved.skip(fours) {
-            subtract_multiple(row, a[(i, j)], rows[j]);
-        }
-        if triangle != Triangle::UnitLower {
-            divide(row, a[(i, i)]);
-        }
-        rows[i] = row;
+    // The rows in the order in which they are solved.
+    let (rows, a) =
+        (&mut rows[..n], if triangle == Triangle::Upper { a.reverse_rows_and_cols() } else { a });
+    if triangle == Triangle::Upper {
+        rows.reverse();
     }
+    let divides = triangle != Triangle::UnitLower;
+    let done = in_strips::<T, 64>(a, divides, rows, 0);
+    let done = in_strips::<T, 16>(a, divides, rows, done);
+    in_strips::<T, 1>(a, divides, rows, done);
+}
+
+/// Solves against the lower triangle as many strips of `WIDTH` columns as there are from `first`
+/// on, and returns where they end. A row of a strip stays in registers until it is solved.
+#[inline(always)]
+fn in_strips<T: Scalar, const WIDTH: usize>(
+    a: MatRef<T>,
+    divides: bool,
+    rows: &mut [&mut [T]],
+    first: usize,
+) -> usize {
+    let end = first + (rows.first().map_or(first, |row| row.len()) - first) / WIDTH * WIDTH;
+    if end == first {
+        return end;
+    }
+    let mut solved = [[T::zero(); WIDTH]; LEAF_ROWS];
+    for start in (first..end).step_by(WIDTH) {
+        for (i, row) in rows.iter_mut().enumerate() {
+            let place = row[start..].first_chunk_mut::<WIDTH>().expect("a whole strip");
+            let mut values = *place;
+            for (j, earlier) in solved[..i].iter().enumerate() {
+                subtract_multiple(&mut values, a[(i, j)], earlier);
+            }
+            if divides {
+                divide(&mut values, a[(i, i)]);
+            }
+            (*place, solved[i]) = (values, values);
+        }
+    }
+    end
 }
 
 #[inline(always)]
