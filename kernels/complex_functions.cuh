@@ -86,7 +86,10 @@ FUNCTION atan(c128 z) {
 
 FUNCTION atan2(c128 y, c128 x) {
   if (y.im == 0 && x.im == 0) return real(::atan2(y.re, x.re));
-  return turned_back(log(divide(x + turned(y), sqrt(x * x + y * y))));
+  c128 turn = divide(x + turned(y), sqrt(x * x + y * y));
+  // On the logarithm's cut, rounding would choose between pi and -pi.
+  if (::fabs(turn.im) < -turn.re * 0x1p-49) turn.im = ::copysign(0.0, y.re);
+  return turned_back(log(turn));
 }
 
 FUNCTION pow(c128 base, c128 exponent) {

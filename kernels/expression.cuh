@@ -55,8 +55,9 @@ template <class Type, Access ACCESS> struct Group {
 struct Inputs {
   INPUTS(DECLARE)
 
-  INLINE void load(const Operand (&operands)[OPERANDS], const Index* offsets, int count) {
-#define LOAD(number, Type, access) v##number.load(operands[number], offsets[number], count);
+  // Loads those whose bits are set in `which`. The last bit stands for all later ones too.
+  INLINE void load(const Operand (&operands)[OPERANDS], const Index* offsets, int count, u32 which = ~0u) {
+#define LOAD(number, Type, access) if (which >> least(number, 31) & 1) v##number.load(operands[number], offsets[number], count);
     INPUTS(LOAD)
   }
 };

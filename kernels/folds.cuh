@@ -1,12 +1,11 @@
 // Ways to fold many values into one, and threads that do so together.
 //
-// A fold has a `State`, its `identity`, `of` for one value at a position, `join` for two states
-// in either order, and the `result` of a state.
+// A fold has a `State`, its `identity`, `join` for two states in either order, and the `result` of
+// a state. `take` joins a value that comes after all that the state has seen.
 
 template <class T> struct ValueFold {
   typedef T State;
   typedef T Result;
-  static INLINE State of(T value, i64) { return value; }
   static INLINE Result result(State state) { return state; }
 };
 
@@ -42,7 +41,6 @@ template <class Type, bool HIGH, bool LAST_TIE> struct Extreme {
   typedef i64 Result;
 
   static INLINE State identity() { return {0, -1}; }
-  static INLINE State of(T value, i64 position) { return {value, position}; }
   static INLINE Result result(State state) { return state.position; }
 
   static INLINE bool beats(State a, State b) {
@@ -57,6 +55,14 @@ template <class Type, bool HIGH, bool LAST_TIE> struct Extreme {
     return {second ? b.value : a.value, second ? b.position : a.position};
   }
 };
+
+template <class Fold, class T> INLINE void take(Fold, T& state, T value, i64) { state = Fold::join(state, value); }
+
+template <class Type, bool HIGH, bool LAST_TIE, class State, class T>
+INLINE void take(Extreme<Type, HIGH, LAST_TIE>, State& state, T value, i64 position) {
+  bool wins = (HIGH ? value > state.value : value < state.value) | (LAST_TIE & (value == state.value));
+  if (wins | bool(is_nan(value)) | (state.position < 0)) state = {value, position};
+}
 
 // Room for one state for each thread of the block.
 INLINE void* exchange() {

@@ -42,7 +42,7 @@ INLINE void run(const Params& p) {
         Rows none;
         Outputs unused;
         auto value = evaluate(inputs[item], i, i < counts[item], none, none, unused, fault);
-        if (i < counts[item]) states[i] = Fold::join(states[i], Fold::of(value, ACROSS ? position : position * GROUP + i));
+        if (i < counts[item]) take(Fold(), states[i], value, ACROSS ? position : position * GROUP + i);
       }
     }
   }

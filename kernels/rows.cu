@@ -1,6 +1,7 @@
 // Evaluates an expression that folds along rows. A team takes a row and goes over it once for each
 // of PASSES rounds of folds, then once more to write. A RESIDENT row is read only once, into
-// registers, and the compiler then shares the terms that passes have in common.
+// registers, and the compiler then shares the terms that passes have in common. The inputs in the
+// bits of LATE are the same for all rows and are read again for the last pass, which frees registers.
 
 struct Params {
   FaultSlot faults;
@@ -17,12 +18,12 @@ struct Stretch {
   Index offsets[ITEMS][OPERANDS];
   int counts[ITEMS];
 
-  INLINE void load(const Params& p, const Index (&row)[OPERANDS], Index first, Index groups, bool active) {
+  INLINE void load(const Params& p, const Index (&row)[OPERANDS], Index first, Index groups, bool active, u32 which) {
     UNROLL for (int item = 0; item < ITEMS; item++) {
       Index wanted = first + item * p.team.size(), group = least(wanted, groups - 1);
       UNROLL for (int i = 0; i < OPERANDS; i++) offsets[item][i] = row[i] + group * Index(p.steps[i]);
       int count = group_count(group, p.length);
-      inputs[item].load(p.operands, offsets[item], count);
+      inputs[item].load(p.operands, offsets[item], count, which);
       counts[item] = active && wanted < groups ? count : 0;
     }
   }
@@ -34,7 +35,8 @@ INLINE void go_over(const Params& p, const Index (&row)[OPERANDS], bool active, 
   Rows totals;
   Fault fault;
   do {
-    if (!RESIDENT || PASS == 0) stretch.load(p, row, first, groups, active);
+    if (!RESIDENT || PASS == 0) stretch.load(p, row, first, groups, active, ~0u);
+    else if (PASS == PASSES && LATE) stretch.load(p, row, first, groups, active, LATE);
     // Folding a stretch by itself first keeps long float sums accurate.
     Rows partial;
     UNROLL for (int item = 0; item < ITEMS; item++) {

@@ -33,7 +33,7 @@ INLINE void run(const Params& p) {
   for (bool over = false; !over;) {
     i64 from = 0, to = 0;
     UNROLL for (int a = 0; a < RANK; a++) from += at[a] * p.axes[a].source_stride, to += at[a] * p.axes[a].out_stride;
-    winner = Winner::join(winner, Winner::of(p.source[from], to));
+    winner = Winner::join(winner, {p.source[from], to});
     over = true;
     UNROLL for (int a = 0; a < RANK; a++) {
       if (over && ++at[a] < end[a]) over = false;

@@ -5,7 +5,8 @@ defmodule Bench.Timer do
   @short_seconds 1.0e-4
   @batch_seconds 2.0e-3
   # The same for queued work, whose wait would be.
-  @short_queued_seconds 1.0e-3
+  @short_queued_seconds 5.0e-3
+  @queued_batch_seconds 1.0e-2
   # Longer calls need no warming up.
   @long_seconds 0.4
 
@@ -19,7 +20,8 @@ defmodule Bench.Timer do
   def turn(job, seconds) do
     warm = Enum.min(samples(job, 1, seconds / 4))
     short = if job.wait, do: @short_queued_seconds, else: @short_seconds
-    batch = if warm < short, do: trunc(@batch_seconds / warm), else: 1
+    length = if job.wait, do: @queued_batch_seconds, else: @batch_seconds
+    batch = if warm < short, do: trunc(length / warm), else: 1
     1000 * if(warm > @long_seconds, do: warm, else: median(samples(job, batch, seconds)))
   end
 

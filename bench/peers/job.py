@@ -10,7 +10,8 @@ from typing import Any
 SHORT_SECONDS = 1e-4
 BATCH_SECONDS = 2e-3
 # The same for queued work, whose wait would be.
-SHORT_QUEUED_SECONDS = 1e-3
+SHORT_QUEUED_SECONDS = 5e-3
+QUEUED_BATCH_SECONDS = 1e-2
 # Longer calls need no warming up.
 LONG_SECONDS = 0.4
 
@@ -48,7 +49,8 @@ def turn(job: Job, seconds: float) -> float:
     if warm > LONG_SECONDS:
         return warm * 1e3
     short = SHORT_QUEUED_SECONDS if job.wait else SHORT_SECONDS
-    batch = int(BATCH_SECONDS / warm) if warm < short else 1
+    length = QUEUED_BATCH_SECONDS if job.wait else BATCH_SECONDS
+    batch = int(length / warm) if warm < short else 1
     return statistics.median(_samples(job, batch, seconds)) * 1e3
 
 

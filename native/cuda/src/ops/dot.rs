@@ -14,6 +14,8 @@ use crate::operand::{Operand, dims_of};
 
 /// Batch axes that do not merge are looped over if that takes at most this many calls.
 const MAX_CALLS: usize = 8;
+/// Fewer multiplications than this take less time than the call, and are better packed for one.
+const SMALL_CALL: usize = 1 << 27;
 /// Packed copies above this share of the memory limit are made piece by piece.
 const PACKED_SHARE: usize = 64;
 const FIRST_WITH_BF16: i32 = 80;
@@ -89,7 +91,9 @@ impl Multiplier<'_> {
             if packed == 0 { Ok(x.clone()) } else { self.pack(x, &self.distinct(x)) }
         };
         let (mut a, mut b) = (readable(a, a_packed)?, readable(b, b_packed)?);
-        if self.calls([&a, &b, out]).is_none() {
+        let products = out.layout.size().saturating_mul(a.shape()[a_split..].iter().product());
+        let pays = |calls: Calls| calls.offsets.len() <= 2.max(products / SMALL_CALL);
+        if !self.calls([&a, &b, out]).is_some_and(pays) {
             (a, b) = (self.pack(&a, &a)?, self.pack(&b, &b)?);
         }
 

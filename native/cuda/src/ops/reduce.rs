@@ -20,6 +20,7 @@ const THREADS: usize = Template::Reduce.threads();
 /// many one after another, which bounds the rounding error of a float sum.
 const SHORTEST_RUN: usize = 16;
 const LONGEST_RUN: usize = 512;
+const WARP: usize = 32;
 
 pub fn values(
     call: &Call,
@@ -81,7 +82,9 @@ fn run(
     let team = if across {
         Team::across(shares, teams, THREADS)
     } else {
-        Team::along(groups.div_ceil(items), THREADS)
+        // Joining the members' states is dear, so a team is no larger than it takes to fill the GPU.
+        let filling = (2 * call.capacity()).div_ceil(teams).max(WARP);
+        Team::along(groups.div_ceil(items).min(filling.max(groups / LONGEST_RUN)), THREADS)
     };
     let run = groups.div_ceil(team.size);
     let filling = call.capacity().div_ceil(teams * team.size).min(run / SHORTEST_RUN);

@@ -26,16 +26,20 @@ pub fn run(call: &Call, expr: &Expr, shape: &[usize], operands: &[Operand]) -> R
     let items = super::grouping::items(&expression, if groups.size <= SHORT_ROW { 1 } else { 4 });
     let team = Team::along(groups.size.div_ceil(items), LARGEST_TEAM);
 
+    let is_shared =
+        |&i: &usize| rows.iter().all(|dim| dim.strides[i] == 0) && row[0].strides[i] != 0;
+    let late: usize = (0..grouping.inputs.min(31)).filter(is_shared).map(|i| 1 << i).sum();
+
     let mut params = grouping.params();
     params.count(shape[last]).team(team).strides(&groups.strides).space(&rows);
     let mut source = Source::of(Template::Rows, expression)
         .number("WIDE", space::is_wide(&[&rows, &row]))
         .number("RANK", rows.len())
         .number("ITEMS", items)
+        .number("LATE", late)
         .number("RESIDENT", groups.size <= items * team.size);
-    if team.size > source.threads {
-        source.threads = LARGEST_TEAM;
-    }
+    source.threads =
+        if team.size > source.threads && 0 == 1 { 512 } else { source.threads.max(team.size) };
     let grid = [team.blocks(space::size(&rows), source.threads), 1];
     call.queue_watched(Launch { source, grid, params }, grouping.explanation())
 }
