@@ -11,6 +11,7 @@ use crate::scratch::Scratch;
 use crate::workers::Workers;
 
 const SIDE: usize = 512;
+const DEPTH: usize = 256;
 /// Small enough results are still cut into blocks of this side, to give threads their shares.
 const SMALL_SIDE: usize = 64;
 
@@ -32,7 +33,7 @@ pub unsafe fn run<T: Dense + Copy>(
         let (matrix, i, j) = (task / (down * across), task / across % down, task % across);
         let (rows, cols) = (m * i / down..m * (i + 1) / down, n * j / across..n * (j + 1) / across);
         let (a, b) = product.matrices(matrix);
-        for depth in parts(depth.clone(), SIDE, 1) {
+        for depth in parts(depth.clone(), DEPTH, 1) {
             // SAFETY: the blocks are parts of the operands, and tasks cover different results.
             unsafe {
                 let (a, _a_copy) =

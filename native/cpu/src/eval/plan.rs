@@ -9,6 +9,7 @@ use super::chain::{Chain, OPERANDS};
 use super::loops::{Primitive, Search};
 use super::lower::Lowering;
 use crate::grid::Space;
+use crate::simd::{Level, level};
 use crate::tile::Tile;
 
 /// All registers together should leave a third of the first-level cache to the arrays.
@@ -187,9 +188,12 @@ impl Plan {
 
     /// How large tiles should be.
     pub fn tile_elements(&self) -> usize {
+        // Processors with the widest vectors mostly have more cache, and do small tiles too soon.
+        let (budget, most) =
+            if level() == Level::Avx512 { (32 << 10, 4096) } else { (REGISTER_BUDGET, 2048) };
         match self.registers * self.width {
             0 => 16384,
-            bytes => (1 << (REGISTER_BUDGET / bytes).max(1).ilog2()).clamp(256, 2048),
+            bytes => (1 << (budget / bytes).max(1).ilog2()).clamp(256, most),
         }
     }
 
