@@ -38,8 +38,7 @@ pub fn run(call: &Call, expr: &Expr, shape: &[usize], operands: &[Operand]) -> R
         .number("ITEMS", items)
         .number("LATE", late)
         .number("RESIDENT", groups.size <= items * team.size);
-    source.threads =
-        if team.size > source.threads && 0 == 1 { 512 } else { source.threads.max(team.size) };
+    source.threads = source.threads.max(team.size);
     let grid = [team.blocks(space::size(&rows), source.threads), 1];
     call.queue_watched(Launch { source, grid, params }, grouping.explanation())
 }
