@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use tenrec_core::layout::{Dim, Dims, merge};
 use tenrec_core::{Array, Result};
 
+use crate::simd::LINE_BYTES;
 use crate::tile::{Extent, Tile};
 use crate::walk::{Walk, points};
 
@@ -17,13 +18,14 @@ pub const FAR_BYTES: usize = 512 << 10;
 const TINY_TILE: usize = 128;
 /// A transposed operand is read in runs of at least this many elements.
 const TRANSPOSED_RUN: usize = 64;
+const LONG_ROW: usize = 512;
 
 /// An iteration space with two of its dims chosen as the rows and columns of its tiles.
 pub struct Space {
     pub outer: Dims,
     pub rows: Dim,
     pub cols: Dim,
-    pub transposed: bool,
+    transposed: bool,
 }
 
 pub struct Grid {
@@ -62,7 +64,13 @@ impl Space {
     }
 
     pub fn has_long_runs(&self) -> bool {
-        !self.transposed && self.cols.size >= 512
+        !self.transposed && self.cols.size >= LONG_ROW
+    }
+
+    /// Whether the tiles of a row-major array with elements of `width` are mostly whole cache lines.
+    pub fn fills_lines(&self, width: usize) -> bool {
+        self.has_long_runs()
+            || self.cols.size >= LONG_ROW && (self.cols.size * width).is_multiple_of(LINE_BYTES)
     }
 
     /// The extent of tiles of about `elements`.

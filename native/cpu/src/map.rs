@@ -7,7 +7,6 @@ use tenrec_core::{Array, Memo, Result};
 
 use crate::eval::{Access, Evaluator, Plan};
 use crate::grid::{FAR_BYTES, Grid, Space, Tiles};
-use crate::simd::LINE_BYTES;
 use crate::streaming;
 use crate::tile::Tile;
 use crate::workers::Workers;
@@ -86,11 +85,9 @@ impl Prepared {
             .map(|arg| arg.layout().without_broadcast().size() * arg.dtype().width())
             .sum();
         for (access, out) in accesses[args.len()..].iter_mut().zip(outs) {
-            let has_whole_lines = space.cols.size >= 512
-                && (!space.transposed
-                    || (space.cols.size * out.dtype().width()).is_multiple_of(LINE_BYTES));
-            access.streamed =
-                streaming::pays(out.bytes(), read) && has_whole_lines && access.col_stride == 1;
+            access.streamed = streaming::pays(out.bytes(), read)
+                && space.fills_lines(out.dtype().width())
+                && access.col_stride == 1;
             access.far = out.bytes() >= FAR_BYTES;
         }
         let plan = Plan::storing(expr, &accesses, args.len());

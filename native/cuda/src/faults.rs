@@ -45,6 +45,8 @@ pub struct Pending {
     explanations: Vec<Explanation>,
     /// Passed if none of the launches fails.
     verdict: Option<Verdict>,
+    /// The stream's failed flushes before the first of these launches.
+    failures: usize,
 }
 
 impl Page {
@@ -113,6 +115,7 @@ impl Pending {
         let page = match &mut self.page {
             Some(page) => page,
             none => {
+                self.failures = lock(&stream.queue.batch).failures();
                 let idle = lock(&stream.gpu.idle_pages).pop();
                 none.insert(idle.map_or_else(|| Page::new(stream.queue), Ok)?)
             }
@@ -137,6 +140,8 @@ impl Pending {
         if let Some((slot, site, value)) = fault {
             return Err(explanations[slot](site, value));
         }
+        // A check whose launch was lost has found nothing either.
+        lock(&stream.queue.batch).check_since(self.failures)?;
         verdict.iter().for_each(Verdict::pass);
         Ok(())
     }

@@ -27,7 +27,7 @@ pub const WIDEST_ACCESS: usize = 16;
 pub struct Pool {
     pub ledger: Ledger,
     handle: Handle<CUmemoryPool>,
-    /// Destructors run on the BEAM's schedulers, so they leave the driver's work to the next call.
+    /// Destructors run on the BEAM's schedulers, so they leave the driver's work to a later call.
     dropped: Mutex<Vec<(u64, Users)>>,
     spares: Mutex<Spares>,
     /// What the driver had set aside when last asked. Asking may wait for other threads.

@@ -2,19 +2,22 @@
 //! kernels, and changing the parameters of one of its kernels costs less than launching that.
 
 use std::ptr;
+use std::sync::Mutex;
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUgraphNode, CUstream};
 use rustc_hash::FxHashMap;
 use tenrec_core::Result;
 
+use crate::batch::Batch;
 use crate::command::Command;
 use crate::driver::{Handle, cu, with_large_stack};
+use crate::gpu::lock;
 
 /// Shorter runs are quicker launched one by one.
 const SHORTEST: usize = 4;
-/// Building a graph takes as long as launching its kernels several times.
-const SIGHTINGS: usize = 3;
-/// Beyond this many kernels in graphs, or this many runs seen, all are forgotten.
+/// A run gets a graph once it has been launched this often, as building one costs several launches.
+const SIGHTINGS: usize = 2;
+/// Beyond this many kernels in graphs, or this many runs seen, those are forgotten.
 const MAX_KEPT: usize = 16_384;
 
 /// Where in a program a run starts, and its length. This only makes it likely that two runs are
@@ -25,6 +28,8 @@ type Key = (usize, usize);
 #[derive(Default)]
 pub struct Replays {
     sightings: FxHashMap<Key, usize>,
+    /// Runs that have earned a graph, which only a thread that may wait can build.
+    due: Vec<(Key, Vec<Command>)>,
     graphs: FxHashMap<Key, Graph>,
     kernels: usize,
     pub launched: usize,
@@ -40,29 +45,52 @@ struct Graph {
 impl Replays {
     pub fn launch(&mut self, start: usize, run: &[Command], stream: CUstream) -> Result<()> {
         let key = (start, run.len());
-        if run.len() >= SHORTEST && !self.graphs.contains_key(&key) {
+        if let Some(graph) = self.graphs.get_mut(&key) {
+            if graph.update(run).is_ok() {
+                self.launched += 1;
+                // SAFETY: the graph now does just what launching the run would.
+                return unsafe { cu!(cuGraphLaunch(graph.executable.0, stream)) };
+            }
+        } else if run.len() >= SHORTEST {
             self.sight(key, run);
         }
-        let Some(graph) = self.graphs.get_mut(&key) else {
-            return run.iter().try_for_each(|command| command.launch(stream));
-        };
-        self.launched += 1;
-        graph.launch(run, stream)
+        run.iter().try_for_each(|command| command.launch(stream))
     }
 
     fn sight(&mut self, key: Key, run: &[Command]) {
-        if self.kernels.max(self.sightings.len()) >= MAX_KEPT {
-            *self = Self { launched: self.launched, ..Self::default() };
+        if self.sightings.len() >= MAX_KEPT {
+            self.sightings.clear();
         }
         let sightings = self.sightings.entry(key).or_default();
         *sightings += 1;
-        // A graph takes memory on the GPU. Where there is none, the kernels can still be launched.
-        if *sightings == SIGHTINGS
-            && let Ok(graph) = with_large_stack(|| Graph::new(run))
-        {
-            self.kernels += run.len();
-            self.graphs.insert(key, graph);
+        if *sightings == SIGHTINGS {
+            self.due.push((key, run.to_vec()));
         }
+    }
+
+    pub fn are_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    /// Builds the graphs that are due. Other threads can use the stream meanwhile.
+    pub fn build(batch: &Mutex<Batch>) {
+        let due = std::mem::take(&mut lock(batch).replays.due);
+        for (key, run) in due {
+            // A graph takes memory on the GPU. Where there is none, the kernels can still be launched.
+            if let Ok(graph) = with_large_stack(|| Graph::new(&run)) {
+                let forgotten = lock(batch).replays.keep(key, graph);
+                drop(forgotten);
+            }
+        }
+    }
+
+    /// Returns all that was kept so far, if that has to make room.
+    fn keep(&mut self, key: Key, graph: Graph) -> Option<Self> {
+        let fresh = Self { launched: self.launched, ..Self::default() };
+        let forgotten = (self.kernels >= MAX_KEPT).then(|| std::mem::replace(self, fresh));
+        self.kernels += graph.nodes.len();
+        self.graphs.insert(key, graph);
+        forgotten
     }
 }
 
@@ -92,7 +120,7 @@ impl Graph {
         Ok(graph)
     }
 
-    fn launch(&mut self, run: &[Command], stream: CUstream) -> Result<()> {
+    fn update(&mut self, run: &[Command]) -> Result<()> {
         let executable = self.executable.0;
         for ((node, held), wanted) in self.nodes.iter_mut().zip(run) {
             if held != wanted {
@@ -103,8 +131,7 @@ impl Graph {
                 held.clone_from(wanted);
             }
         }
-        // SAFETY: the graph now does just what launching the run would.
-        unsafe { cu!(cuGraphLaunch(executable, stream)) }
+        Ok(())
     }
 }
 

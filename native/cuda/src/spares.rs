@@ -7,6 +7,7 @@ use crate::stream::Queue;
 
 /// The kernel that fills a larger block takes longer than asking the driver for it.
 const MAX_BLOCK_BYTES: usize = 32 << 20;
+/// Beyond either of these, the next request that no spare block meets lets go of them all.
 const MAX_BYTES: usize = 512 << 20;
 const MAX_SIZES: usize = 4096;
 

@@ -13,6 +13,7 @@ use crate::blas::Blas;
 use crate::command::Command;
 use crate::driver::{Handle, cu};
 use crate::gpu::lock;
+use crate::replay::Replays;
 
 /// About twice this many launches are at most unfinished. The driver's own queue holds about 1024,
 /// and a launch blocks when that is full.
@@ -102,7 +103,7 @@ impl Queue {
         &self,
         command: Command,
         site: Option<Site>,
-        may_wait: impl FnOnce() -> Result<()>,
+        may_wait: impl Fn() -> Result<()>,
     ) -> Result<()> {
         if !site.is_some_and(|site| lock(&self.batch).continues_at(site)) {
             self.make_way(may_wait)?;
@@ -122,9 +123,13 @@ impl Queue {
         work()
     }
 
-    /// Flushes, and keeps the host from running too far ahead of the GPU.
-    fn make_way(&self, may_wait: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Flushes, builds graphs, and keeps the host from running too far ahead of the GPU.
+    fn make_way(&self, may_wait: impl Fn() -> Result<()>) -> Result<()> {
         self.flushed()?;
+        if lock(&self.batch).replays.are_due() {
+            may_wait()?;
+            Replays::build(&self.batch);
+        }
         if self.launches.load(Relaxed) >= LAP {
             if !self.lap_start.has_passed() {
                 may_wait()?;

@@ -83,7 +83,8 @@ fn compile<'a>(env: Env<'a>, calls: Term<'a>, results: Term<'a>) -> Term<'a> {
         let graph = reader.builder.finish(&results)?;
         let Optimized { cpu, gpu } =
             caller.on(devices::get(DeviceId::Cpu)?, |cx| passes::optimize(graph, cx))?;
-        let bytes: usize = cpu.nodes().iter().map(footprint).sum();
+        let bytes: usize = cpu.nodes().iter().map(footprint).sum::<usize>()
+            + gpu.as_ref().map_or(0, |graph| size_of_val(graph.nodes()));
         let is_steady =
             !cpu.has_library_calls() && cpu.nodes().iter().all(|node| node.control().is_none());
         let cpu = Arc::new(Program::new(cpu));

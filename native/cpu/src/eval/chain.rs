@@ -95,7 +95,7 @@ impl Chain {
         self.after[0].filter(|_| self.after[1].is_none() && !self.is_slow())
     }
 
-    /// The place of the operand of the step that follows `AFTER`'s others.
+    /// The place of the operand of this step of `after`.
     pub const fn operand(step: usize) -> usize {
         1 + BEFORE + step
     }

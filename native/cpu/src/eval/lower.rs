@@ -299,13 +299,23 @@ impl<'a> Lowering<'a> {
         self.compute(Action::Copy(width as u8), reach, [value; 3])
     }
 
-    pub fn store(&mut self, term: TermId, array: usize) {
+    /// Writes the outputs to the arrays from `first` on.
+    pub fn store_outputs(&mut self, first: usize) {
+        // What is streamed must not be read again, so all that reads an output comes first.
+        for &term in &self.expr.outputs {
+            self.stored(term);
+        }
+        self.expr.outputs.iter().zip(first..).for_each(|(&term, array)| self.store(term, array));
+    }
+
+    fn store(&mut self, term: TermId, array: usize) {
         let (value, access) = (self.stored(term), self.arrays[array]);
         let (place, own) = (Place::Array(array as u16), &mut self.plan.values[usize::from(value)]);
         let is_direct =
             own.place == Place::Open && own.reach == access.reach() && access.is_dense();
         if access.streamed
             && is_direct
+            && self.expr.outputs.iter().filter(|&&output| output == term).count() == 1
             && access.row_stride % ALIGNED_ROW == 0
             && let Some(Step { action: Action::Chain(chain), out, .. }) =
                 self.plan.steps.get_mut(usize::from(own.last_step))

@@ -12,8 +12,10 @@ use crate::grid::Space;
 use crate::simd::{Level, level};
 use crate::tile::Tile;
 
-/// All registers together should leave a third of the first-level cache to the arrays.
-const REGISTER_BUDGET: usize = 20 << 10;
+/// The bytes of all registers together, which should leave a third of the first-level cache to the
+/// arrays, and the most elements in a tile. Processors with AVX-512 mostly have more of that cache.
+const TILE_LIMITS: (usize, usize) = (20 << 10, 2048);
+const AVX512_TILE_LIMITS: (usize, usize) = (32 << 10, 4096);
 /// Rows up to this long are evaluated as one long row where that is possible.
 const SHORT_ROW: usize = 64;
 
@@ -171,8 +173,7 @@ impl Plan {
     /// Writes the outputs of `expr` to the arrays that follow its `inputs`.
     pub fn storing(expr: &Expr, arrays: &[Access], inputs: usize) -> Self {
         let mut plan = Self::default();
-        let mut lowering = Lowering::new(&mut plan, expr, arrays);
-        expr.outputs.iter().zip(inputs..).for_each(|(&term, array)| lowering.store(term, array));
+        Lowering::new(&mut plan, expr, arrays).store_outputs(inputs);
         plan.place_values();
         plan
     }
@@ -188,9 +189,8 @@ impl Plan {
 
     /// How large tiles should be.
     pub fn tile_elements(&self) -> usize {
-        // Processors with the widest vectors mostly have more cache, and do small tiles too soon.
         let (budget, most) =
-            if level() == Level::Avx512 { (32 << 10, 4096) } else { (REGISTER_BUDGET, 2048) };
+            if level() == Level::Avx512 { AVX512_TILE_LIMITS } else { TILE_LIMITS };
         match self.registers * self.width {
             0 => 16384,
             bytes => (1 << (budget / bytes).max(1).ilog2()).clamp(256, most),

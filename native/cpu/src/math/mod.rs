@@ -1,4 +1,5 @@
-//! Scalar functions. Those that take a [`Level`] have no branches, so loops over them vectorise.
+//! Functions of numbers and of [`Lanes`]. Those that take a [`Level`] have no branches, so loops
+//! over them vectorise.
 
 mod complex;
 mod erf_table;

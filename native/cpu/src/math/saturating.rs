@@ -1,4 +1,5 @@
-//! `erf` and `tanh` in f32, each as `a / (a + b)` with polynomials `a` and `b` of `|x|`.
+//! `erf` and `tanh` in f32, each as `a / (a + b)` with polynomials `a` and `b` of `|x|`. With
+//! AVX-512, `erf` comes from a table instead.
 //!
 //! `b` dies away as the result nears 1, and rounding errors with it. The usual quotient of an odd
 //! and an even polynomial is a little shorter, but errs by over 5 ULP there.

@@ -1,6 +1,7 @@
 //! A sorting network for up to sixteen vectors of 32-bit or 64-bit keys.
 
 use super::keys::Key;
+use super::quick::LEAF_VECTORS;
 
 /// A vector of 32-bit words, one or two to each key `K`.
 ///
@@ -21,8 +22,6 @@ pub trait Words: Copy {
     unsafe fn interleaved<K>(self, other: Self) -> [Self; 2];
 }
 
-const MOST_VECTORS: usize = 16;
-
 /// Sorts keys into `to`, or declines if they are too few or too many.
 ///
 /// # Safety
@@ -37,7 +36,7 @@ pub unsafe fn sort<W: Words, K: Key>(from: *const K, to: *mut K, length: usize) 
             ..=2 => network::<W, K, 2>(from, to, length),
             3..=4 => network::<W, K, 4>(from, to, length),
             5..=8 => network::<W, K, 8>(from, to, length),
-            9..=MOST_VECTORS => network::<W, K, MOST_VECTORS>(from, to, length),
+            9..=LEAF_VECTORS => network::<W, K, LEAF_VECTORS>(from, to, length),
             _ => return false,
         }
     }

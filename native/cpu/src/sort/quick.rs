@@ -23,7 +23,7 @@ const TASKS_PER_THREAD: usize = 4;
 /// Threads that share a partition each split this many keys at a time.
 const BATCH: usize = 2048;
 /// A network sorts up to this many vectors of keys.
-const LEAF_VECTORS: usize = 16;
+pub const LEAF_VECTORS: usize = 16;
 const NANOS_PER_BYTE: f64 = 0.06;
 /// After this many lopsided partitions, pivots halve the range of values, which no input can defeat.
 const PATIENCE: u8 = 8;

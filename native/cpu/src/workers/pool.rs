@@ -95,8 +95,8 @@ impl Pool {
     /// Sees to it that so many helpers are awake.
     fn wake(&self, rayon: &ThreadPool, helpers: usize) {
         while self.board.enlist(helpers) {
-            let board = self.board.clone();
-            rayon.spawn(move || board.help());
+            let (board, most) = (self.board.clone(), self.threads - 1);
+            rayon.spawn(move || board.help(most));
         }
     }
 
@@ -154,7 +154,8 @@ impl Board {
         self.awake.fetch_update(SeqCst, SeqCst, |awake| (awake < most).then_some(awake + 1)).is_ok()
     }
 
-    fn help(&self) {
+    /// `most` is how many helpers the pool has.
+    fn help(&self, most: usize) {
         loop {
             let mut idle_since = Instant::now();
             while idle_since.elapsed() < LINGER {
@@ -164,7 +165,7 @@ impl Board {
                 pause(idle_since);
             }
             // A job that was posted since the last look counts on this helper, and woke no other.
-            let most = self.awake.fetch_sub(1, SeqCst);
+            self.awake.fetch_sub(1, SeqCst);
             if self.vacancies.load(SeqCst) == 0 || !self.enlist(most) {
                 return;
             }

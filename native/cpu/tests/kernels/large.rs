@@ -2,8 +2,8 @@
 
 use tenrec_core::DType::{self, F32, U32};
 use tenrec_core::exec::run_once;
-use tenrec_core::expr::Binary;
-use tenrec_core::{Array, Builder, Context, Result, Spec, Value};
+use tenrec_core::expr::{Binary, Expr, Form};
+use tenrec_core::{Array, Builder, Context, Kernel, Result, Spec, Value};
 
 use crate::engine::{DEVICES, graph, view};
 use crate::indexing::FROM_END;
@@ -65,6 +65,22 @@ fn streamed_sums_are_whole_whatever_the_rows_and_their_order() {
         assert_gives([&x, &x], add, |i| 2 * i);
         assert_gives([&x, &row], add, |i| i + 7 * (i % cols));
         assert_gives([&x, &turned], add, |i| i + i % cols * rows + i / cols);
+    }
+}
+
+#[test]
+fn a_streamed_output_may_feed_another() {
+    let (shape, mut expr) = ([4099, 1040], Expr::default());
+    let (x, input) = (array_of(F32, &shape, |i| i), expr.push(Form::Input(0), F32));
+    let twice = expr.push(Form::Binary(Binary::Add, input, input), F32);
+    let thrice = expr.push(Form::Binary(Binary::Add, twice, input), F32);
+    expr.outputs.extend([twice, thrice, thrice]);
+    let (cx, kernel) = (Context::new(&DEVICES[1]), Kernel::Map { expr, shape: shape[..].into() });
+    let outs = [0; 3].map(|_| cx.allocate(&x.spec()).unwrap());
+    // SAFETY: the arrays are as the kernel describes them, and the outputs are new.
+    unsafe { cx.device.launch(&cx, &kernel, &[x], &outs) }.unwrap();
+    for (out, factor) in outs.iter().zip([2, 3, 3]) {
+        assert!(out.host_bytes() == array_of(F32, &shape, |i| factor * i).host_bytes());
     }
 }
 
