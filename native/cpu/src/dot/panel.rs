@@ -4,8 +4,8 @@ use super::vector::{Element, Vector};
 use crate::simd::prefetch;
 
 pub const MOST_ROWS: usize = 6;
-/// With registers to spare, steps that adjoin in A are taken this many at a time, and B is left to
-/// the processor to fetch. The fewer instructions count most where two threads share a core.
+/// Steps that adjoin in A are taken this many at a time. The fewer instructions count most where
+/// two threads share a core.
 const RUN: usize = 4;
 
 /// Rows of results. The stride counts elements.
@@ -49,19 +49,18 @@ pub fn widest<V: Vector, E: Element>(rows: usize) -> Kernel {
 /// The kernel for panels that were packed at the full width, of which so many vectors are used.
 /// `in_runs` is what [`is_in_runs`] says of the steps.
 pub fn for_packed<V: Vector>(rows: usize, vectors: usize, in_runs: bool) -> Kernel {
-    if const { V::LANES == 16 } && in_runs {
-        return [
-            of_rows::<V, f32, 1, RUN>,
-            of_rows::<V, f32, 2, RUN>,
-            of_rows::<V, f32, 3, RUN>,
-            of_rows::<V, f32, 4, RUN>,
-        ][vectors - 1](rows);
+    if const { V::LANES >= 8 } && in_runs {
+        return of_width::<V, RUN>(rows, vectors);
     }
+    of_width::<V, 1>(rows, vectors)
+}
+
+fn of_width<V: Vector, const STEPS: usize>(rows: usize, vectors: usize) -> Kernel {
     match vectors {
-        1 => of_rows::<V, f32, 1, 1>(rows),
-        2 => of_rows::<V, f32, 2, 1>(rows),
-        3 if const { V::WIDEST > 2 } => of_rows::<V, f32, 3, 1>(rows),
-        _ => widest::<V, f32>(rows),
+        1 => of_rows::<V, f32, 1, STEPS>(rows),
+        3 if const { V::WIDEST > 2 } => of_rows::<V, f32, 3, STEPS>(rows),
+        4 if const { V::WIDEST > 2 } => of_rows::<V, f32, 4, STEPS>(rows),
+        _ => of_rows::<V, f32, 2, STEPS>(rows),
     }
 }
 
@@ -99,6 +98,12 @@ unsafe fn multiply<
         V::enable(
             #[inline(always)]
             move |_| {
+                // Runs of the widest vectors are quicker if B is left to the processor to fetch.
+                let packed_step = (V::LANES * V::WIDEST) as isize;
+                let (b_step, ahead) = match STEPS {
+                    1 => (b_step, Some(b_ahead)),
+                    _ => (packed_step, (V::LANES < 16).then_some(8 * packed_step)),
+                };
                 for panel in 0..count {
                     let col = panel * WIDTH * V::LANES;
                     for row in 0..ROWS {
@@ -110,18 +115,8 @@ unsafe fn multiply<
                     let mut b = b.cast::<E>().offset(panel as isize * b_panel);
                     for run in depth.as_chunks::<STEPS>().0 {
                         for i in 0..STEPS as isize {
-                            accumulate(
-                                &mut sums,
-                                &a,
-                                run[0] + i,
-                                b,
-                                (STEPS == 1).then_some(b_ahead),
-                            );
-                            b = b.wrapping_offset(if STEPS == 1 {
-                                b_step
-                            } else {
-                                (V::LANES * V::WIDEST) as isize
-                            });
+                            accumulate(&mut sums, &a, run[0] + i, b, ahead);
+                            b = b.wrapping_offset(b_step);
                         }
                     }
                     for row in 0..ROWS {

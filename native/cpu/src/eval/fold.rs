@@ -9,9 +9,8 @@ use crate::simd::{Level, vectorized};
 
 /// A long row is folded in blocks of this many, which keeps sums accurate.
 const BLOCK: usize = 4096;
-/// How many running values a row has, and how many rows may be folded side by side.
+/// How many running values a row has.
 const WIDE: usize = 32;
-const TOGETHER: usize = 4;
 
 macro_rules! by_fold {
     ($fold:expr, $lane:expr, $loop:ident) => {
@@ -60,19 +59,38 @@ unsafe fn fold_terms<T: Copy>(
         #[inline(always)]
         |level| {
             // Several rows keep the adders and memory busier, where there are registers for them.
-            let is_roomy = level == Level::Avx512 && size_of::<T>() == 4;
-            let grouped = if is_roomy { call.extent[0] / TOGETHER * TOGETHER } else { 0 };
             // SAFETY: passed on from the caller.
             unsafe {
-                for first in (0..grouped).step_by(TOGETHER) {
-                    fold_together::<T, TOGETHER>(call, first, term, step);
-                }
-                for row in grouped..call.extent[0] {
-                    fold_together::<T, 1>(call, row, term, step);
+                match level {
+                    Level::Avx512 if size_of::<T>() == 4 => {
+                        fold_in_groups::<T, 4>(call, term, step)
+                    }
+                    Level::Avx2 if size_of::<T>() == 4 => fold_in_groups::<T, 2>(call, term, step),
+                    _ => fold_in_groups::<T, 1>(call, term, step),
                 }
             }
         },
     );
+}
+
+/// # Safety
+/// As for a [`Primitive`].
+#[inline(always)]
+unsafe fn fold_in_groups<T: Copy, const ROWS: usize>(
+    call: &Call,
+    term: impl Fn(T) -> T + Copy,
+    step: impl Fn(T, T) -> T + Copy,
+) {
+    let grouped = call.extent[0] / ROWS * ROWS;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        for first in (0..grouped).step_by(ROWS) {
+            fold_together::<T, ROWS>(call, first, term, step);
+        }
+        for row in grouped..call.extent[0] {
+            fold_together::<T, 1>(call, row, term, step);
+        }
+    }
 }
 
 /// Each row's order of steps is the same in any company.

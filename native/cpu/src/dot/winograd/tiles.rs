@@ -139,7 +139,7 @@ impl<'a> Tiles<'a> {
                     from: None,
                     to: Sums { start: products, stride: PRODUCTS }.at(strip.start, point * FILTERS),
                 };
-                // Only the kernel of single steps fetches ahead, as the last strip should.
+                // Only the kernel of single steps heeds `b_ahead`, which the last strip needs.
                 let kernel =
                     panel::for_packed::<V>(strip.len(), V::WIDEST, in_runs && strip.end < count);
                 // SAFETY: passed on from the caller; the weights are padded to whole panels.
