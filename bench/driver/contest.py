@@ -1,4 +1,4 @@
-"""Gives each contestant several short turns at a row, so that the machine's drift hits all alike."""
+"""Gives each contestant several short turns at a row, so that drift hits all alike."""
 
 import statistics
 import tempfile

@@ -21,7 +21,9 @@ def library() -> Any:
 
 def load(loader: Any, args: Args, device: str) -> Any:
     dtype = torch.bfloat16 if args.get("bf16") else torch.float32
-    return loader.from_pretrained(args.get("directory", args["repo"]), dtype=dtype).to(device).eval()
+    return (
+        loader.from_pretrained(args.get("directory", args["repo"]), dtype=dtype).to(device).eval()
+    )
 
 
 def inference(run: Callable[[], torch.Tensor]) -> Job:
