@@ -140,7 +140,7 @@ impl Chain {
 }
 
 trait Function {
-    const EXISTS: bool = true;
+    const EXISTS: bool;
 
     fn of<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N>;
 }

@@ -11,7 +11,6 @@ pub mod fold;
 mod loops;
 mod lower;
 mod plan;
-
 mod unary;
 
 use ahead::Ahead;
@@ -25,7 +24,6 @@ use tenrec_core::{Array, Result};
 
 use crate::grid::{FAR_BYTES, Grid};
 use crate::scratch::Scratch;
-
 use crate::streaming;
 use crate::tile::{self, Extent, Tile};
 

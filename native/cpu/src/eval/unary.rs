@@ -98,7 +98,6 @@ fn float<T: Float>(op: Unary) -> Primitive {
         Sqrt => primitive!(true, |_, x: T| x.sqrt()),
         Rsqrt => primitive!(true, |_, x: T| x.sqrt().recip()),
         Expm1 => primitive!(true, |level, x: T| math::expm1(level, x)),
-
         Log => primitive!(true, |level, x: T| math::log(level, x)),
         Log1p => primitive!(true, |level, x: T| math::log1p(level, x)),
         Log2 => in_f64!(f64::log2),
@@ -115,7 +114,6 @@ fn float<T: Float>(op: Unary) -> Primitive {
         Asinh => in_f64!(libm::asinh),
         Acosh => in_f64!(math::acosh),
         Atanh => in_f64!(libm::atanh),
-
         Erfc => in_f64!(libm::erfc),
         ErfInv => in_f64!(math::erf_inv),
         _ => unreachable!("the builder refuses {op:?} of floats"),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use tenrec_core::{Array, Result};
 
 use super::moves::{Mover, Owner};
-use super::space::{INDEXED, Space};
+use super::space::{INDEXED, NANOS_PER_BYTE, Space};
 use crate::grid::FAR_BYTES;
 use crate::scratch::Scratch;
 use crate::streaming;
@@ -18,7 +18,6 @@ const BATCH_BYTES: usize = 128 << 10;
 /// One slab must fit the cache, and be done soon enough for a cancellation to be noticed.
 const LARGEST_BYTES: usize = 256 << 10;
 const LONGEST_NANOS: f64 = 1e6;
-const NANOS_PER_BYTE: f64 = 0.05;
 
 pub struct Slabs<'a> {
     space: &'a Space,

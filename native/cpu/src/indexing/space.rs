@@ -23,7 +23,7 @@ const BLOCK_INDICES: usize = 1024;
 const BLOCK_BYTES: usize = 1 << 16;
 const NEAR_BYTES: usize = 1 << 19;
 const NANOS_PER_INDEX: f64 = 0.6;
-const NANOS_PER_BYTE: f64 = 0.05;
+pub const NANOS_PER_BYTE: f64 = 0.05;
 
 #[derive(Clone)]
 pub struct Space {

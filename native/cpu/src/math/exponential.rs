@@ -93,12 +93,12 @@ pub fn expm1<T: Float>(level: Level, x: T) -> T {
 }
 
 #[inline(always)]
-pub fn tanh<T: Float>(level: Level, x: T) -> T {
-    let magnitude = x.abs().at_most(T::of(20.0));
+pub fn tanh(level: Level, x: f64) -> f64 {
+    let magnitude = x.abs().at_most(20.0);
     let (k, m) = split(level, magnitude + magnitude);
-    let scale = raised::<T>(1.0, k << T::FRACTION);
-    let expm1 = level.mul_add(m, scale, scale - T::ONE);
-    (expm1 / (expm1 + T::of(2.0))).copysign(x)
+    let scale = raised::<f64>(1.0, k << f64::FRACTION);
+    let expm1 = level.mul_add(m, scale, scale - 1.0);
+    (expm1 / (expm1 + 2.0)).copysign(x)
 }
 
 #[inline(always)]
