@@ -7,10 +7,10 @@ use smallvec::SmallVec;
 
 use tenrec_core::op::Factor;
 use tenrec_core::{Array, DType, Error, ErrorKind, Result};
-use tenrec_dense::{Dense, Failure};
+use tenrec_dense::{Dense, Failure, room_to_solve};
 
 use crate::element::by_type;
-use crate::scratch::Allowance;
+use crate::scratch::{Allowance, Scratch};
 use crate::workers::Workers;
 
 const NANOS_PER_MATRIX: f64 = 200.0;
@@ -30,7 +30,10 @@ pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Arr
     let (count, nanos) = (args[0].shape()[0], nanos_per_matrix(factor, &args, outs));
     let failed = |failure| error_for(failure).in_op(name(factor));
     // SAFETY: each matrix of the outputs is written by one call.
-    let one = |index, threads| unsafe { one(factor, &args, outs, index, threads) }.map_err(failed);
+    let one = |index, threads| unsafe {
+        let mut room = Scratch::new(room_entries(factor, outs) * outs[0].dtype().width())?;
+        one(factor, &args, outs, index, &mut room, threads).map_err(failed)
+    };
     let in_turn = count == 1 || nanos > LONG_NANOS;
     let at_once = if in_turn { 1 } else { workers.threads_for(nanos * count as f64).min(count) };
     let _allowance = Allowance::new(at_once * working_bytes(factor, &args, outs))?;
@@ -74,6 +77,14 @@ fn nanos_per_matrix(factor: Factor, args: &[Array], outs: &[Array]) -> f64 {
     NANOS_PER_MATRIX + passes * elements * (NANOS_PER_ELEMENT + order * NANOS_PER_PRODUCT)
 }
 
+/// The working memory that a routine takes from its caller.
+fn room_entries(factor: Factor, outs: &[Array]) -> usize {
+    match (factor, outs[0].shape()) {
+        (Factor::Solve, &[_, n, columns]) => room_to_solve(n, columns),
+        _ => 0,
+    }
+}
+
 /// An estimate, since the routines allocate for themselves.
 fn working_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
     let wide = if outs[0].dtype().is_complex() { size_of::<Complex64>() } else { size_of::<f64>() };
@@ -82,7 +93,8 @@ fn working_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
         Factor::TriangularSolve { .. } => 0,
         Factor::Qr => all * wide,
         Factor::Eigh | Factor::Svd { .. } => 2 * all * wide,
-        _ => matrix_size(&args[0]) * wide,
+        Factor::Cholesky => matrix_size(&args[0]) * wide,
+        _ => 2 * matrix_size(&args[0]) * wide,
     }
 }
 
@@ -92,11 +104,13 @@ fn matrix_size(batch: &Array) -> usize {
 
 /// # Safety
 /// The arrays are row-major batches of `T`, and nothing else uses matrix `index` of the outputs.
+/// `room` has [`room_entries`] of `T`.
 unsafe fn one_matrix<T: Dense>(
     factor: Factor,
     args: &[Array],
     outs: &[Array],
     index: usize,
+    room: &mut Scratch,
     threads: usize,
 ) -> std::result::Result<(), Failure> {
     let start =
@@ -110,7 +124,12 @@ unsafe fn one_matrix<T: Dense>(
     let columns = outs[0].shape().last().copied().unwrap_or(1);
     match factor {
         Factor::Cholesky => T::cholesky(a, n, out(0), threads),
-        Factor::Solve => T::solve(a, arg(1), n, columns, out(0), threads),
+        Factor::Solve => {
+            // SAFETY: passed on from the caller, and any bits are a `T`.
+            let room =
+                unsafe { slice::from_raw_parts_mut(room.address(), room_entries(factor, outs)) };
+            T::solve(a, arg(1), n, columns, out(0), room, threads)
+        }
         Factor::TriangularSolve { lower } => {
             T::triangular_solve(a, arg(1), n, columns, lower, out(0), threads)
         }

@@ -35,12 +35,16 @@ pub trait Dense: Copy + Send + Sync + 'static {
 
     /// `a x = b`. The matrix is singular if, in double precision, a pivot is no larger than a few
     /// times its own rounding error. That does not depend on the scale of its rows or columns.
+    ///
+    /// `room` has [`crate::room_to_solve`] entries of any value. The caller can recycle it, whereas
+    /// fresh pages would take a tenth of the time.
     fn solve(
         a: &[Self],
         b: &[Self],
         n: usize,
         columns: usize,
         x: &mut [Self],
+        room: &mut [Self],
         threads: usize,
     ) -> Result<(), Failure>;
 
@@ -142,9 +146,10 @@ macro_rules! impl_dense {
                 n: usize,
                 columns: usize,
                 x: &mut [Self],
+                room: &mut [Self],
                 threads: usize,
             ) -> Result<(), Failure> {
-                solve::solve_or_widen::<Self, $wide>(a, b, n, columns, x, threads)
+                solve::solve_or_widen::<Self, $wide>(a, b, n, columns, x, room, threads)
             }
 
             fn triangular_solve(

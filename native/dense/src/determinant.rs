@@ -10,10 +10,9 @@ pub fn determinant<T: Scalar, Wide: Scalar>(
     n: usize,
     threads: usize,
 ) -> Result<T, Failure> {
-    if !entries::all_finite(a) {
-        return Ok(T::nan());
-    }
-    let (factors, scales) = Factors::<Wide>::equilibrated(entries::converted(a)?, n, threads)?;
+    let mut wide: Vec<Wide> = entries::converted(a)?;
+    let Some(scales) = scaling::row_scales(&wide, n, threads)? else { return Ok(T::nan()) };
+    let factors = Factors::in_place(&mut wide, n, Some(&scales), threads)?;
     if singularity::has_noise_pivot(&factors, singularity::singular_margin(n))? {
         return Ok(T::zero());
     }

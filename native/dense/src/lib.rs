@@ -3,16 +3,19 @@
 //! No entry point is generic, so faer and rustfft are instantiated here once, and not again each
 //! time a crate that uses them changes.
 
+mod agenda;
 mod basis;
 mod cholesky;
 mod dense;
 mod determinant;
 mod eigh;
+mod elimination;
 mod entries;
 mod failure;
 mod fourier;
 mod lu;
 mod matmul;
+mod pivoting;
 mod plans;
 mod qr;
 mod scalar;
@@ -28,3 +31,4 @@ pub use dense::Dense;
 pub use failure::Failure;
 pub use fourier::Fourier;
 pub use matmul::Strided;
+pub use solve::room_to_solve;

@@ -32,14 +32,15 @@ pub unsafe fn matmul<T: Scalar>(
         )
     };
     let mode = if accumulate { Accum::Add } else { Accum::Replace };
-    product(out, mode, a, b, T::one(), Par::Seq);
+    product(out, mode, a, b, T::one());
 }
 
-pub fn subtract_product<T: Scalar>(out: MatMut<T>, a: MatRef<T>, b: MatRef<T>, par: Par) {
-    product(out, Accum::Add, a, b, T::from_real(-1.0), par);
+pub fn subtract_product<T: Scalar>(out: MatMut<T>, a: MatRef<T>, b: MatRef<T>) {
+    product(out, Accum::Add, a, b, T::from_real(-1.0));
 }
 
 /// faer's kernels want a column-major destination, which the transposed product has.
-fn product<T: Scalar>(out: MatMut<T>, mode: Accum, a: MatRef<T>, b: MatRef<T>, by: T, par: Par) {
-    faer::linalg::matmul::matmul(out.transpose_mut(), mode, b.transpose(), a.transpose(), by, par);
+fn product<T: Scalar>(out: MatMut<T>, mode: Accum, a: MatRef<T>, b: MatRef<T>, by: T) {
+    let (out, a, b) = (out.transpose_mut(), a.transpose(), b.transpose());
+    faer::linalg::matmul::matmul(out, mode, b, a, by, Par::Seq);
 }

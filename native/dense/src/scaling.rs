@@ -1,6 +1,6 @@
 //! Scaling by powers of two, which rounds nothing and keeps intermediate values in range.
 
-use crate::{Failure, scalar::Scalar, scratch};
+use crate::{Failure, agenda, entries, scalar::Scalar, scratch};
 
 const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
 const BIAS: i64 = 1023;
@@ -25,15 +25,49 @@ pub fn largest_part<T: Scalar>(values: &[T]) -> f64 {
     values.iter().map(|value| value.largest_part()).fold(0.0, f64::max)
 }
 
+/// A power of two for each row of an `n × n` matrix, so that the units of an equation cannot
+/// mislead the choice of pivots. `None` unless all entries are finite.
+pub fn row_scales<T: Scalar>(
+    a: &[T],
+    n: usize,
+    threads: usize,
+) -> Result<Option<Vec<f64>>, Failure> {
+    const ROWS: usize = 64;
+    let mut scales = scratch::zeros(n)?;
+    let bands = a.chunks(ROWS * n.max(1)).zip(scales.chunks_mut(ROWS));
+    let threads = scratch::parallelism(threads, n, n, n).degree();
+    agenda::work_through(
+        bands,
+        threads,
+        |_| true,
+        |(band, scales)| {
+            crate::simd::vectorized(
+                #[inline(always)]
+                || {
+                    for (row, scale) in band.chunks_exact(n).zip(scales) {
+                        *scale = row_scale(row);
+                    }
+                },
+            );
+            Ok(None)
+        },
+    )?;
+    Ok(entries::all_finite(&scales).then_some(scales))
+}
+
 /// Like `unit_scale` of the largest entry, but never so small that another entry underflows.
+/// NaN unless all are finite.
 #[inline(always)]
-pub fn row_scale<T: Scalar>(row: &[T]) -> f64 {
+fn row_scale<T: Scalar>(row: &[T]) -> f64 {
     // Magnitudes order as their bits do, and integer reductions vectorise.
     let (mut largest, mut below_smallest) = (0, u64::MAX);
     for value in row {
         let bits = value.largest_part().to_bits();
         largest = largest.max(bits);
         below_smallest = below_smallest.min(bits.wrapping_sub(1));
+    }
+    if row.iter().fold(0, |faults, value| faults | u32::from(!value.finite())) != 0 {
+        return f64::NAN;
     }
     let smallest = f64::from_bits(below_smallest.wrapping_add(1));
     let headroom = (exponent(smallest) - exponent(T::SMALLEST_NORMAL)).max(0);

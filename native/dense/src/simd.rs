@@ -7,3 +7,15 @@
 pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(body)
 }
+
+/// Hints that `count` entries from `start` on, which need not be valid, will be used soon.
+#[inline(always)]
+pub fn prefetch_all<T>(start: *const T, count: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for byte in (0..count * size_of::<T>()).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_byte_add(byte).cast()) };
+    }
+    let _ = (start, count);
+}

@@ -4,7 +4,7 @@
 //! pivots and make integer systems inexact.
 
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
+use faer::{MatMut, MatRef, RowMut};
 
 use crate::{Failure, entries, matmul::subtract_product, scalar::Scalar, scratch};
 
@@ -40,7 +40,7 @@ pub fn triangular_solve<T: Scalar>(
     x.copy_from_slice(b);
     substitute(
         MatRef::from_row_major_slice(a, n, n),
-        &[if lower { Triangle::Lower } else { Triangle::Upper }],
+        if lower { Triangle::Lower } else { Triangle::Upper },
         row_major_mut(x, n, columns),
         threads,
     );
@@ -51,8 +51,14 @@ pub fn row_major_mut<T>(values: &mut [T], rows: usize, columns: usize) -> MatMut
     MatMut::from_column_major_slice_mut(values, columns, rows).transpose_mut()
 }
 
-/// Solves in place against each of `triangles` of `a` in turn. The rows of `x` are contiguous.
-pub fn substitute<T: Scalar>(a: MatRef<T>, triangles: &[Triangle], x: MatMut<T>, threads: usize) {
+/// The entries of a contiguous row.
+#[inline(always)]
+pub fn entries_of<T>(row: RowMut<'_, T>) -> &mut [T] {
+    row.try_as_row_major_mut().expect("rows are contiguous").as_slice_mut()
+}
+
+/// As [`by_halves`], with the columns shared among threads.
+fn substitute<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>, threads: usize) {
     let (n, columns) = x.shape();
     let threads = scratch::parallelism(threads, n, n, columns).degree();
     let threads = threads.min(columns / COLUMNS_PER_THREAD);
@@ -60,18 +66,16 @@ pub fn substitute<T: Scalar>(a: MatRef<T>, triangles: &[Triangle], x: MatMut<T>,
         let half = threads / 2;
         let (left, right) = x.split_at_col_mut((columns * half / threads).next_multiple_of(16));
         rayon::join(
-            || substitute(a, triangles, left, half),
-            || substitute(a, triangles, right, threads - half),
+            || substitute(a, triangle, left, half),
+            || substitute(a, triangle, right, threads - half),
         );
     } else if columns > 0 {
-        let mut x = x;
-        for &triangle in triangles {
-            by_halves(a, triangle, x.rb_mut());
-        }
+        by_halves(a, triangle, x);
     }
 }
 
-fn by_halves<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
+/// Solves in place. The rows of `x` are contiguous.
+pub fn by_halves<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
     let n = a.nrows();
     if n <= LEAF_ROWS {
         return crate::simd::vectorized(
@@ -87,7 +91,7 @@ fn by_halves<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
         _ => ((top_left, top), bottom_left, (bottom_right, bottom)),
     };
     by_halves(first, triangle, solved.rb_mut());
-    subtract_product(rest.rb_mut(), coupling, solved.rb(), faer::Par::Seq);
+    subtract_product(rest.rb_mut(), coupling, solved.rb());
     by_halves(second, triangle, rest);
 }
 
@@ -96,7 +100,7 @@ fn by_rows<T: Scalar>(a: MatRef<T>, triangle: Triangle, x: MatMut<T>) {
     let n = a.nrows();
     let mut rows: [&mut [T]; LEAF_ROWS] = Default::default();
     for (slot, row) in rows.iter_mut().zip(x.row_iter_mut()) {
-        *slot = row.try_as_row_major_mut().expect("rows are contiguous").as_slice_mut();
+        *slot = entries_of(row);
     }
     // The rows in the order in which they are solved.
     let (rows, a) =

@@ -135,7 +135,10 @@ impl<T: Element> Matrix<T> {
 
     pub fn solve(&self, b: &Self) -> Result<Self, Failure> {
         let mut x = Self::unwritten(b.m, b.n);
-        T::solve(&self.data, &b.data, self.n, b.n, &mut x.data, threads()).map(|()| x)
+        let mut room =
+            Matrix::<T>::new(1, tenrec_dense::room_to_solve(self.n, b.n), |_, _| f64::NAN);
+        T::solve(&self.data, &b.data, self.n, b.n, &mut x.data, &mut room.data, threads())
+            .map(|()| x)
     }
 
     pub fn triangular_solve(&self, b: &Self, lower: bool) -> Result<Self, Failure> {
