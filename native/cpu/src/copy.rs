@@ -1,8 +1,10 @@
 //! Strided copies.
 
+use tenrec_core::layout::Dim;
 use tenrec_core::{Array, Result};
 
 use crate::grid::{FAR_BYTES, Space};
+use crate::simd::LINE_BYTES;
 use crate::workers::Workers;
 use crate::{streaming, tile};
 
@@ -21,8 +23,10 @@ pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
     let tile = space.tile(tile_bytes / width);
     let grid = space.cut(tile, |_| false);
     let strided = grid.cols.strides.iter().any(|&stride| stride != 0 && stride != 1);
+    let is_apart = |dim: &Dim| dim.size == 1 || dim.strides[0].unsigned_abs() * width >= LINE_BYTES;
+    let touched = if is_apart(&grid.rows) && is_apart(&grid.cols) { LINE_BYTES } else { width };
     let nanos =
-        to.bytes() as f64 * NANOS_PER_BYTE + if strided { to.size() as f64 * 0.3 } else { 0.0 };
+        to.size() as f64 * (touched as f64 * NANOS_PER_BYTE + if strided { 0.3 } else { 0.0 });
     let streams = has_runs && streaming::pays(to.bytes(), to.bytes());
     let next = [0, 1].map(|i| if to.bytes() >= FAR_BYTES { grid.step(i) } else { 0 });
     workers.ranges(grid.count(), nanos, |range| {
@@ -30,7 +34,7 @@ pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
             // SAFETY: the tiles lie inside the arrays, and each is visited once.
             unsafe {
                 if streams {
-                    streaming::copy(width, tiles[0], tiles[1], extent)
+                    streaming::copy(width, tiles[0], tiles[1], extent, streaming::LEAD_BYTES)
                 } else {
                     tile::copy_before(width, tiles[0], tiles[1], extent, next)
                 }

@@ -3,7 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 use std::{arch::x86_64, mem::transmute_copy};
 
-use crate::simd::{Level, vectorized};
+use crate::simd::{LINE_BYTES, Level, prefetch, vectorized};
 use crate::tile::{Extent, Tile};
 
 /// Whether a result would leave the caches before it is read again.
@@ -11,51 +11,84 @@ pub fn pays(written_bytes: usize, read_bytes: usize) -> bool {
     written_bytes >= 8 << 20 && written_bytes + read_bytes >= 32 << 20
 }
 
-/// Copies dense rows.
+/// How far ahead of a long run that comes from memory to fetch.
+pub const LEAD_BYTES: usize = 4096;
+
+/// Copies dense rows, and fetches what lies `lead` bytes beyond them.
 ///
 /// # Safety
 /// As for [`crate::tile::copy`]. [`finish`] must follow on this thread before `to` is used.
-pub unsafe fn copy(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
+pub unsafe fn copy(width: usize, to: Tile, from: Tile, [rows, cols]: Extent, lead: usize) {
     vectorized(
         #[inline(always)]
         |level| {
             for row in 0..rows {
                 let [to, from] = [to, from].map(|tile| tile.moved([row, 0], width).start);
                 // SAFETY: passed on from the caller.
-                unsafe { copy_run(level, to, from, cols * width) };
+                unsafe { copy_run(level, to, from, cols * width, [from.wrapping_add(lead)]) };
             }
         },
     );
 }
 
+/// Meanwhile fetches as many bytes from each of `coming`, which need not be valid. Reading and
+/// writing overlap only if they take turns line by line.
+///
 /// # Safety
-/// As for [`copy`], and the processor has `level`.
+/// As for [`copy`], and the code is compiled for `level`.
 #[inline(always)]
-pub unsafe fn copy_run(level: Level, to: *mut u8, from: *const u8, bytes: usize) {
-    let mut done = 0;
-    #[cfg(target_arch = "x86_64")]
-    if level >= Level::Avx2 {
-        use std::arch::x86_64::{__m256i, _mm256_stream_si256};
-
-        use crate::simd::LINE_BYTES;
-        done = to.align_offset(LINE_BYTES).min(bytes);
-        // SAFETY: each access is inside the run, and the streaming stores are aligned.
-        unsafe {
-            if done > 0 {
-                to.copy_from_nonoverlapping(from, done);
-            }
-            while done + LINE_BYTES <= bytes {
-                let (to, from) = (to.add(done).cast::<__m256i>(), from.add(done).cast::<__m256i>());
-                _mm256_stream_si256(to, from.read_unaligned());
-                _mm256_stream_si256(to.add(1), from.add(1).read_unaligned());
-                done += LINE_BYTES;
-            }
+pub unsafe fn copy_run<const N: usize>(
+    level: Level,
+    to: *mut u8,
+    from: *const u8,
+    bytes: usize,
+    coming: [*const u8; N],
+) {
+    let mut done = to.align_offset(LINE_BYTES).min(bytes);
+    // SAFETY: each access is inside the run, and whole lines are aligned.
+    unsafe {
+        if done > 0 {
+            to.copy_from_nonoverlapping(from, done);
+        }
+        while done + LINE_BYTES <= bytes {
+            coming.iter().for_each(|run| prefetch(run.wrapping_add(done)));
+            copy_line(level, to.add(done), from.add(done));
+            done += LINE_BYTES;
+        }
+        if done < bytes {
+            to.add(done).copy_from_nonoverlapping(from.add(done), bytes - done);
         }
     }
-    let _ = level;
-    if done < bytes {
-        // SAFETY: this is the rest of the run.
-        unsafe { to.add(done).copy_from_nonoverlapping(from.add(done), bytes - done) };
+}
+
+/// # Safety
+/// As for [`copy_run`], where `to` starts a cache line and `values` are whole lines long.
+#[inline(always)]
+pub unsafe fn copy_lines<T, const N: usize>(level: Level, to: *mut T, values: &[T; N]) {
+    for byte in (0..size_of_val(values)).step_by(LINE_BYTES) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            copy_line(level, to.byte_add(byte).cast(), values.as_ptr().byte_add(byte).cast())
+        };
+    }
+}
+
+/// # Safety
+/// As for [`copy_run`], for one cache line of `to`.
+#[inline(always)]
+unsafe fn copy_line(level: Level, to: *mut u8, from: *const u8) {
+    // SAFETY: the vectors make up the line, and the level has them.
+    unsafe {
+        match level {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => store(to.cast(), from.cast::<x86_64::__m512>().read_unaligned()),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => {
+                store(to.cast(), from.cast::<x86_64::__m256>().read_unaligned());
+                store(to.add(32).cast(), from.add(32).cast::<x86_64::__m256>().read_unaligned());
+            }
+            _ => to.copy_from_nonoverlapping(from, LINE_BYTES),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Small strided matrices, and copies between them.
 
 use crate::element::by_width;
-use crate::simd::{LINE_BYTES, Level, prefetch_for_later, vectorized};
+use crate::simd::{LINE_BYTES, Level, prefetch, prefetch_for_later, vectorized};
 
 /// Where the elements of a tile are. Strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,7 @@ pub type Extent = [usize; 2];
 /// Rows shorter than this are not worth a vector loop each.
 pub const SHORT_ROW: usize = 8;
 const LONG_RUN_BYTES: usize = 128 << 10;
+const STEPS_AHEAD: isize = 16;
 
 impl Tile {
     pub fn dense(start: *mut u8, cols: usize) -> Self {
@@ -64,11 +65,12 @@ pub unsafe fn copy_before(
     next: [isize; 2],
 ) {
     let repeats = (from.col_stride, to.col_stride, to.row_stride) == (0, 1, cols as isize);
+    let writes_columns = to.row_stride == 1 && to.col_stride != 1 && from.col_stride == 1;
     // SAFETY: passed on from the caller; swapping the two axes names the same elements.
     unsafe {
         by_width!(width, T => if cols < SHORT_ROW && repeats {
             repeat::<T>(to, from, [rows, cols])
-        } else if cols < SHORT_ROW && rows > cols {
+        } else if cols < SHORT_ROW && rows > cols || writes_columns && rows >= SHORT_ROW {
             copy_as::<T>(to.transposed(), from.transposed(), [cols, rows], next)
         } else {
             copy_as::<T>(to, from, [rows, cols], next)
@@ -83,12 +85,23 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent, next: [is
         #[inline(always)]
         move |level| {
             let flips = to.col_stride == 1 && from.row_stride == 1 && from.col_stride.abs() > 1;
-            let [block_rows, block_cols] =
-                if flips { [rows / 8 * 8, cols / 8 * 8] } else { [0, 0] };
             // SAFETY: each loop stays inside the extent, for which the caller vouches.
             unsafe {
-                for col in (0..block_cols).step_by(8) {
-                    for row in (0..block_rows).step_by(8) {
+                if !flips || rows.min(cols) < 8 {
+                    for row in 0..rows {
+                        copy_line::<T>(
+                            to.at(row, 0),
+                            to.col_stride,
+                            from.at(row, 0),
+                            from.col_stride,
+                            cols,
+                        );
+                    }
+                    return;
+                }
+                // The last block along each side reaches back over the one before.
+                for col in (0..cols).step_by(8).map(|col| col.min(cols - 8)) {
+                    for row in (0..rows).step_by(8).map(|row| row.min(rows - 8)) {
                         let lines =
                             std::array::from_fn(|i| from.at::<T>(row, col + i).cast_const());
                         if next[0] != 0 {
@@ -107,16 +120,6 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent, next: [is
                         }
                         transpose_8x8(level, to.at(row, col), to.row_stride, lines);
                     }
-                }
-                for row in if block_cols == cols { block_rows } else { 0 }..rows {
-                    let col = if row < block_rows { block_cols } else { 0 };
-                    copy_line::<T>(
-                        to.at(row, col),
-                        to.col_stride,
-                        from.at(row, col),
-                        from.col_stride,
-                        cols - col,
-                    );
                 }
             }
         },
@@ -158,6 +161,12 @@ unsafe fn copy_line<T: Copy>(
             (1, -1) => gather(-1),
             (1, 2) => gather(2),
             (1, 3) => gather(3),
+            // The processor does not guess at such long steps.
+            _ if to_step.unsigned_abs() * size_of::<T>() > LINE_BYTES => (0..length as isize)
+                .for_each(|i| {
+                    prefetch(to.wrapping_offset((i + STEPS_AHEAD) * to_step));
+                    *to.offset(i * to_step) = *from.offset(i * from_step);
+                }),
             _ => (0..length as isize)
                 .for_each(|i| *to.offset(i * to_step) = *from.offset(i * from_step)),
         }
@@ -240,6 +249,24 @@ pub unsafe fn transpose_8x8<T: Copy>(
                     to.offset(3 * stride),
                     _mm256_shuffle_ps::<0xEE>(ab_high, cd_high),
                 );
+            }
+        }
+        return;
+    }
+    #[cfg(target_arch = "x86_64")]
+    if level >= Level::Avx2 && size_of::<T>() == 8 {
+        use std::arch::x86_64::*;
+        let (to, lines) = (to.cast::<f64>(), lines.map(|line| line.cast::<f64>()));
+        for j in [0, 2, 4, 6] {
+            for i in [0, 4] {
+                // SAFETY: as above.
+                unsafe {
+                    let a = _mm256_loadu2_m128d(lines[i + 2].add(j), lines[i].add(j));
+                    let b = _mm256_loadu2_m128d(lines[i + 3].add(j), lines[i + 1].add(j));
+                    let to = to.offset(j as isize * stride).add(i);
+                    _mm256_storeu_pd(to, _mm256_unpacklo_pd(a, b));
+                    _mm256_storeu_pd(to.offset(stride), _mm256_unpackhi_pd(a, b));
+                }
             }
         }
         return;

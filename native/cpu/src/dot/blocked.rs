@@ -1,17 +1,17 @@
-//! The general f32 product: a packed block of B stays in the second-level cache while strips of A
+//! The general real product: a packed block of B stays in the second-level cache while strips of A
 //! pass over it.
 
 use std::ops::Range;
 use std::slice;
 
-use tenrec_core::{Array, DType, Result};
+use tenrec_core::{Array, Result};
 
 use super::epilogue::Epilogue;
 use super::pack::{Block, GROUP, pack};
 use super::panel::{MOST_ROWS, is_in_runs};
 use super::pass::{DEEPEST, Pass};
 use super::product::{A, B, Product, parts, period, step, tabulate};
-use super::vector::{Vector, by_vector};
+use super::vector::widths;
 use crate::scratch::Scratch;
 use crate::simd::{Level, level};
 use crate::workers::{Shared, Workers};
@@ -27,7 +27,7 @@ pub fn is_one_pass(product: &Product) -> bool {
 /// Narrow blocks can be deeper and still fit the cache. Few rows need no wide ones, and with the
 /// widest vectors neither does an A that is read as it lies.
 fn block_depth(product: &Product) -> usize {
-    let is_plain = product.a.dtype == DType::F32 && step(&product.depth, A) == 1;
+    let is_plain = product.a.dtype == product.lane() && step(&product.depth, A) == 1;
     if product.m <= 256 || is_plain && level() == Level::Avx512 {
         DEEPEST
     } else {
@@ -53,19 +53,18 @@ pub unsafe fn run(
     epilogue: Option<&Epilogue>,
     out: &Array,
 ) -> Result<()> {
-    let (lanes, vectors) = by_vector!(V => (V::LANES, V::WIDEST));
-    let width = lanes * vectors;
+    let ([lanes, width], number_bytes) = (widths(product.lane()), product.lane().width());
     let nanos = product.nanos(depth.len(), cols.len());
     let deepest = blocks(product, depth.clone()).map(|block| block.len()).max().unwrap_or(1);
     // Processors with the widest vectors have at least twice the cache.
-    let block_elements = DEEPEST * if lanes == 16 { 128 } else { 64 };
+    let block_elements = DEEPEST * if level() == Level::Avx512 { 512 } else { 256 } / number_bytes;
     let (panels, most_panels) =
         (cols.len().div_ceil(width), (block_elements / deepest).min(MOST_COLS) / width);
     let [down, across] = split(product, panels, most_panels, workers.threads_for(nanos));
     let widest = panels.div_ceil(across) * width;
     let crew = workers.crew(nanos);
     workers.ranges(product.count() * down * across, nanos, |tasks| {
-        let mut scratch = Scratch::new(deepest * widest * size_of::<f32>())?;
+        let mut scratch = Scratch::new(deepest * widest * number_bytes)?;
         let mut tables = Tables::new(deepest, widest)?;
         for task in tasks {
             let (matrix, i, j) = (task / (down * across), task / across % down, task % across);

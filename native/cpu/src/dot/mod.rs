@@ -3,6 +3,7 @@
 //! The method, and the order in which each sum is added up, never depend on the number of threads.
 
 mod blocked;
+mod complex;
 mod epilogue;
 mod few_rows;
 mod pack;
@@ -10,7 +11,6 @@ mod panel;
 mod pass;
 mod product;
 mod vector;
-mod wide;
 mod winograd;
 
 use std::slice;
@@ -24,15 +24,14 @@ use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
 
 use winograd::Convolution;
 
-use crate::element::by_type;
 use crate::workers::Workers;
 use crate::{copy, map};
 
 /// Longer sums take several rounds of tasks, which bounds the time to notice a cancellation.
-/// A step of a sum costs more in a block than in a few rows, and more again in a wide type.
+/// A step of a sum costs more in a block than in a few rows, and more again with complex numbers.
 const FEW_ROWS_ROUND: usize = 1 << 14;
 const BLOCKED_ROUND: usize = 1 << 12;
-const WIDE_ROUND: usize = 1 << 10;
+const COMPLEX_ROUND: usize = 1 << 10;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -46,7 +45,7 @@ pub unsafe fn run(
 ) -> Result<()> {
     if let Some(convolution) = Convolution::find(args, batch, contracted) {
         // SAFETY: passed on from the caller.
-        if unsafe { convolve(workers, &convolution, epilogue, &args[2..], out) }? {
+        if unsafe { winograd::run(workers, &convolution, epilogue, &args[2..], out) }? {
             return Ok(());
         }
     }
@@ -58,11 +57,11 @@ pub unsafe fn run(
             return multiply(workers, product, None, out);
         }
         let in_strips =
-            lane == DType::F32 && !turned && !few_rows::suits(&product) && product.n > 1;
-        let holds_sums = out.dtype().width() == 4 || blocked::is_one_pass(&product);
+            !lane.is_complex() && !turned && !few_rows::suits(&product) && product.n > 1;
+        let holds_sums = out.dtype().width() == lane.width() || blocked::is_one_pass(&product);
         let in_strips = epilogue.filter(|_| in_strips && holds_sums);
         if let Some(fused) =
-            in_strips.and_then(|expr| Epilogue::new(expr, &product, &args[2..], out))
+            in_strips.and_then(|expr| Epilogue::of_product(expr, &product, &args[2..], out))
         {
             return multiply(workers, product, Some(&fused), out);
         }
@@ -77,31 +76,6 @@ pub unsafe fn run(
         multiply(workers, product, None, &sums)?;
         let sums = if turned { sums.transposed(axes) } else { sums };
         finish(workers, sums, epilogue, &args[2..], out)
-    }
-}
-
-/// Returns false if the values do not suit Winograd's method.
-///
-/// # Safety
-/// As for [`run`].
-unsafe fn convolve(
-    workers: &Workers,
-    convolution: &Convolution,
-    epilogue: Option<&Expr>,
-    others: &[Array],
-    out: &Array,
-) -> Result<bool> {
-    // SAFETY: passed on from the caller; the intermediate array is new and has the result's shape.
-    unsafe {
-        if epilogue.is_none() && convolution.is_in_order() {
-            return winograd::run(workers, convolution, out);
-        }
-        let sums = workers.cx.allocate(&Spec::new(DType::F32, &convolution.result_shape())?)?;
-        let suits = winograd::run(workers, convolution, &sums)?;
-        if suits {
-            finish(workers, convolution.as_product(&sums, out.shape()), epilogue, others, out)?;
-        }
-        Ok(suits)
     }
 }
 
@@ -127,7 +101,8 @@ unsafe fn finish(
 
 /// Only B is packed, so large weights with dense columns are better read in place as A.
 fn is_better_turned(product: &Product) -> bool {
-    let dense_columns = product.b.dtype == DType::F32 && step(&product.depth, B) == 1;
+    let dense_columns =
+        matches!(product.b.dtype, DType::F32 | DType::F64) && step(&product.depth, B) == 1;
     let most_rows = if product.depth.len() > 1 { 256 } else { 128 };
     dense_columns
         && (17..=most_rows).contains(&product.m)
@@ -147,22 +122,21 @@ unsafe fn multiply(
         product.transpose();
     }
     let in_few_rows = few_rows::suits(&product) && epilogue.is_none();
-    let round = match product.a.dtype.lane() {
-        DType::F32 if in_few_rows => FEW_ROWS_ROUND,
-        DType::F32 => BLOCKED_ROUND,
-        _ => WIDE_ROUND,
+    let round = match product.lane() {
+        lane if lane.is_complex() => COMPLEX_ROUND,
+        _ if in_few_rows => FEW_ROWS_ROUND,
+        lane => BLOCKED_ROUND * size_of::<f32>() / lane.width(),
     };
     for start in (0..product.k).step_by(round) {
         let depth = start..product.k.min(start + round);
         workers.cx.check_wanted()?;
         // SAFETY: passed on from the caller; earlier rounds have written all of `out`.
         unsafe {
-            match product.a.dtype.lane() {
-                DType::F32 if in_few_rows => few_rows::run(workers, &product, depth, out),
-                DType::F32 => blocked::run(workers, &product, 0..product.n, depth, epilogue, out),
-                lane => by_type!(lane, T => wide::run::<T>(workers, &product, depth, out), {
-                    DType::F64 => f64, DType::C64 => Complex32, DType::C128 => Complex64
-                }),
+            match product.lane() {
+                DType::C64 => complex::run::<Complex32>(workers, &product, depth, out),
+                DType::C128 => complex::run::<Complex64>(workers, &product, depth, out),
+                _ if in_few_rows => few_rows::run(workers, &product, depth, out),
+                _ => blocked::run(workers, &product, 0..product.n, depth, epilogue, out),
             }
         }?;
     }

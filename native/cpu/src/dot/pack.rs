@@ -1,4 +1,4 @@
-//! Copies a block of an operand into the order that the innermost loop reads it in, as f32.
+//! Copies a block of an operand into the order that the innermost loop reads it in, and widens it.
 
 use smallvec::SmallVec;
 
@@ -23,11 +23,11 @@ pub struct Block<'a> {
 ///
 /// # Safety
 /// Those elements are valid on either side, and `width` and `padded_to` are multiples of [`GROUP`].
-pub unsafe fn pack(to: *mut f32, width: usize, padded_to: usize, block: Block) {
+pub unsafe fn pack(to: *mut u8, width: usize, padded_to: usize, block: Block) {
     by_element!(block.from.dtype, E => vectorized(
         #[inline(always)]
         // SAFETY: passed on from the caller.
-        |level| unsafe { pack_as::<E>(level, to, width, padded_to, block) }
+        |level| unsafe { pack_as::<E>(level, to.cast(), width, padded_to, block) }
     ));
 }
 
@@ -42,13 +42,13 @@ fn is_run(offsets: &[isize], period: usize) -> bool {
 #[inline(always)]
 unsafe fn pack_as<E: Element>(
     level: Level,
-    to: *mut f32,
+    to: *mut E::Number,
     width: usize,
     padded_to: usize,
     block: Block,
 ) {
     let (from, Block { depth, across, period, .. }) = (block.from.start::<E>(), block);
-    let mut runs = SmallVec::<[(*mut f32, *const E); 64]>::new();
+    let mut runs = SmallVec::<[(*mut E::Number, *const E); 64]>::new();
     let mut depth_runs = None;
     // SAFETY: each access is to an element that the caller vouches for.
     unsafe {
@@ -72,7 +72,7 @@ unsafe fn pack_as<E: Element>(
             for &k in others {
                 for (j, column) in columns.iter().enumerate() {
                     *to.add(usize::from(k) * width + j) =
-                        (*column.wrapping_offset(depth[usize::from(k)])).single();
+                        (*column.wrapping_offset(depth[usize::from(k)])).widened();
                 }
             }
         }
@@ -107,11 +107,11 @@ fn find_runs(depth: &[isize], period: usize) -> (Steps, Steps) {
 /// # Safety
 /// A group of elements is readable.
 #[inline(always)]
-unsafe fn widened<E: Element>(from: *const E) -> [f32; GROUP] {
-    let mut singles = [0.0; GROUP];
+unsafe fn widened<E: Element>(from: *const E) -> [E::Number; GROUP] {
+    let mut numbers = [num_traits::zero(); GROUP];
     // SAFETY: passed on from the caller.
-    singles.iter_mut().enumerate().for_each(|(i, slot)| *slot = unsafe { *from.add(i) }.single());
-    singles
+    numbers.iter_mut().enumerate().for_each(|(i, slot)| *slot = unsafe { *from.add(i) }.widened());
+    numbers
 }
 
 /// # Safety
@@ -119,19 +119,19 @@ unsafe fn widened<E: Element>(from: *const E) -> [f32; GROUP] {
 #[inline(always)]
 unsafe fn transpose<E: Element>(
     level: Level,
-    to: *mut f32,
+    to: *mut E::Number,
     stride: usize,
     lines: [*const E; GROUP],
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
-        if size_of::<E>() == 4 {
+        if size_of::<E>() == size_of::<E::Number>() {
             return transpose_8x8(level, to, stride as isize, lines.map(|line| line.cast()));
         }
-        let mut singles = [[0.0; GROUP]; GROUP];
-        for (slot, line) in singles.iter_mut().zip(lines) {
+        let mut numbers = [[num_traits::zero(); GROUP]; GROUP];
+        for (slot, line) in numbers.iter_mut().zip(lines) {
             *slot = widened(line);
         }
-        transpose_8x8(level, to, stride as isize, singles.each_ref().map(|line| line.as_ptr()));
+        transpose_8x8(level, to, stride as isize, numbers.each_ref().map(|line| line.as_ptr()));
     }
 }

@@ -1,7 +1,7 @@
 //! The innermost loop of a product: a few rows of A by panels of B that are a few vectors wide.
 
 use super::vector::{Element, Vector};
-use crate::simd::prefetch;
+use crate::simd::{LINE_BYTES, prefetch};
 
 pub const MOST_ROWS: usize = 6;
 /// Steps that adjoin in A are taken this many at a time. The fewer instructions count most where
@@ -10,20 +10,20 @@ const RUN: usize = 4;
 
 /// Rows of results. The stride counts elements.
 #[derive(Clone, Copy)]
-pub struct Sums {
-    pub start: *mut f32,
+pub struct Sums<T> {
+    pub start: *mut T,
     pub stride: usize,
 }
 
-impl Sums {
+impl<T> Sums<T> {
     #[inline(always)]
     pub fn at(self, row: usize, col: usize) -> Self {
         Self { start: self.start.wrapping_add(row * self.stride + col), ..self }
     }
 }
 
-pub struct Panels<'a> {
-    pub a: [*const f32; MOST_ROWS],
+pub struct Panels<'a, T> {
+    pub a: [*const T; MOST_ROWS],
     /// Where each step of the sum is in a row of A. A table, so that windows need no copy.
     pub depth: &'a [isize],
     pub b: *const u8,
@@ -33,34 +33,34 @@ pub struct Panels<'a> {
     pub b_ahead: isize,
     pub count: usize,
     /// What to add the products to.
-    pub from: Option<Sums>,
-    pub to: Sums,
+    pub from: Option<Sums<T>>,
+    pub to: Sums<T>,
 }
 
 /// # Safety
 /// The processor has the kernel's level, and all that [`Panels`] describes is valid.
-pub type Kernel = unsafe fn(&Panels);
+pub type Kernel<T> = unsafe fn(&Panels<T>);
 
 /// The kernel for panels of the full width.
-pub fn widest<V: Vector, E: Element>(rows: usize) -> Kernel {
+pub fn widest<V: Vector, E: Element<Number = V::Number>>(rows: usize) -> Kernel<V::Number> {
     if const { V::WIDEST == 2 } { of_rows::<V, E, 2, 1>(rows) } else { of_rows::<V, E, 4, 1>(rows) }
 }
 
 /// The kernel for panels that were packed at the full width, of which so many vectors are used.
 /// `in_runs` is what [`is_in_runs`] says of the steps.
-pub fn for_packed<V: Vector>(rows: usize, vectors: usize, in_runs: bool) -> Kernel {
-    if const { V::LANES >= 8 } && in_runs {
+pub fn for_packed<V: Vector>(rows: usize, vectors: usize, in_runs: bool) -> Kernel<V::Number> {
+    if const { size_of::<V>() >= 32 } && in_runs {
         return of_width::<V, RUN>(rows, vectors);
     }
     of_width::<V, 1>(rows, vectors)
 }
 
-fn of_width<V: Vector, const STEPS: usize>(rows: usize, vectors: usize) -> Kernel {
+fn of_width<V: Vector, const STEPS: usize>(rows: usize, vectors: usize) -> Kernel<V::Number> {
     match vectors {
-        1 => of_rows::<V, f32, 1, STEPS>(rows),
-        3 if const { V::WIDEST > 2 } => of_rows::<V, f32, 3, STEPS>(rows),
-        4 if const { V::WIDEST > 2 } => of_rows::<V, f32, 4, STEPS>(rows),
-        _ => of_rows::<V, f32, 2, STEPS>(rows),
+        1 => of_rows::<V, V::Number, 1, STEPS>(rows),
+        3 if const { V::WIDEST > 2 } => of_rows::<V, V::Number, 3, STEPS>(rows),
+        4 if const { V::WIDEST > 2 } => of_rows::<V, V::Number, 4, STEPS>(rows),
+        _ => of_rows::<V, V::Number, 2, STEPS>(rows),
     }
 }
 
@@ -69,7 +69,9 @@ pub fn is_in_runs(steps: &[isize]) -> bool {
     rest.is_empty() && runs.iter().all(|run| (1..RUN).all(|i| run[i] == run[0] + i as isize))
 }
 
-fn of_rows<V: Vector, E: Element, const WIDTH: usize, const STEPS: usize>(rows: usize) -> Kernel {
+fn of_rows<V: Vector, E: Element<Number = V::Number>, const WIDTH: usize, const STEPS: usize>(
+    rows: usize,
+) -> Kernel<V::Number> {
     match rows {
         1 => multiply::<V, E, 1, WIDTH, STEPS>,
         2 => multiply::<V, E, 2, WIDTH, STEPS>,
@@ -85,12 +87,12 @@ fn of_rows<V: Vector, E: Element, const WIDTH: usize, const STEPS: usize>(rows: 
 #[expect(clippy::needless_range_loop, reason = "the indices address several arrays")]
 unsafe fn multiply<
     V: Vector,
-    E: Element,
+    E: Element<Number = V::Number>,
     const ROWS: usize,
     const WIDTH: usize,
     const STEPS: usize,
 >(
-    panels: &Panels,
+    panels: &Panels<V::Number>,
 ) {
     let &Panels { a, depth, b, b_step, b_panel, b_ahead, count, from, to } = panels;
     // SAFETY: passed on from the caller.
@@ -102,16 +104,16 @@ unsafe fn multiply<
                 let packed_step = (V::LANES * V::WIDEST) as isize;
                 let (b_step, ahead) = match STEPS {
                     1 => (b_step, Some(b_ahead)),
-                    _ => (packed_step, (V::LANES < 16).then_some(8 * packed_step)),
+                    _ => (packed_step, (size_of::<V>() < LINE_BYTES).then_some(8 * packed_step)),
                 };
                 for panel in 0..count {
                     let col = panel * WIDTH * V::LANES;
                     for row in 0..ROWS {
                         (0..WIDTH * V::LANES)
-                            .step_by(16)
+                            .step_by(LINE_BYTES / size_of::<V::Number>())
                             .for_each(|i| prefetch(from.unwrap_or(to).at(row, col + i).start));
                     }
-                    let mut sums = [[V::splat(0.0); WIDTH]; ROWS];
+                    let mut sums = [[V::zero(); WIDTH]; ROWS];
                     let mut b = b.cast::<E>().offset(panel as isize * b_panel);
                     for run in depth.as_chunks::<STEPS>().0 {
                         for i in 0..STEPS as isize {
@@ -123,7 +125,7 @@ unsafe fn multiply<
                         for i in 0..WIDTH {
                             let (mut sum, col) = (sums[row][i], col + i * V::LANES);
                             if let Some(from) = from {
-                                sum = sum.add(f32::load(from.at(row, col).start));
+                                sum = sum.add(V::load(from.at(row, col).start));
                             }
                             sum.store(to.at(row, col).start);
                         }
@@ -139,20 +141,25 @@ unsafe fn multiply<
 /// # Safety
 /// As for a [`Kernel`].
 #[inline(always)]
-unsafe fn accumulate<V: Vector, E: Element, const ROWS: usize, const WIDTH: usize>(
+unsafe fn accumulate<
+    V: Vector,
+    E: Element<Number = V::Number>,
+    const ROWS: usize,
+    const WIDTH: usize,
+>(
     sums: &mut [[V; WIDTH]; ROWS],
-    a: &[*const f32; MOST_ROWS],
+    a: &[*const V::Number; MOST_ROWS],
     offset: isize,
     b: *const E,
     b_ahead: Option<isize>,
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
-        let mut right = [V::splat(0.0); WIDTH];
+        let mut right = [V::zero(); WIDTH];
         for (i, right) in right.iter_mut().enumerate() {
             *right = E::load(b.add(i * V::LANES));
             if let Some(b_ahead) = b_ahead
-                && (i * V::LANES * size_of::<E>()).is_multiple_of(64)
+                && (i * V::LANES * size_of::<E>()).is_multiple_of(LINE_BYTES)
             {
                 prefetch(b.add(i * V::LANES).wrapping_offset(b_ahead));
             }

@@ -4,13 +4,13 @@ use std::array::from_fn;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use tenrec_core::{Array, DType, Result};
+use tenrec_core::{Array, Result};
 
 use super::epilogue::{Epilogue, Finisher};
 use super::pack::{Block, GROUP, pack};
 use super::panel::{self, MOST_ROWS, Panels, Sums};
 use super::product::{A, Operand, Product, parts, period, step, tabulate};
-use super::vector::{Vector, by_vector};
+use super::vector::{Vector, by_element};
 use crate::scratch::Scratch;
 use crate::workers::{Crew, Shared};
 
@@ -29,7 +29,7 @@ pub struct Pass<'a, 'e> {
     pub steps: &'a [isize],
     /// See [`panel::is_in_runs`].
     pub in_runs: bool,
-    pub packed_b: Shared<f32>,
+    pub packed_b: Shared<u8>,
     pub cols: Range<usize>,
     /// Whether earlier blocks have begun the sums.
     pub adds: bool,
@@ -50,7 +50,7 @@ impl Pass<'_, '_> {
     pub unsafe fn run(&self, crew: Crew, rows: Range<usize>) -> Result<()> {
         let band = |i: usize| rows.start + i * BAND..rows.end.min(rows.start + (i + 1) * BAND);
         // SAFETY: passed on from the caller; each band is taken once.
-        let add = |bench: &mut Bench, i| by_vector!(V => unsafe { self.add::<V>(bench, band(i)) });
+        let add = |bench: &mut Bench, i| by_element!(self.a.dtype.lane(), E, V => unsafe { self.add::<V>(bench, band(i)) });
         let (count, mut own) = (rows.len().div_ceil(BAND), self.bench()?);
         if rows.len() * self.steps.len() * self.cols.len() < WORTH_OFFERING {
             return (0..count).try_for_each(|i| add(&mut own, i));
@@ -65,7 +65,7 @@ impl Pass<'_, '_> {
             .epilogue
             .map(|epilogue| unsafe { epilogue.start(self.matrix, [MOST_ROWS, self.cols.len()]) });
         Ok(Bench {
-            scratch: Scratch::new(floats * size_of::<f32>())?,
+            scratch: Scratch::new(floats * self.a.dtype.lane().width())?,
             finisher: finisher.transpose()?,
         })
     }
@@ -75,20 +75,20 @@ impl Pass<'_, '_> {
     unsafe fn add<V: Vector>(&self, bench: &mut Bench, band: Range<usize>) -> Result<()> {
         let &Self { product, a, steps, ref cols, .. } = self;
         let width = V::LANES * V::WIDEST;
-        let waiting = Sums { start: bench.scratch.address(), stride: cols.len() };
+        let waiting = Sums::<V::Number> { start: bench.scratch.address(), stride: cols.len() };
         let packed_a = waiting.at(MOST_ROWS, 0).start;
         let far_steps = step(&product.depth, A).abs() >= 16 && step(&product.rows, A) == 1;
-        let packs_a = a.dtype != DType::F32 || far_steps && cols.len() > 2 * width;
+        let packs_a = a.dtype != a.dtype.lane() || far_steps && cols.len() > 2 * width;
         let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
 
         let mut offsets = [0; BAND + MOST_ROWS];
         tabulate(&product.rows, A, band.start, &mut offsets[..band.len()]);
-        let mut rows = offsets.map(|offset| a.start::<f32>().wrapping_offset(offset));
+        let mut rows = offsets.map(|offset| a.start::<V::Number>().wrapping_offset(offset));
         if packs_a {
             let across = &offsets[..band.len()];
             let block = Block { from: a, depth: steps, across, period: period(&product.depth, A) };
             // SAFETY: the tables hold offsets of elements of A.
-            unsafe { pack(packed_a, GROUP, GROUP, block) };
+            unsafe { pack(packed_a.cast(), GROUP, GROUP, block) };
             rows = from_fn(|i| {
                 packed_a.wrapping_add(i / GROUP * GROUP * steps.len() + i % GROUP).cast_const()
             });
@@ -101,7 +101,7 @@ impl Pass<'_, '_> {
             let panels = Panels {
                 a: from_fn(|i| rows[strip.start + i]),
                 depth: if packs_a { &packed_steps[..steps.len()] } else { steps },
-                b: self.packed_b.get().cast(),
+                b: self.packed_b.get(),
                 b_step: width as isize,
                 b_panel: (width * steps.len()) as isize,
                 b_ahead: 8 * width as isize,
@@ -126,13 +126,15 @@ impl Pass<'_, '_> {
 ///
 /// # Safety
 /// As for a [`panel::Kernel`].
-unsafe fn last_panel<V: Vector>(whole: Panels, rows: usize, cols: usize, in_runs: bool) {
+unsafe fn last_panel<V: Vector>(whole: Panels<V::Number>, rows: usize, cols: usize, in_runs: bool) {
     if cols == 0 {
         return;
     }
     let first = whole.count * V::LANES * V::WIDEST;
     let (from, to) = (whole.from.map(|sums| sums.at(0, first)), whole.to.at(0, first));
-    let b = whole.b.wrapping_offset(whole.count as isize * whole.b_panel * 4);
+    let b = whole
+        .b
+        .wrapping_offset(whole.count as isize * whole.b_panel * size_of::<V::Number>() as isize);
 
     let kernel = panel::for_packed::<V>(rows, cols.div_ceil(V::LANES), in_runs);
     // SAFETY: the packed panel is padded, and sums that would overhang go to a spare tile.
@@ -141,12 +143,12 @@ unsafe fn last_panel<V: Vector>(whole: Panels, rows: usize, cols: usize, in_runs
             return kernel(&Panels { b, count: 1, from, to, ..whole });
         }
         let mut spare = MaybeUninit::<[[V; 4]; MOST_ROWS]>::uninit();
-        let spare = Sums { start: spare.as_mut_ptr().cast(), stride: 4 * V::LANES };
+        let spare = Sums::<V::Number> { start: spare.as_mut_ptr().cast(), stride: 4 * V::LANES };
         kernel(&Panels { b, count: 1, from: None, to: spare, ..whole });
         for row in 0..rows {
             for col in 0..cols {
-                *to.at(row, col).start =
-                    *spare.at(row, col).start + from.map_or(0.0, |from| *from.at(row, col).start);
+                *to.at(row, col).start = *spare.at(row, col).start
+                    + from.map_or(num_traits::zero(), |from| *from.at(row, col).start);
             }
         }
     }

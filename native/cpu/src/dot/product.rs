@@ -88,6 +88,11 @@ impl Product {
         }
     }
 
+    /// The type of the sums.
+    pub fn lane(&self) -> DType {
+        self.a.dtype.lane()
+    }
+
     pub fn count(&self) -> usize {
         points(&self.batch)
     }
@@ -101,7 +106,10 @@ impl Product {
     /// About how long `depth` steps of `cols` columns take on one core.
     pub fn nanos(&self, depth: usize, cols: usize) -> f64 {
         let [count, m, k, n] = [self.count(), self.m, depth, cols].map(|size| size as f64);
-        count * (100.0 + m * k * n / 40.0 + (m + n) * k / 4.0 + m * n / 8.0)
+        count
+            * (100.0
+                + (m * k * n / 160.0 + (m + n) * k / 16.0 + m * n / 32.0)
+                    * self.lane().width() as f64)
     }
 }
 

@@ -98,7 +98,7 @@ impl Ahead {
                     ([to, from].map(|tile| tile.moved([row, col], width)), PIECE.min(cols - col));
                 self.fetch(length);
                 // SAFETY: the piece is part of the tiles.
-                unsafe { streaming::copy(width, to, from, [1, length]) };
+                unsafe { streaming::copy(width, to, from, [1, length], 0) };
             }
         }
     }

@@ -7,9 +7,8 @@ use tenrec_core::expr::Compare;
 use tenrec_core::{DType, Kind};
 
 use super::loops::{Call, Primitive, Search, primitive};
-use crate::element::{Lane, Real, by_lane, by_real_lane, by_type};
+use crate::element::{Lane, Real, by_lane, by_real_lane};
 use crate::math::{self, Float, narrowed, widened};
-use crate::simd::vectorized;
 
 pub fn primitive(op: Binary, lane: DType) -> Primitive {
     use DType::*;
@@ -150,35 +149,6 @@ pub fn comparison(op: Compare, lane: DType) -> Primitive {
         Compare::Equal | Compare::NotEqual => by_lane!(lane, T => equality::<T>(op)),
         _ => by_real_lane!(lane, T => order::<T>(op)),
     }
-}
-
-pub fn select(mask_width: usize, width: usize) -> Primitive {
-    /// # Safety
-    /// As for a [`Primitive`].
-    unsafe fn select<M: Lane, T: Copy>(call: &Call) {
-        vectorized(
-            #[inline(always)]
-            |_| {
-                for row in 0..call.extent[0] {
-                    // SAFETY: passed on from the caller.
-                    let (out, mask, a, b) = unsafe {
-                        (
-                            call.out_row::<T>(row),
-                            call.row::<M>(1, row),
-                            call.row(2, row),
-                            call.row(3, row),
-                        )
-                    };
-                    for (((out, &mask), &a), &b) in out.iter_mut().zip(mask).zip(a).zip(b) {
-                        *out = std::hint::select_unpredictable(mask != M::ZERO, a, b);
-                    }
-                }
-            },
-        );
-    }
-    by_type!(width, T => if mask_width == 1 { select::<u8, T> } else { select::<i32, T> }, {
-        4 => u32, 8 => u64, 16 => [u64; 2]
-    })
 }
 
 /// What finds the right operands that `op` refuses, if there are any.

@@ -116,7 +116,8 @@ impl<'a> Lowering<'a> {
                 let reach = self.reach(mask) | self.reach(a) | self.reach(b);
                 let args = [(mask, mask_width), (a, width), (b, width)];
                 let args = args.map(|(value, width)| self.spread(value, reach, width));
-                self.compute(Action::Run(binary::select(mask_width, width)), reach, args)
+                let widths = [mask_width, width].map(|width| width as u8);
+                self.compute(Action::Select { widths, streamed: false }, reach, args)
             }
             Form::Row(op, a) => {
                 let (across, a) = match self.forms[a].pending.and_then(Pending::only_step) {
@@ -316,12 +317,17 @@ impl<'a> Lowering<'a> {
         if access.streamed
             && is_direct
             && self.expr.outputs.iter().filter(|&&output| output == term).count() == 1
-            && access.row_stride % ALIGNED_ROW == 0
-            && let Some(Step { action: Action::Chain(chain), out, .. }) =
-                self.plan.steps.get_mut(usize::from(own.last_step))
-            && *out == value
+            && let Some(step) = self.plan.steps.get_mut(usize::from(own.last_step))
+            && step.out == value
+            && let Some(streamed) = match &mut step.action {
+                Action::Chain(chain) if access.row_stride % ALIGNED_ROW == 0 => {
+                    Some(&mut chain.streamed)
+                }
+                Action::Select { streamed, .. } => Some(streamed),
+                _ => None,
+            }
         {
-            (chain.streamed, own.place) = (true, place);
+            (*streamed, own.place) = (true, place);
         } else if access.streamed && own.reach.has(Reach::COLS) {
             let (out, width) = (self.value(place, access.reach()), self.expr.dtype(term).width());
             self.emit(Action::Stream(width as u8), access.reach(), out, [value; 3]);

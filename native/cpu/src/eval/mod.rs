@@ -11,6 +11,7 @@ pub mod fold;
 mod loops;
 mod lower;
 mod plan;
+mod select;
 mod unary;
 
 use ahead::Ahead;
@@ -158,6 +159,9 @@ impl<'a> Evaluator<'a> {
                 match step.action {
                     Action::Chain(_) => unreachable!("a chain has more operands than a call"),
                     Action::Run(run) | Action::Fold(run) => run(&call),
+                    Action::Select { widths: [mask, width], streamed } => {
+                        select::primitive(mask.into(), width.into(), streamed)(&call)
+                    }
                     Action::Copy(width) => {
                         let next = [
                             0,
@@ -180,7 +184,7 @@ impl<'a> Evaluator<'a> {
                         )
                     }
                     Action::Stream(width) => {
-                        streaming::copy(width.into(), call.tiles[0], call.tiles[1], call.extent)
+                        streaming::copy(width.into(), call.tiles[0], call.tiles[1], call.extent, 0)
                     }
                     Action::Literal(bits) => *call.tiles[0].start.cast() = [bits, 0],
                     Action::Guard(find, op) => {

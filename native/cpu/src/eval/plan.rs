@@ -123,6 +123,11 @@ pub(super) struct Value {
 pub(super) enum Action {
     Run(Primitive),
     Chain(Chain),
+    /// With the widths of its mask and of its elements.
+    Select {
+        widths: [u8; 2],
+        streamed: bool,
+    },
     /// Folds each row.
     Fold(Primitive),
     Copy(u8),

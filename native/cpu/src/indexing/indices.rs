@@ -31,7 +31,7 @@ impl Coordinate {
     }
 
     #[inline(always)]
-    fn counted_from_start(&self, index: i64) -> u64 {
+    pub fn counted_from_start(&self, index: i64) -> u64 {
         (index + (index >> 63 & self.wrap)) as u64
     }
 

@@ -8,6 +8,7 @@ mod indices;
 mod moves;
 mod slabs;
 mod space;
+mod strips;
 
 use num_complex::{Complex32, Complex64};
 use tenrec_core::op::Indexing;
@@ -19,6 +20,7 @@ use crate::{copy, streaming};
 use moves::{Add, Mover, Owner, Put, StreamingTake, Take};
 use slabs::Slabs;
 use space::{INDEXED, Space};
+use strips::Strips;
 
 /// A scatter's task takes at most about this long, which bounds the time to cancel.
 const TASK_NANOS: f64 = 20e6;
@@ -49,7 +51,7 @@ pub unsafe fn gather(
         space = Space::new(indexing, source, out, indices);
     }
     let width = out.dtype().width();
-    let streams = space.run().size * width >= STREAMED_RUN_BYTES
+    let streams = (space.run().size == 1 || space.run().size * width >= STREAMED_RUN_BYTES)
         && streaming::pays(out.bytes(), out.bytes().min(source.bytes()));
     let mover = if streams {
         by_width!(width, T => Mover::of::<StreamingTake<T>>())
@@ -64,7 +66,11 @@ pub unsafe fn gather(
         }
         outcome
     };
-    let outcome = workers.ranges(space.blocks(), space.nanos(), task);
+    let outcome = match Strips::find(&space) {
+        // SAFETY: each strip writes its own part of the output.
+        Some(strips) => unsafe { strips.run(workers, mover, false) },
+        None => workers.ranges(space.blocks(), space.nanos(), task),
+    };
     outcome.map_err(|error| explained(workers, error, indexing, source, indices))
 }
 
@@ -112,6 +118,10 @@ unsafe fn scatter_in_order(
     mover: Mover,
     target: &Array,
 ) -> Result<()> {
+    if let Some(strips) = Strips::find(space) {
+        // SAFETY: passed on from the caller.
+        return unsafe { strips.run(workers, mover, true) };
+    }
     let (nanos, width) = (space.nanos(), target.dtype().width());
     let threads = workers.threads_for(nanos);
     // SAFETY: tasks that run together get different strips of the target, or different owners.

@@ -6,9 +6,11 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use bytemuck::{Pod, Zeroable};
+use tenrec_core::Result;
 
+use super::strips::{self, Strip};
 use crate::element::Lane;
-use crate::simd::{LINE_BYTES, level, prefetch, vectorized};
+use crate::simd::{LINE_BYTES, Level, prefetch, vectorized};
 use crate::streaming;
 use crate::tile::Tile;
 
@@ -77,6 +79,9 @@ impl Owner {
 /// What is done with a pair of elements.
 pub trait Action {
     type Element: Pod;
+    /// Whether it copies to whole cache lines of the listed array past the caches.
+    /// [`crate::streaming::finish`] must then follow.
+    const STREAMS: bool;
 
     /// # Safety
     /// Both are valid, and nothing else uses the one that is written.
@@ -88,15 +93,15 @@ pub trait Action {
 }
 
 pub struct Take<T>(PhantomData<T>);
-/// [`crate::streaming::finish`] must follow.
 pub struct StreamingTake<T>(PhantomData<T>);
 pub struct Put<T>(PhantomData<T>);
 pub struct Add<T>(PhantomData<T>);
 
 macro_rules! action {
-    ($name:ident<$bound:ident>, |$indexed:ident, $listed:ident, $count:ident| $element:expr, $run:expr) => {
+    ($name:ident<$bound:ident>, $streams:literal, |$indexed:ident, $listed:ident, $count:ident| $element:expr, $run:expr) => {
         impl<T: $bound> Action for $name<T> {
             type Element = T;
+            const STREAMS: bool = $streams;
 
             #[inline(always)]
             unsafe fn on_element($indexed: *mut T, $listed: *mut T) {
@@ -113,15 +118,27 @@ macro_rules! action {
     };
 }
 
-action!(Take<Pod>, |indexed, listed, count| *listed = *indexed, copy_run(listed, indexed, count));
+action!(
+    Take<Pod>,
+    false,
+    |indexed, listed, count| *listed = *indexed,
+    copy_run(listed, indexed, count)
+);
 action!(
     StreamingTake<Pod>,
+    true,
     |indexed, listed, count| *listed = *indexed,
-    streaming::copy_run(level(), listed.cast(), indexed.cast(), count * size_of::<T>())
+    copy_run(listed, indexed, count)
 );
-action!(Put<Pod>, |indexed, listed, count| *indexed = *listed, copy_run(indexed, listed, count));
+action!(
+    Put<Pod>,
+    false,
+    |indexed, listed, count| *indexed = *listed,
+    copy_run(indexed, listed, count)
+);
 action!(
     Add<Lane>,
+    false,
     |indexed, listed, count| *indexed = (*indexed).plus(*listed),
     add_run(slice::from_raw_parts_mut(indexed, count), slice::from_raw_parts(listed, count))
 );
@@ -157,16 +174,19 @@ unsafe fn copy_run<T>(to: *mut T, from: *const T, count: usize) {
     }
 }
 
-/// An [`Action`] over a block, for each width of index.
+/// An [`Action`]'s loops, for indices of 32 and of 64 bits.
 #[derive(Clone, Copy)]
 pub struct Mover {
-    pub by_s32: unsafe fn(&Block),
-    pub by_s64: unsafe fn(&Block),
+    pub on_block: [unsafe fn(&Block); 2],
+    pub on_strip: [unsafe fn(&Strip) -> Result<()>; 2],
 }
 
 impl Mover {
     pub fn of<A: Action>() -> Self {
-        Self { by_s32: apply::<A, i32>, by_s64: apply::<A, i64> }
+        Self {
+            on_block: [apply::<A, i32>, apply::<A, i64>],
+            on_strip: [strips::apply::<A, i32>, strips::apply::<A, i64>],
+        }
     }
 }
 
@@ -189,7 +209,7 @@ impl Block {
     }
 }
 
-impl<T, I: Copy + Into<i64>> Row<T, I> {
+impl<T: Copy, I: Copy + Into<i64>> Row<T, I> {
     /// # Safety
     /// `col` is one of the block's columns.
     #[inline(always)]
@@ -205,10 +225,10 @@ impl<T, I: Copy + Into<i64>> Row<T, I> {
 
     /// Fetches what stands where the group at `col` does, one block later.
     #[inline(always)]
-    fn fetch_next_block(&self, col: usize, cols: Steps, ahead: Ahead) {
+    fn fetch_next_block(&self, col: usize, cols: Steps, ahead: Ahead, with_listed: bool) {
         let listed = self.listed.wrapping_offset(col as isize * cols.listed + ahead.listed);
         let indices = self.indices.wrapping_add(col).wrapping_offset(ahead.indices);
-        (0..GROUP)
+        (0..if with_listed { GROUP } else { 0 })
             .step_by(LINE_BYTES / size_of::<T>())
             .for_each(|i| prefetch(listed.wrapping_add(i)));
         (0..GROUP)
@@ -217,15 +237,33 @@ impl<T, I: Copy + Into<i64>> Row<T, I> {
     }
 
     /// # Safety
-    /// As for [`apply`], for this row.
+    /// As for [`apply`], for this row. With `streams`, the listed elements adjoin from the start of
+    /// a cache line, a group fills whole lines, and the code is compiled for that level.
     #[inline(always)]
-    unsafe fn apply_nearby<A: Action<Element = T>>(&self, cols: Steps, scale: isize, ahead: Ahead) {
+    unsafe fn apply_nearby<A: Action<Element = T>>(
+        &self,
+        cols: Steps,
+        scale: isize,
+        ahead: Ahead,
+        streams: Option<Level>,
+    ) {
         let mut sweep = self.indexed.cast::<u8>().wrapping_offset(ahead.sweep_start);
         for start in (0..cols.count / GROUP).map(|group| group * GROUP) {
-            self.fetch_next_block(start, cols, ahead);
+            self.fetch_next_block(start, cols, ahead, streams.is_none());
             for _ in 0..ahead.sweep_lines {
                 prefetch(sweep);
                 sweep = sweep.wrapping_add(ahead.sweep_step);
+            }
+            if let Some(level) = streams {
+                // SAFETY: these are columns of the block, and make up whole lines.
+                unsafe {
+                    let mut group = [*self.pair(start, cols, scale).0; GROUP];
+                    for (col, slot) in (start..).zip(&mut group) {
+                        *slot = *self.pair(col, cols, scale).0;
+                    }
+                    streaming::copy_lines(level, self.listed.add(start), &group);
+                }
+                continue;
             }
             for start in [start, start + GROUP / 2] {
                 // SAFETY: these are columns of the block.
@@ -279,15 +317,29 @@ unsafe fn apply<A: Action, I: Copy + Into<i64>>(block: &Block) {
                     }
                     (start..start + places.len())
                         .step_by(GROUP)
-                        .for_each(|col| row.fetch_next_block(col, cols, ahead));
+                        .for_each(|col| row.fetch_next_block(col, cols, ahead, true));
                     for (col, place) in (start as isize..).zip(places) {
                         A::on_element(place.assume_init(), row.listed.offset(col * cols.listed));
                     }
                 }
-            } else if adjacent {
-                row.apply_nearby::<A>(Steps { indexed: 0, listed: 1, ..cols }, 1, ahead);
+            } else if !adjacent {
+                row.apply_nearby::<A>(cols, scale, ahead, None);
+            } else if const { A::STREAMS && GROUP * size_of::<A::Element>() >= LINE_BYTES }
+                && row.listed.addr().is_multiple_of(LINE_BYTES)
+            {
+                vectorized(
+                    #[inline(always)]
+                    |level| {
+                        row.apply_nearby::<A>(
+                            Steps { indexed: 0, listed: 1, ..cols },
+                            1,
+                            ahead,
+                            Some(level),
+                        )
+                    },
+                );
             } else {
-                row.apply_nearby::<A>(cols, scale, ahead);
+                row.apply_nearby::<A>(Steps { indexed: 0, listed: 1, ..cols }, 1, ahead, None);
             }
         }
     }
@@ -307,19 +359,30 @@ unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
     let is_mine = move |indexed| owner.seats == 1 || owner.owns(indexed);
     vectorized(
         #[inline(always)]
-        move |_| {
+        move |level| {
             for row in 0..rows.count {
                 let row = block.row::<A::Element, I>(row);
                 for col in 0..cols.count {
                     // SAFETY: both columns are the block's, and each stands for a whole run.
                     unsafe {
                         let (coming, _) = row.pair((col + ahead).min(cols.count - 1), cols, scale);
+                        let (indexed, listed) = row.pair(col, cols, scale);
+                        if A::STREAMS && adjacent {
+                            let coming = [coming.cast_const().cast()];
+                            streaming::copy_run(
+                                level,
+                                listed.cast(),
+                                indexed.cast(),
+                                bytes,
+                                coming,
+                            );
+                            continue;
+                        }
                         if is_mine(coming) {
                             for line in 0..bytes.min(AHEAD_BYTES).div_ceil(LINE_BYTES) {
                                 prefetch(coming.wrapping_byte_add(line * LINE_BYTES));
                             }
                         }
-                        let (indexed, listed) = row.pair(col, cols, scale);
                         if !is_mine(indexed) {
                             continue;
                         }

@@ -9,8 +9,8 @@ use super::moves::{Mover, Owner};
 use super::space::{INDEXED, NANOS_PER_BYTE, Space};
 use crate::grid::FAR_BYTES;
 use crate::scratch::Scratch;
+use crate::simd::vectorized;
 use crate::streaming;
-use crate::tile::Tile;
 use crate::workers::{Shared, Workers};
 
 /// Slabs are taken together up to this size.
@@ -46,7 +46,7 @@ impl<'a> Slabs<'a> {
     /// # Safety
     /// The arrays are alive, `mover` is for their type, and nothing else uses the output.
     pub unsafe fn scatter(&self, workers: &Workers, mover: Mover) -> Result<()> {
-        let (total, together) = (self.count * self.bytes, (BATCH_BYTES / self.bytes).max(1));
+        let (total, together) = (self.count * self.bytes, ((BATCH_BYTES) / self.bytes).max(1));
         let streams = streaming::pays(total, total);
         workers.ranges(self.count, self.space.nanos() + total as f64 * NANOS_PER_BYTE, |slabs| {
             let mut scratch = Scratch::new(if streams { together * self.bytes } else { 0 })?;
@@ -58,9 +58,13 @@ impl<'a> Slabs<'a> {
                 unsafe {
                     self.make(batch, mover, if streams { scratch.address() } else { to })?;
                     if streams {
-                        let [to, from] =
-                            [to, scratch.address()].map(|start| Tile::dense(start, bytes));
-                        streaming::copy(1, to, from, [1, bytes]);
+                        let next = self.from.get().wrapping_add(first * self.bytes + bytes);
+                        vectorized(
+                            #[inline(always)]
+                            |level| {
+                                streaming::copy_run(level, to, scratch.address(), bytes, [next])
+                            },
+                        );
                     }
                 }
                 Ok(())

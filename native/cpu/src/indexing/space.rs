@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use tenrec_core::layout::{Dim, Dims, merge};
 use tenrec_core::op::Indexing;
 use tenrec_core::{Array, DType, Result, invalid};
@@ -16,12 +16,12 @@ use crate::walk::{Walk, points};
 
 /// The operands' places in a [`Dim`]. The index arguments follow.
 pub const INDEXED: usize = 0;
-const LISTED: usize = 1;
-const INDICES: usize = 2;
+pub const LISTED: usize = 1;
+pub const INDICES: usize = 2;
 
-const BLOCK_INDICES: usize = 1024;
+const BLOCK_INDICES: usize = 2048;
 const BLOCK_BYTES: usize = 1 << 16;
-const NEAR_BYTES: usize = 1 << 19;
+pub const NEAR_BYTES: usize = 1 << 19;
 const NANOS_PER_INDEX: f64 = 0.6;
 pub const NANOS_PER_BYTE: f64 = 0.05;
 
@@ -71,7 +71,18 @@ impl Space {
         &self.dims[self.dims.len() - 1]
     }
 
-    fn width(&self) -> usize {
+    pub fn coordinates(&self) -> &[Coordinate] {
+        &self.coordinates
+    }
+
+    /// Of the element so far from an operand's first.
+    #[inline(always)]
+    pub fn address(&self, operand: usize, offset: isize) -> *mut u8 {
+        let (start, width) = self.operands[operand];
+        start.wrapping_offset(offset * width as isize)
+    }
+
+    pub fn width(&self) -> usize {
         self.operands[INDEXED].1
     }
 
@@ -153,7 +164,12 @@ impl Space {
         let (grid, inner) = (self.grid(whole), &self.dims[first..]);
         let mut walk = Walk::new(&grid, self.operands.len(), blocks.start);
         let mut offsets = MaybeUninit::<[i64; BLOCK_INDICES]>::uninit();
-        let mut tiles: SmallVec<[Tile; 2]> = smallvec![];
+        let tile = |operand: usize| Tile {
+            start: self.address(operand, 0),
+            row_stride: inner[0].strides[operand],
+            col_stride: inner[1].strides[operand],
+        };
+        let mut tiles: SmallVec<[Tile; 2]> = (INDICES..self.operands.len()).map(tile).collect();
         let ahead = self.ahead();
         for _ in blocks {
             let [rows, cols, run] = std::array::from_fn(|i| Steps {
@@ -161,16 +177,10 @@ impl Space {
                 indexed: inner[i].strides[INDEXED],
                 listed: inner[i].strides[LISTED],
             });
-            let address = |operand: usize| {
-                let (start, width) = self.operands[operand];
-                start.wrapping_offset(walk.offsets[operand] * width as isize)
-            };
-            tiles.clear();
-            tiles.extend((INDICES..self.operands.len()).map(|operand| Tile {
-                start: address(operand),
-                row_stride: inner[0].strides[operand],
-                col_stride: inner[1].strides[operand],
-            }));
+            let address = |operand: usize| self.address(operand, walk.offsets[operand]);
+            for (operand, tile) in (INDICES..).zip(&mut tiles) {
+                tile.start = address(operand);
+            }
             let (extent, coordinate) = ([rows.count, cols.count], &self.coordinates[0]);
             let (indexed, listed) = (address(INDEXED), address(LISTED));
             let sweep_start = ahead.sweep_start
@@ -199,9 +209,10 @@ impl Space {
             // only gets indices that were found to be in range.
             unsafe {
                 if tiles.len() == 1 && coordinate.is_plain(tiles[0], extent) {
-                    let by_width =
-                        if coordinate.dtype == DType::S32 { mover.by_s32 } else { mover.by_s64 };
-                    by_width(&block(tiles[0], coordinate.stride));
+                    mover.on_block[usize::from(coordinate.dtype != DType::S32)](&block(
+                        tiles[0],
+                        coordinate.stride,
+                    ));
                 } else {
                     let sums = offsets.as_mut_ptr().cast::<i64>();
                     sums.write_bytes(0, rows.count * cols.count);
@@ -213,7 +224,7 @@ impl Space {
                     {
                         return Err(invalid!("an index is out of bounds"));
                     }
-                    (mover.by_s64)(&block(Tile::dense(sums.cast(), cols.count), 1));
+                    mover.on_block[1](&block(Tile::dense(sums.cast(), cols.count), 1));
                 }
             }
         }

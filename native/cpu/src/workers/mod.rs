@@ -64,7 +64,23 @@ impl<'a> Workers<'a> {
         let threads = self.threads_for(nanos);
         let pieces = ((nanos / RANGE_NANOS) as usize).max(1).next_multiple_of(threads);
         let length = count.div_ceil(pieces);
-        self.each(count.div_ceil(length), nanos, |i| task(i * length..count.min((i + 1) * length)))
+        let halvings = (nanos / pieces as f64 / 5000 as f64).max(1.0).log2() as u32;
+        let halvings = if threads > 1 { halvings.min(length.ilog2()) as usize } else { 0 };
+        if halvings == 0 {
+            return self.each(count.div_ceil(length), nanos, |i| {
+                task(i * length..count.min((i + 1) * length))
+            });
+        }
+        // Each thread's last piece is halved again and again, so that all end at about the same time.
+        let (whole, steps) = (pieces / threads - 1, pieces / threads + halvings);
+        let edge = |i: usize| {
+            let (share, step) = (i / steps, i % steps);
+            let [first, last] = [step.min(whole), step.min(whole) + 1].map(|piece| {
+                (count as u128 * (share * (whole + 1) + piece) as u128 / pieces as u128) as usize
+            });
+            last - ((last - first) >> step.saturating_sub(whole))
+        };
+        self.each(threads * steps, nanos, |i| task(edge(i)..edge(i + 1)))
     }
 
     /// For the tasks of work of about `nanos`, to share among them what is left near its end.

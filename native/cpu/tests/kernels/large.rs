@@ -1,6 +1,6 @@
 //! Arrays so large that results are written past the caches, or in the operands' own order.
 
-use tenrec_core::DType::{self, F32, U32};
+use tenrec_core::DType::{self, F32, S32, U32};
 use tenrec_core::exec::run_once;
 use tenrec_core::expr::{Binary, Expr, Form};
 use tenrec_core::{Array, Builder, Context, Kernel, Result, Spec, Value};
@@ -127,4 +127,52 @@ fn operands_that_are_transposed_alike_give_such_a_result() {
     assert_eq!(assert_gives([&x, &x], add, |i| 2 * own(i)).layout(), x.layout());
     assert_eq!(assert_gives([&row, &x], add, |i| own(i) + i % 30).layout(), x.layout());
     assert_eq!(assert_gives([&x, &dense], add, |i| own(i) + i).layout(), dense.layout());
+}
+
+#[test]
+fn streamed_choices_and_lookups_are_whole() {
+    for shape @ [_, cols] in [SHAPE, [4099, 1040]] {
+        let (x, y) = (array(&shape, |i| i), array(&shape, |i| 3 * i));
+        let mask = view(&array(&shape, |i| i % 7 / 4), |b, x| b.cast(x, DType::U8));
+        let chosen = |i: usize| if i % 7 >= 4 { i } else { 3 * i };
+        assert_gives([&mask, &x, &y], |b, [mask, x, y]| b.select(mask, x, y, U32), chosen);
+
+        let picks = array_of(S32, &shape, |i| i * 13 % cols);
+        let taken = |i: usize| i / cols * cols + i * 13 % cols;
+        assert_gives([&x, &picks], |b, [x, picks]| b.take_along_axis(x, picks, 1, FROM_END), taken);
+    }
+}
+
+#[test]
+fn tall_columns_are_indexed_strip_by_strip() {
+    for [count, height, cols] in [[1, 3001, 101], [2, 9000, 33]] {
+        let (x, rows) = (array(&[count, height, cols], |i| i), 2 * height);
+        // Rows `r` and `r + height` name the same element, the second from the end.
+        let place = |row: usize, col: usize| (row + 7 * col) % height;
+        let index =
+            |i: usize| place(i / cols, i % cols).wrapping_sub(i / cols % rows / height * height);
+        let (picks, updates) =
+            (array_of(S32, &[count, rows, cols], index), array(&[count, rows, cols], |i| i));
+        let taken =
+            |i: usize| (i / cols / rows * height + place(i / cols, i % cols)) * cols + i % cols;
+        assert_gives([&x, &picks], |b, [x, picks]| b.take_along_axis(x, picks, 1, FROM_END), taken);
+        for add in [false, true] {
+            let expected = |i: usize| {
+                let row = (i / cols + height - 7 * (i % cols) % height) % height;
+                let first = (i / cols / height * rows + row) * cols + i % cols;
+                first + height * cols + if add { i + first } else { 0 }
+            };
+            let scatter = |b: &mut Builder, args| b.scatter_along_axis(args, 1, add, FROM_END, U32);
+            assert_gives([&x, &picks, &updates], scatter, expected);
+        }
+        let bad = array_of(S32, picks.shape(), |i| if i < 5000 { 0 } else { height + i - 5000 });
+        let scatter = graph([&x, &bad, &updates], |b, args| {
+            b.scatter_along_axis(args, 1, true, FROM_END, U32)
+        });
+        let error = run_once(&Context::new(&DEVICES[1]), &scatter.unwrap()).unwrap_err();
+        assert_eq!(
+            error.message,
+            format!("index {height} is out of bounds for axis 1 with size {height}")
+        );
+    }
 }

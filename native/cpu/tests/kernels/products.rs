@@ -115,12 +115,13 @@ fn products_larger_than_a_cache_block_keep_full_precision() {
 fn a_nan_spoils_only_its_own_row() {
     check(60, |case| {
         let dimensions = [1, case.size(40), case.size(300), case.size(70)].map(|size| vec![size]);
-        let [a, b] = operands(case, [F32, F32], &dimensions, SMALL);
+        let dtype = case.pick(&[F32, F64]);
+        let [a, b] = operands(case, [dtype; 2], &dimensions, SMALL);
         let mut a = Tensor::of(&a);
         let place = case.rng.usize(..a.values.len());
         a.values[place] = Real(f64::NAN);
         let a = a.to_array();
-        dot(&a, &b, &dimensions, F32).assert_equal(&product(&a, &b, &dimensions, F32));
+        dot(&a, &b, &dimensions, dtype).assert_equal(&product(&a, &b, &dimensions, dtype));
     });
 }
 

@@ -7,7 +7,7 @@ use tenrec_core::{Array, Result};
 use super::Pair;
 use crate::dot::panel::Sums;
 use crate::dot::product::{B, Product, parts, step};
-use crate::dot::vector::{Element, Vector, by_element, by_vector};
+use crate::dot::vector::{Element, Vector, by_element};
 use crate::simd::prefetch;
 use crate::workers::Workers;
 
@@ -35,11 +35,11 @@ pub unsafe fn run(
                 depth: depth.len(),
                 stride,
                 adds: depth.start > 0,
-                out: Sums { start: out.address().cast(), stride: product.n }.at(matrix * product.m, 0),
+                out: Sums { start: out.address().wrapping_add(matrix * product.m * product.n * out.dtype().width()), stride: product.n },
             };
             let edge = |task: usize| product.n.min(task.saturating_sub(matrix * groups) * COLS);
             // SAFETY: tasks cover different results.
-            by_vector!(V => by_element!(product.b.dtype, E => unsafe { task.run::<V, E>(edge(tasks.start)..edge(tasks.end)) }));
+            by_element!(product.b.dtype, E, V => unsafe { task.run::<V, E>(edge(tasks.start)..edge(tasks.end)) });
         }
         Ok(())
     })
@@ -52,13 +52,13 @@ struct Task {
     /// Elements of B from one column to the next.
     stride: isize,
     adds: bool,
-    out: Sums,
+    out: Sums<u8>,
 }
 
 impl Task {
     /// # Safety
     /// The processor has the level of `V`, and `cols` are this task's alone.
-    unsafe fn run<V: Vector, E: Element>(&self, cols: Range<usize>) {
+    unsafe fn run<V: Vector, E: Element<Number = V::Number>>(&self, cols: Range<usize>) {
         let kernels = [Self::strip::<V, E, 1>, Self::strip::<V, E, 2>, Self::strip::<V, E, 3>];
         let groups = cols.len().div_ceil(COLS);
         let together = if self.rows > MOST_ROWS { 1 } else { groups };
@@ -74,20 +74,22 @@ impl Task {
 
     /// # Safety
     /// As for [`Task::run`].
-    unsafe fn strip<V: Vector, E: Element, const ROWS: usize>(
+    unsafe fn strip<V: Vector, E: Element<Number = V::Number>, const ROWS: usize>(
         &self,
         first_row: usize,
         cols: &Range<usize>,
         groups: Range<usize>,
     ) {
-        let &Self { depth, stride, adds, out, .. } = self;
+        let &Self { depth, stride, adds, .. } = self;
+        let out = Sums::<V::Number> { start: self.out.start.cast(), stride: self.out.stride };
         let (first, end, apart) = (cols.start, cols.end, cols.len().div_ceil(COLS));
         // Later strips find the columns in the cache, and have time to fetch the next.
         let ahead =
             if self.rows > MOST_ROWS { stride } else { (AHEAD_BYTES / size_of::<E>()) as isize };
         let line = 64 / size_of::<E>();
         let (lines, vectors) = (depth / line * line, depth / V::LANES * V::LANES);
-        let a: [*const f32; ROWS] = std::array::from_fn(|row| self.pair.a[first_row + row]);
+        let a: [*const V::Number; ROWS] =
+            std::array::from_fn(|row| self.pair.a[first_row + row].cast());
         let start = self.pair.b.start::<E>();
         // SAFETY: whole vectors stay inside the rows and columns, whose ends are read from copies.
         unsafe {
@@ -101,7 +103,7 @@ impl Task {
                         let b: [*const E; COLS] = std::array::from_fn(|i| {
                             start.offset(col(i).min(end - 1) as isize * stride)
                         });
-                        let mut sums = [[V::splat(0.0); COLS]; ROWS];
+                        let mut sums = [[V::zero(); COLS]; ROWS];
                         for k in (0..lines).step_by(line) {
                             b.iter().for_each(|b| prefetch(b.add(k).wrapping_offset(ahead)));
                             for vector in 0..line / V::LANES {
@@ -117,7 +119,7 @@ impl Task {
                             let a = a_ends.each_ref().map(|end| end.as_ptr());
                             accumulate(&mut sums, a, b_ends.each_ref().map(|end| end.as_ptr()), 0);
                         }
-                        let mut totals = [[0.0; COLS]; ROWS];
+                        let mut totals = [[num_traits::zero(); COLS]; ROWS];
                         for (total, sums) in totals.iter_mut().zip(sums) {
                             *total = V::sums(sums);
                         }
@@ -147,9 +149,9 @@ unsafe fn padded<E: Element>(from: *const E, length: usize) -> [E; 16] {
 /// # Safety
 /// As for a [`Vector`]'s methods, at `k`.
 #[inline(always)]
-unsafe fn accumulate<V: Vector, E: Element, const ROWS: usize>(
+unsafe fn accumulate<V: Vector, E: Element<Number = V::Number>, const ROWS: usize>(
     sums: &mut [[V; COLS]; ROWS],
-    a: [*const f32; ROWS],
+    a: [*const V::Number; ROWS],
     b: [*const E; COLS],
     k: usize,
 ) {
@@ -158,7 +160,7 @@ unsafe fn accumulate<V: Vector, E: Element, const ROWS: usize>(
         for (col, b) in b.into_iter().enumerate() {
             let right: V = E::load(b.add(k));
             for (sums, a) in sums.iter_mut().zip(a) {
-                sums[col] = right.mul_add(f32::load(a.add(k)), sums[col]);
+                sums[col] = right.mul_add(V::load(a.add(k)), sums[col]);
             }
         }
     }

@@ -8,7 +8,7 @@ use super::{FEW, Pair};
 use crate::dot::blocked;
 use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
 use crate::dot::product::{B, Product, parts, step};
-use crate::dot::vector::{Element, Vector, by_element, by_vector};
+use crate::dot::vector::{Element, Vector, by_element};
 use crate::scratch::Scratch;
 use crate::workers::{Shared, Workers};
 
@@ -29,16 +29,29 @@ pub unsafe fn run(
     depth: Range<usize>,
     out: &Array,
 ) -> Result<()> {
-    let &Product { m, n, .. } = product;
-    let width = by_vector!(V => V::LANES * V::WIDEST);
+    // SAFETY: passed on from the caller.
+    by_element!(product.b.dtype, E, V => unsafe { run_as::<V, E>(workers, product, depth, out) })
+}
+
+/// # Safety
+/// As for [`run`], and the processor has the level of `V`.
+unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
+    workers: &Workers,
+    product: &Product,
+    depth: Range<usize>,
+    out: &Array,
+) -> Result<()> {
+    let (&Product { m, n, .. }, width) = (product, V::LANES * V::WIDEST);
     let (panels, nanos) = (n / width, product.nanos(depth.len(), n));
     let narrow = product.count() == 1 && m * n <= OPEN_SUMS / 4 && depth.len() >= 64 * SECTIONS;
     let sections = if narrow { SECTIONS } else { 1 };
     let shares = workers.threads_for(nanos).div_ceil(product.count() * sections);
     let pieces = (m * n).div_ceil(OPEN_SUMS).next_multiple_of(shares).min(panels);
-    let mut later_sections = Scratch::new((sections - 1) * m * n * size_of::<f32>())?;
-    let (results, partials) =
-        (Shared::new(out.address().cast::<f32>()), Shared::new(later_sections.address::<f32>()));
+    let mut later_sections = Scratch::new((sections - 1) * m * n * size_of::<V::Number>())?;
+    let (results, partials) = (
+        Shared::new(out.address().cast::<V::Number>()),
+        Shared::new(later_sections.address::<V::Number>()),
+    );
     workers.ranges(product.count() * sections * pieces, nanos, |tasks| {
         for task in tasks {
             let (matrix, section, piece) =
@@ -53,9 +66,9 @@ pub unsafe fn run(
             let cols = panels * piece / pieces * width..panels * (piece + 1) / pieces * width;
             let adds = section == 0 && depth.start > 0;
             // SAFETY: tasks cover different results.
-            by_vector!(V => by_element!(pair.b.dtype, E => unsafe {
-                add::<V, E>(product, &pair, steps.len(), cols, adds, Sums { start, stride: n });
-            }));
+            unsafe {
+                add::<V, E>(product, &pair, steps.len(), cols, adds, Sums { start, stride: n })
+            };
         }
         Ok(())
     })?;
@@ -65,7 +78,7 @@ pub unsafe fn run(
             let sums =
                 std::slice::from_raw_parts_mut(results.get().add(row % m * n), panels * width);
             let parts = std::slice::from_raw_parts(partials.get().add(row * n), panels * width);
-            sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
+            sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += *part);
         }
         if panels * width < n {
             blocked::run(workers, product, panels * width..n, depth, None, out)
@@ -77,13 +90,13 @@ pub unsafe fn run(
 
 /// # Safety
 /// The processor has the level of `V`, and `cols` are whole panels of `out` that nothing else uses.
-unsafe fn add<V: Vector, E: Element>(
+unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     product: &Product,
     pair: &Pair,
     depth: usize,
     cols: Range<usize>,
     adds: bool,
-    out: Sums,
+    out: Sums<V::Number>,
 ) {
     let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
     let together = match product {
@@ -106,7 +119,9 @@ unsafe fn add<V: Vector, E: Element>(
     for (first, steps, apart) in whole.chain(rest) {
         for strip in parts(0..product.m, MOST_ROWS, 1) {
             let sums = out.at(strip.start, cols.start);
-            let a = std::array::from_fn(|i| pair.a[(strip.start + i) % FEW].wrapping_add(first));
+            let a = std::array::from_fn(|i| {
+                pair.a[(strip.start + i) % FEW].cast::<V::Number>().wrapping_add(first)
+            });
             let panels = Panels {
                 a,
                 depth: steps,

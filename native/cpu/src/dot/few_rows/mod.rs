@@ -5,7 +5,7 @@ mod by_rows;
 
 use std::ops::Range;
 
-use tenrec_core::{Array, DType, Result};
+use tenrec_core::{Array, Result};
 
 use super::product::{A, B, Operand, Product, step, tabulate};
 use super::vector::{Element, by_element};
@@ -41,8 +41,8 @@ pub unsafe fn run(
 
 /// One pair of matrices over some steps of the sum.
 struct Pair {
-    /// Each row of A, as adjoining f32.
-    a: [*const f32; FEW],
+    /// Each row of A, as adjoining numbers of the sums' type.
+    a: [*const u8; FEW],
     b: Operand,
     _copy: Option<Scratch>,
 }
@@ -54,20 +54,22 @@ impl Pair {
         let (mut offsets, stride) = ([0; FEW], step(&product.depth, A));
         tabulate(&product.rows, A, 0, &mut offsets[..product.m]);
         let rows = offsets.map(|offset| a.at(offset + depth.start as isize * stride));
-        if a.dtype == DType::F32 && stride == 1 {
+        if a.dtype == product.lane() && stride == 1 {
             return Ok(Self { a: rows.map(Operand::start), b, _copy: None });
         }
-        let mut copy = Scratch::new(product.m * depth.len() * size_of::<f32>())?;
-        let start = copy.address::<f32>();
-        let copies: [_; FEW] = std::array::from_fn(|row| start.wrapping_add(row * depth.len()));
+        let row_bytes = depth.len() * product.lane().width();
+        let mut copy = Scratch::new(product.m * row_bytes)?;
+        let start = copy.address::<u8>();
+        let copies: [_; FEW] = std::array::from_fn(|row| start.wrapping_add(row * row_bytes));
         for (row, to) in rows.iter().zip(copies).take(product.m) {
             // SAFETY: the row has these steps, and the copy has room for them.
             by_element!(a.dtype, E => unsafe {
-                let widen = |stride| (0..depth.len()).for_each(|k| *to.add(k) = (*row.start::<E>().offset(k as isize * stride)).single());
+                let (to, from) = (to.cast::<<E as Element>::Number>(), row.start::<E>());
+                let widen = |stride| (0..depth.len()).for_each(|k| *to.add(k) = (*from.offset(k as isize * stride)).widened());
                 // A constant stride lets the loop vectorise.
                 if stride == 1 { widen(1) } else { widen(stride) }
             });
         }
-        Ok(Self { a: copies.map(<*mut f32>::cast_const), b, _copy: Some(copy) })
+        Ok(Self { a: copies.map(<*mut u8>::cast_const), b, _copy: Some(copy) })
     }
 }

@@ -1,11 +1,13 @@
 //! Recognises a product with 3x3 windows that move one step at a time.
 
-use tenrec_core::layout::Strides;
+use std::ops::RangeInclusive;
+
 use tenrec_core::{Array, DType};
 
 /// Below these, the transforms cost as much as they save.
 const FEWEST_CHANNELS: usize = 32;
-const FEWEST_TILES: usize = 36;
+/// More are needed once the transformed weights outgrow the core's caches.
+const FEWEST_TILES: RangeInclusive<usize> = 36..=128;
 /// Each task reads all the transformed weights, so they must stay near.
 pub const MOST_CHANNELS: usize = 512;
 
@@ -15,7 +17,7 @@ pub struct Convolution {
     /// `[y, x, channel, filter]`.
     pub weights: Array,
     /// The product's axes for the image (if it has one), y, x and filter.
-    axes: [Option<usize>; 4],
+    pub axes: [Option<usize>; 4],
 }
 
 /// An axis of the product, and its strides in the windows and in the weights.
@@ -71,7 +73,8 @@ impl Convolution {
             && filter.strides[0] == 0
             && y.strides[0] != x.strides[0]
             && y.size.min(x.size) >= 4
-            && image.size * y.size.div_ceil(2) * x.size.div_ceil(2) >= FEWEST_TILES
+            && image.size * y.size.div_ceil(2) * x.size.div_ceil(2)
+                >= (channel.size / 2).clamp(*FEWEST_TILES.start(), *FEWEST_TILES.end())
             && [channel.size, filter.size]
                 .iter()
                 .all(|size| (FEWEST_CHANNELS..=MOST_CHANNELS).contains(size));
@@ -95,21 +98,5 @@ impl Convolution {
     pub fn result_shape(&self) -> [usize; 4] {
         let images = self.images.shape();
         [images[0], images[1] - 2, images[2] - 2, self.weights.shape()[3]]
-    }
-
-    /// Whether the product lies in memory as the result does.
-    pub fn is_in_order(&self) -> bool {
-        self.axes.is_sorted()
-    }
-
-    /// An array of the [`Self::result_shape`], seen in the product's `shape`.
-    pub fn as_product(&self, result: &Array, shape: &[usize]) -> Array {
-        assert_eq!(result.shape(), self.result_shape());
-        let stride = |position| {
-            let own = self.axes.iter().position(|&axis| axis == Some(position));
-            own.map_or(0, |own| result.layout().strides[own])
-        };
-        // SAFETY: these are the result's own axes in another order, and others that do not move.
-        unsafe { result.strided(shape, &(0..shape.len()).map(stride).collect::<Strides>()) }
     }
 }

@@ -12,12 +12,14 @@ mod transforms;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use find::Convolution;
-use tenrec_core::{Array, DType, Result, Spec};
+use tenrec_core::expr::Expr;
+use tenrec_core::{Array, Axes, DType, Result, Spec};
 use tiles::Tiles;
 
+use super::epilogue::Epilogue;
 use super::pack::{Block, GROUP, pack};
 use super::product::Operand;
-use super::vector::{Element, Vector, by_vector};
+use super::vector::{Vector, by_vector, widths};
 use crate::scratch::Scratch;
 use crate::workers::{Shared, Workers};
 
@@ -30,26 +32,42 @@ const NANOS_PER_FILTER_AND_CHANNEL: f64 = 4.0;
 /// Writes the result, or else returns false.
 ///
 /// # Safety
-/// `out` is row-major, has as many f32 as the result, and nothing else uses it.
-pub unsafe fn run(workers: &Workers, convolution: &Convolution, out: &Array) -> Result<bool> {
+/// As for [`super::run`], where `others` are the epilogue's further inputs.
+pub unsafe fn run(
+    workers: &Workers,
+    convolution: &Convolution,
+    epilogue: Option<&Expr>,
+    others: &[Array],
+    out: &Array,
+) -> Result<bool> {
     let images = &convolution.images;
-    let images = if images.layout().strides[3] == 1 { images } else { &workers.cx.copy(images)? };
-    // SAFETY: the channels adjoin.
+    let has_runs = images.layout().strides[2..].contains(&1);
+    let images = if has_runs { images } else { &workers.cx.copy(images)? };
+    // SAFETY: the channels adjoin, or else the pixels of a line.
     if !unsafe { range::pixels_suit(workers, images) }? {
         return Ok(false);
     }
     let Some(weights) = transformed_weights(workers, &convolution.weights)? else {
         return Ok(false);
     };
+    let (identity, [lines @ .., x, filter]) = (Expr::identity(DType::F32), convolution.axes);
+    let lines: Axes = lines.into_iter().flatten().collect();
+    let epilogue = Epilogue::new(
+        epilogue.unwrap_or(&identity),
+        [&lines, x.as_slice(), filter.as_slice()],
+        others,
+        out,
+    );
+    let epilogue = epilogue.expect("one axis is always plain");
     // SAFETY: passed on from the caller.
-    unsafe { Tiles::new(images, &weights, out, convolution.result_shape()).run(workers) }?;
+    unsafe { Tiles::new(images, &weights, &epilogue, convolution.result_shape()).run(workers) }?;
     Ok(true)
 }
 
 /// `[panel, point, channel, filter in the panel]`, if the weights suit.
 fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Array>> {
     let (channels, filters) = (weights.shape()[2], weights.shape()[3]);
-    let width = by_vector!(V => V::LANES * V::WIDEST);
+    let width = widths(DType::F32)[1];
     let (panels, groups) = (filters.div_ceil(width), channels.div_ceil(CHANNELS));
     // The spare channel keeps the points from competing for the same cache sets.
     let shape = [panels, POINTS, channels + 1, width];
@@ -77,9 +95,9 @@ fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Arra
             let to = to.get().wrapping_add(panel * POINTS * point_stride + first * width);
             // SAFETY: the block lies in the weights, and its part of the result is this task's alone.
             unsafe {
-                pack(packed, width, width.max(GROUP), block);
+                pack(packed.cast(), width, width.max(GROUP), block);
                 let taps = std::slice::from_raw_parts(packed, 9 * count * width);
-                by_vector!(V => V::enable(#[inline(always)] |_| {
+                by_vector!(V of f32 => V::enable(#[inline(always)] |_| {
                     if !range::weights_suit(taps) {
                         suit.store(false, Relaxed);
                     }
@@ -95,7 +113,11 @@ fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Arra
 /// # Safety
 /// The processor has the level of `V`, and each point of `to` has room for a ninth of `taps`.
 #[inline(always)]
-unsafe fn transform_weights<V: Vector>(taps: &[f32], to: *mut f32, point_stride: usize) {
+unsafe fn transform_weights<V: Vector<Number = f32>>(
+    taps: &[f32],
+    to: *mut f32,
+    point_stride: usize,
+) {
     let width = V::LANES * V::WIDEST;
     for (channel, taps) in taps.chunks_exact(9 * width).enumerate() {
         for col in (0..width).step_by(V::LANES) {
@@ -114,13 +136,15 @@ unsafe fn transform_weights<V: Vector>(taps: &[f32], to: *mut f32, point_stride:
 /// # Safety
 /// As for a [`Vector`]'s methods.
 #[inline(always)]
-unsafe fn load<V: Vector, const N: usize>(at: impl Fn(usize, usize) -> *const f32) -> [[V; N]; N] {
+unsafe fn load<V: Vector<Number = f32>, const N: usize>(
+    at: impl Fn(usize, usize) -> *const f32,
+) -> [[V; N]; N] {
     // SAFETY: passed on from the caller.
     unsafe {
-        let mut square = [[V::splat(0.0); N]; N];
+        let mut square = [[V::zero(); N]; N];
         for (y, row) in square.iter_mut().enumerate() {
             for (x, vector) in row.iter_mut().enumerate() {
-                *vector = f32::load(at(y, x));
+                *vector = V::load(at(y, x));
             }
         }
         square
@@ -130,7 +154,7 @@ unsafe fn load<V: Vector, const N: usize>(at: impl Fn(usize, usize) -> *const f3
 /// # Safety
 /// As for a [`Vector`]'s methods.
 #[inline(always)]
-unsafe fn store<V: Vector, const N: usize>(
+unsafe fn store<V: Vector<Number = f32>, const N: usize>(
     square: [[V; N]; N],
     at: impl Fn(usize, usize) -> *mut f32,
 ) {

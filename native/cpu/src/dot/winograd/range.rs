@@ -5,15 +5,19 @@
 use std::slice;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use tenrec_core::layout::{Dim, merge};
 use tenrec_core::{Array, Result};
 
 use crate::simd::vectorized;
+use crate::walk::{Walk, points};
 use crate::workers::Workers;
 
 /// How many doublings the largest pixel may be above the geometric mean of those that are not zero.
 const WIDEST_SPREAD: u64 = 12;
 /// The biased exponent of 2^48. Products of smaller numbers stay finite, however they are summed.
 const HUGE: u32 = 127 + 48;
+/// Pixels whose exponents are summed at once.
+const RUN: usize = 1 << 14;
 const NANOS_PER_PIXEL: f64 = 0.1;
 
 #[inline(always)]
@@ -31,37 +35,37 @@ pub fn weights_suit(weights: &[f32]) -> bool {
 /// `images` is `[image, y, x, channel]`, of f32.
 ///
 /// # Safety
-/// Its channels adjoin.
+/// One of its axes is dense.
 pub unsafe fn pixels_suit(workers: &Workers, images: &Array) -> Result<bool> {
-    let (&[count, height, width, channels], strides) = (images.shape(), &images.layout().strides)
-    else {
-        unreachable!("images have four axes")
-    };
-    let pixels_per_run = if strides[2] == channels as isize { 64 } else { 1 };
+    let layout = images.layout();
+    let moving = layout.memory_order().into_iter().filter(|&axis| layout.strides[axis] != 0);
+    let mut dims = merge(moving.map(|axis| Dim::of(&layout.shape, axis, [layout])));
+    let dense = dims.iter().rposition(|dim| dim.strides[0] == 1).expect("a dense axis");
+    let line = dims.remove(dense).size;
+    let runs = line.div_ceil(RUN);
     let (largest, total, nonzero) = (AtomicU32::new(0), AtomicU64::new(0), AtomicU64::new(0));
-    workers.ranges(count * height, images.size() as f64 * NANOS_PER_PIXEL, |lines| {
-        let mut own = (0, 0, 0);
-        for line in lines {
-            for x in (0..width).step_by(pixels_per_run) {
-                let index = [line / height, line % height, x];
-                let offset =
-                    index.iter().zip(strides).map(|(&i, stride)| i as isize * stride).sum();
-                let length = pixels_per_run.min(width - x) * channels;
-                // SAFETY: these pixels are the array's, and adjoin.
-                let run = unsafe {
-                    slice::from_raw_parts(images.address().cast::<f32>().offset(offset), length)
-                };
-                let (most, sum, count) = vectorized(
-                    #[inline(always)]
-                    |_| {
-                        let exponents = run.iter().map(|&pixel| exponent(pixel));
-                        exponents.fold((0, 0, 0), |(most, sum, count), e| {
-                            (e.max(most), sum + e, count + e.min(1))
-                        })
-                    },
-                );
-                own = (most.max(own.0), own.1 + u64::from(sum), own.2 + u64::from(count));
+    workers.ranges(points(&dims) * runs, images.size() as f64 * NANOS_PER_PIXEL, |tasks| {
+        let (mut own, mut walk) = ((0, 0, 0), Walk::new(&dims, 1, tasks.start / runs));
+        for task in tasks {
+            let first = task % runs * RUN;
+            // SAFETY: these pixels are the array's, and adjoin.
+            let run = unsafe {
+                let start = images.address().cast::<f32>().offset(walk.offsets[0]).add(first);
+                slice::from_raw_parts(start, RUN.min(line - first))
+            };
+            if first + RUN >= line {
+                walk.advance();
             }
+            let (most, sum, count) = vectorized(
+                #[inline(always)]
+                |_| {
+                    let exponents = run.iter().map(|&pixel| exponent(pixel));
+                    exponents.fold((0, 0, 0), |(most, sum, count), e| {
+                        (e.max(most), sum + e, count + e.min(1))
+                    })
+                },
+            );
+            own = (most.max(own.0), own.1 + u64::from(sum), own.2 + u64::from(count));
         }
         largest.fetch_max(own.0, Relaxed);
         total.fetch_add(own.1, Relaxed);

@@ -6,11 +6,13 @@ use tenrec_core::{Array, Result};
 
 use super::find::MOST_CHANNELS;
 use super::{POINTS, load, store, transforms};
+use crate::dot::epilogue::{Epilogue, Finisher};
 use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
 use crate::dot::product::parts;
 use crate::dot::vector::{Vector, by_vector};
 use crate::scratch::Scratch;
 use crate::simd::prefetch;
+use crate::tile::{self, Extent, Tile};
 use crate::workers::Workers;
 
 /// Tiles and filters in one task. Both are multiples of any kernel's.
@@ -24,43 +26,63 @@ const PRODUCTS: usize = POINTS * FILTERS + GAP;
 pub struct Tiles<'a> {
     images: &'a Array,
     weights: &'a Array,
-    out: &'a Array,
+    /// Its matrices are the lines of the result, as `[x, filter]`.
+    epilogue: &'a Epilogue<'a>,
     /// The result's.
     shape: [usize; 4],
     channels: usize,
 }
 
+/// Tiles that lie side by side.
+#[derive(Clone, Copy)]
+struct Row {
+    /// How many of the group's tiles come before it.
+    place: usize,
+    count: usize,
+    /// The image, y and x of its first result.
+    corner: [usize; 3],
+}
+
 impl<'a> Tiles<'a> {
-    pub fn new(images: &'a Array, weights: &'a Array, out: &'a Array, shape: [usize; 4]) -> Self {
-        Self { images, weights, out, shape, channels: images.shape()[3] }
+    pub fn new(
+        images: &'a Array,
+        weights: &'a Array,
+        epilogue: &'a Epilogue<'a>,
+        shape: [usize; 4],
+    ) -> Self {
+        Self { images, weights, epilogue, shape, channels: images.shape()[3] }
     }
 
     /// # Safety
-    /// As for [`super::run`], with the channels of the images adjoining.
+    /// As for [`super::run`].
     pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
         let [images, height, width, filters] = self.shape;
         let count = images * height.div_ceil(2) * width.div_ceil(2);
         let (strips, blocks) = (count.div_ceil(MOST_ROWS), filters.div_ceil(FILTERS));
         let groups = count.div_ceil(TILES);
+        let edge = |group: usize| count.min(strips * group / groups * MOST_ROWS);
         let nanos = (count * POINTS * self.channels * filters) as f64 / 40.0;
         workers.ranges(groups * blocks, nanos, |tasks| {
-            let floats = TILES * (self.pixels_stride() + PRODUCTS);
+            let lines = 4 * (2 * TILES + 2) * self.channels.max(FILTERS);
+            let floats = TILES * (self.pixels_stride() + PRODUCTS) + lines;
             let mut scratch = Scratch::new(floats * size_of::<f32>())?;
             let products = scratch.address::<f32>();
             let pixels = products.wrapping_add(TILES * PRODUCTS);
+            let lines = pixels.wrapping_add(TILES * self.pixels_stride());
+            // SAFETY: there is a first line.
+            let mut finisher = unsafe { self.epilogue.start(0, [2 * TILES, FILTERS]) }?;
             for task in tasks.clone() {
                 let (group, block) = (task / blocks, task % blocks);
-                let edge = |group: usize| count.min(strips * group / groups * MOST_ROWS);
                 let tiles = edge(group)..edge(group + 1);
                 let cols = block * FILTERS..filters.min((block + 1) * FILTERS);
                 // SAFETY: tasks cover different results, and the scratch fits a whole group.
-                by_vector!(V => unsafe { V::enable(#[inline(always)] |_| {
+                by_vector!(V of f32 => unsafe {
                     if block == 0 || task == tasks.start {
-                        self.read::<V>(tiles.clone(), pixels);
+                        self.rows(tiles.clone()).for_each(|row| self.read::<V>(row, lines, pixels));
                     }
                     self.multiply::<V>(tiles.len(), cols.clone(), pixels, products);
-                    self.write::<V>(tiles, cols, products);
-                }) });
+                    self.rows(tiles).try_for_each(|row| self.write::<V>(row, &cols, products, lines, &mut finisher))
+                })?;
             }
             Ok(())
         })
@@ -74,46 +96,79 @@ impl<'a> Tiles<'a> {
         POINTS * self.point_stride() + GAP
     }
 
-    /// The image, y and x of a tile's first result.
-    #[inline(always)]
-    fn corner(&self, tile: usize) -> [usize; 3] {
+    fn rows(&self, tiles: Range<usize>) -> impl Iterator<Item = Row> {
         let [down, across] = [1, 2].map(|axis| self.shape[axis].div_ceil(2));
-        [tile / across / down, tile / across % down * 2, tile % across * 2]
+        let mut tile = tiles.start;
+        std::iter::from_fn(move || {
+            let corner = [tile / across / down, tile / across % down * 2, tile % across * 2];
+            let row = Row {
+                place: tile - tiles.start,
+                count: (across - tile % across).min(tiles.end - tile),
+                corner,
+            };
+            tile += row.count;
+            (row.count > 0).then_some(row)
+        })
+    }
+
+    /// The four lines of pixels that a row reads, as `[x, channel]`, and their extent. Where tiles
+    /// overhang the last line, it is repeated for results that are dropped.
+    fn pixel_lines(&self, Row { count, corner: [image, y, x], .. }: Row) -> ([Tile; 4], Extent) {
+        let strides = &self.images.layout().strides;
+        let line = |down: usize| {
+            let index = [image, (y + down).min(self.shape[1] + 1), x];
+            let offset: isize =
+                index.iter().zip(strides).map(|(&i, stride)| i as isize * stride).sum();
+            let start = self.images.address().cast::<f32>().wrapping_offset(offset).cast();
+            Tile { start, row_stride: strides[2], col_stride: strides[3] }
+        };
+        (std::array::from_fn(line), [(2 * count).min(self.shape[2] - x) + 2, self.channels])
     }
 
     /// # Safety
-    /// The processor has the level of `V`, and `to` has room for the tiles.
-    #[inline(always)]
-    unsafe fn read<V: Vector>(&self, tiles: Range<usize>, to: *mut f32) {
-        let (strides, point_stride) = (&self.images.layout().strides, self.point_stride());
-        for (i, tile) in tiles.enumerate() {
-            let [image, y, x] = self.corner(tile);
-            // A tile that overhangs reads its last line twice, for results that are dropped.
-            let lines = |axis: usize, first: usize| {
-                [0, 1, 2, 3].map(|i| (first + i).min(self.shape[axis] + 1) as isize * strides[axis])
-            };
-            let (rows, cols, ahead) = (lines(1, y), lines(2, x), 4 * strides[2]);
-            // SAFETY: these pixels are the image's, and the last vector ends with the channels.
-            unsafe {
-                let from = self.images.address().cast::<f32>().offset(image as isize * strides[0]);
-                for channel in (0..self.channels).step_by(V::LANES) {
-                    let channel = channel.min(self.channels - V::LANES);
-                    let at = |y: usize, x: usize| from.add(channel).offset(rows[y] + cols[x]);
-                    for (y, x) in [(2, 2), (2, 3), (3, 2), (3, 3)] {
-                        prefetch(at(y, x).wrapping_offset(ahead));
-                    }
-                    let points = transforms::of_pixels::<V>(load(|y, x| at(y, x)));
-                    let to = to.add(i * self.pixels_stride() + channel);
-                    store(points, |y, x| to.add((4 * y + x) * point_stride));
-                }
+    /// The processor has the level of `V`, `room` holds a row's lines, and `to` its group's tiles.
+    unsafe fn read<V: Vector<Number = f32>>(&self, row: Row, room: *mut f32, to: *mut f32) {
+        let (mut lines, extent @ [length, channels]) = self.pixel_lines(row);
+        let (point_stride, pixels_stride) = (self.point_stride(), self.pixels_stride());
+        // SAFETY: these pixels are the image's, and the last vector ends with the channels.
+        unsafe {
+            for (y, line) in lines.iter_mut().enumerate().filter(|(_, line)| line.col_stride != 1) {
+                let copy = Tile::dense(room.add(y * length * channels).cast(), channels);
+                tile::copy(size_of::<f32>(), copy, std::mem::replace(line, copy), extent);
             }
+            V::enable(
+                #[inline(always)]
+                move |_| {
+                    for i in 0..row.count {
+                        let across = [0, 1, 2, 3]
+                            .map(|x| (2 * i + x).min(length - 1) as isize * lines[0].row_stride);
+                        for channel in (0..channels).step_by(V::LANES) {
+                            let channel = channel.min(channels - V::LANES);
+                            let at = |y: usize, x: usize| {
+                                lines[y]
+                                    .start
+                                    .cast::<f32>()
+                                    .cast_const()
+                                    .add(channel)
+                                    .offset(across[x])
+                            };
+                            for (y, x) in [(2, 2), (2, 3), (3, 2), (3, 3)] {
+                                prefetch(at(y, x).wrapping_offset(4 * lines[0].row_stride));
+                            }
+                            let to = to.add((row.place + i) * pixels_stride + channel);
+                            store(transforms::of_pixels::<V>(load(at)), |y, x| {
+                                to.add((4 * y + x) * point_stride)
+                            });
+                        }
+                    }
+                },
+            );
         }
     }
 
     /// # Safety
     /// The processor has the level of `V`, and both pointers are valid for `count` tiles.
-    #[inline(always)]
-    unsafe fn multiply<V: Vector>(
+    unsafe fn multiply<V: Vector<Number = f32>>(
         &self,
         count: usize,
         cols: Range<usize>,
@@ -149,44 +204,38 @@ impl<'a> Tiles<'a> {
     }
 
     /// # Safety
-    /// As for [`Self::multiply`], and nothing else uses these results.
-    #[inline(always)]
-    unsafe fn write<V: Vector>(
+    /// As for [`Self::read`], and nothing else uses these results.
+    unsafe fn write<V: Vector<Number = f32>>(
         &self,
-        tiles: Range<usize>,
-        cols: Range<usize>,
+        row: Row,
+        cols: &Range<usize>,
         products: *const f32,
-    ) {
-        let [_, height, width, filters] = self.shape;
-        // SAFETY: results past the image's edge go to `spare`, and those past the last filter are cut.
+        room: *mut f32,
+        finisher: &mut Finisher,
+    ) -> Result<()> {
+        let sums = Sums { start: room, stride: cols.len().next_multiple_of(V::LANES) };
+        let ([image, y, x], [_, height, width, _]) = (row.corner, self.shape);
+        // SAFETY: the room holds whole tiles and vectors, of which only true results go further.
         unsafe {
-            let mut spare = [0.0; FILTERS];
-            let spare = spare.as_mut_ptr();
-            for (i, tile) in tiles.enumerate() {
-                let [image, y, x] = self.corner(tile);
-                let place = |down: usize, across: usize| {
-                    let position = ((image * height + y + down) * width + x + across) * filters;
-                    let to = self.out.address().cast::<f32>().wrapping_add(position + cols.start);
-                    if y + down < height && x + across < width { to } else { spare }
-                };
-                let places = [[place(0, 0), place(0, 1)], [place(1, 0), place(1, 1)]];
-                for col in (0..cols.len()).step_by(V::LANES) {
-                    let from = products.add(i * PRODUCTS + col);
-                    let results =
-                        transforms::of_products::<V>(load(|y, x| from.add((4 * y + x) * FILTERS)));
-                    for (&to, result) in places.as_flattened().iter().zip(results.as_flattened()) {
-                        prefetch(to.wrapping_add(4 * filters + col));
-                        if col + V::LANES <= cols.len() {
-                            result.store(to.add(col));
-                        } else {
-                            to.add(col).copy_from_nonoverlapping(
-                                (&raw const *result).cast(),
-                                cols.len() - col,
-                            );
+            V::enable(
+                #[inline(always)]
+                move |_| {
+                    for i in 0..row.count {
+                        for col in (0..sums.stride).step_by(V::LANES) {
+                            let from = products.add((row.place + i) * PRODUCTS + col);
+                            let results = transforms::of_products::<V>(load(|y, x| {
+                                from.add((4 * y + x) * FILTERS)
+                            }));
+                            store(results, |y, x| sums.at(2 * (y * row.count + i) + x, col).start);
                         }
                     }
-                }
-            }
+                },
+            );
+            (0..2.min(height - y)).try_for_each(|down| {
+                finisher.turn_to(image * height + y + down);
+                let extent = [(2 * row.count).min(width - x), cols.len()];
+                finisher.run(sums.at(2 * down * row.count, 0), [x, cols.start], extent)
+            })
         }
     }
 }

@@ -29,7 +29,7 @@ macro_rules! both_ways {
 }
 
 #[inline(always)]
-pub unsafe fn of_weights<V: Vector>(taps: [[V; 3]; 3]) -> [[V; 4]; 4] {
+pub unsafe fn of_weights<V: Vector<Number = f32>>(taps: [[V; 3]; 3]) -> [[V; 4]; 4] {
     // SAFETY: passed on from the caller.
     unsafe {
         let half = V::splat(0.5);
@@ -40,13 +40,13 @@ pub unsafe fn of_weights<V: Vector>(taps: [[V; 3]; 3]) -> [[V; 4]; 4] {
 }
 
 #[inline(always)]
-pub unsafe fn of_pixels<V: Vector>(pixels: [[V; 4]; 4]) -> [[V; 4]; 4] {
+pub unsafe fn of_pixels<V: Vector<Number = f32>>(pixels: [[V; 4]; 4]) -> [[V; 4]; 4] {
     // SAFETY: passed on from the caller.
     unsafe { both_ways!(pixels, 4 => 4, |[a, b, c, d]| [a.sub(c), b.add(c), c.sub(b), b.sub(d)]) }
 }
 
 #[inline(always)]
-pub unsafe fn of_products<V: Vector>(products: [[V; 4]; 4]) -> [[V; 2]; 2] {
+pub unsafe fn of_products<V: Vector<Number = f32>>(products: [[V; 4]; 4]) -> [[V; 2]; 2] {
     // SAFETY: passed on from the caller.
     unsafe { both_ways!(products, 4 => 2, |[a, b, c, d]| [b.add(c).add(a), b.sub(c).sub(d)]) }
 }

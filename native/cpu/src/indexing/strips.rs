@@ -1,0 +1,149 @@
+//! Single elements indexed down the columns of a tall array. Each would miss the core's caches, so
+//! a narrow strip of columns at a time is copied to where it fits them, and worked on there.
+
+use tenrec_core::layout::Dim;
+use tenrec_core::{DType, Result, invalid};
+
+use super::indices::Coordinate;
+use super::moves::{Action, Mover};
+use super::space::{INDEXED, INDICES, LISTED, NEAR_BYTES, Space};
+use crate::scratch::Scratch;
+use crate::simd::{LINE_BYTES, prefetch};
+use crate::tile::{Extent, Tile};
+use crate::walk::{Walk, points};
+use crate::workers::Workers;
+
+/// Rows are fetched this far ahead, as the processor does not guess at such long strides.
+const AHEAD: usize = 8;
+/// A longer strip would delay a cancellation.
+const MOST_POSITIONS: usize = 1 << 23;
+const NANOS_PER_POSITION: f64 = 2.0;
+
+pub struct Strips<'a> {
+    space: &'a Space,
+    outer: &'a [Dim],
+    rows: &'a Dim,
+    cols: usize,
+    /// The columns of a whole strip.
+    breadth: usize,
+}
+
+/// The positions of one strip. Every tile has dense rows.
+pub struct Strip {
+    indexed: Tile,
+    listed: Tile,
+    indices: Tile,
+    coordinate: Coordinate,
+    extent: Extent,
+}
+
+impl<'a> Strips<'a> {
+    pub fn find(space: &'a Space) -> Option<Self> {
+        let ([outer @ .., rows, cols, run], [coordinate]) = (space.dims(), space.coordinates())
+        else {
+            return None;
+        };
+        let (height, width) = (coordinate.size as usize, space.width());
+        let lines = (NEAR_BYTES / LINE_BYTES / height.max(1)).clamp(1, 2);
+        let breadth = lines * LINE_BYTES / width;
+        let suits = run.size == 1
+            && cols.strides.iter().all(|&stride| stride == 1)
+            && rows.strides[INDEXED] == 0
+            && outer.iter().all(|dim| dim.strides[INDEXED] != 0)
+            && height.saturating_mul(cols.size * width) > 2 * NEAR_BYTES
+            && height * LINE_BYTES <= 2 * NEAR_BYTES
+            && (height..=MOST_POSITIONS / breadth).contains(&rows.size);
+        suits.then_some(Self { space, outer, rows, cols: cols.size, breadth })
+    }
+
+    /// With `writes`, each strip is copied back.
+    ///
+    /// # Safety
+    /// The arrays are alive, `mover` is for their type, and nothing else uses what it writes.
+    pub unsafe fn run(&self, workers: &Workers, mover: Mover, writes: bool) -> Result<()> {
+        let (coordinate, width) = (self.space.coordinates()[0], self.space.width());
+        let (height, across) = (coordinate.size as usize, self.cols.div_ceil(self.breadth));
+        let apply = mover.on_strip[usize::from(coordinate.dtype != DType::S32)];
+        let nanos = (points(self.outer) * self.rows.size * self.cols) as f64 * NANOS_PER_POSITION;
+        workers.ranges(points(self.outer) * across, nanos, |tasks| {
+            let mut scratch = Scratch::new(height * self.breadth * width)?;
+            let near = Tile::dense(scratch.address(), self.breadth);
+            for task in tasks {
+                let (offsets, first) =
+                    (Walk::new(self.outer, 3, task / across).offsets, task % across * self.breadth);
+                let tile = |operand: usize, row_stride| Tile {
+                    start: self.space.address(operand, offsets[operand] + first as isize),
+                    row_stride,
+                    col_stride: 1,
+                };
+                let (far, cols) =
+                    (tile(INDEXED, coordinate.stride), self.breadth.min(self.cols - first));
+                let [listed, indices] =
+                    [LISTED, INDICES].map(|operand| tile(operand, self.rows.strides[operand]));
+                // SAFETY: tasks cover different columns, and the scratch fits a strip.
+                unsafe {
+                    copy(width, near, far, [height, cols]);
+                    apply(&Strip {
+                        indexed: near,
+                        listed,
+                        indices,
+                        coordinate,
+                        extent: [self.rows.size, cols],
+                    })?;
+                    if writes {
+                        copy(width, far, near, [height, cols]);
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+#[inline(always)]
+fn fetch_row(tile: Tile, width: usize, [row, cols]: Extent) {
+    let start = tile.moved([row, 0], width).start;
+    (0..cols * width).step_by(LINE_BYTES).for_each(|byte| prefetch(start.wrapping_add(byte)));
+}
+
+/// # Safety
+/// As for [`crate::tile::copy`], with dense rows.
+unsafe fn copy(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
+    for row in 0..rows {
+        [to, from].into_iter().for_each(|tile| fetch_row(tile, width, [row + AHEAD, cols]));
+        let [to, from] = [to, from].map(|tile| tile.moved([row, 0], width).start);
+        // SAFETY: passed on from the caller.
+        unsafe { to.copy_from_nonoverlapping(from, cols * width) };
+    }
+}
+
+/// # Safety
+/// The strip describes valid elements of `A`'s type, and nothing else uses those that are written.
+pub unsafe fn apply<A: Action, I: Copy + Into<i64>>(strip: &Strip) -> Result<()> {
+    let &Strip { indexed, listed, indices, coordinate, extent: [rows, cols] } = strip;
+    let (width, index_width) = (size_of::<A::Element>(), size_of::<I>());
+    for row in 0..rows {
+        fetch_row(listed, width, [row + AHEAD, cols]);
+        fetch_row(indices, index_width, [row + AHEAD, cols]);
+        let listed = listed.moved([row, 0], width).start.cast::<A::Element>();
+        let indices = indices.moved([row, 0], index_width).start.cast::<I>();
+        for col in 0..cols {
+            // SAFETY: the position is the strip's, and its index is checked before it is used.
+            unsafe {
+                let mut index = (*indices.add(col)).into() as u64;
+                if index >= coordinate.size {
+                    index = from_end(&coordinate, index as i64)?;
+                }
+                let offset = index as isize * indexed.row_stride + col as isize;
+                A::on_element(indexed.start.cast::<A::Element>().offset(offset), listed.add(col));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cold]
+fn from_end(coordinate: &Coordinate, index: i64) -> Result<u64> {
+    let index = coordinate.counted_from_start(index);
+    if index < coordinate.size { Ok(index) } else { Err(invalid!("an index is out of bounds")) }
+}
