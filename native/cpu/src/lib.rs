@@ -19,6 +19,7 @@ mod scratch;
 mod settings;
 mod simd;
 mod sort;
+mod stencil;
 mod streaming;
 mod tile;
 mod walk;

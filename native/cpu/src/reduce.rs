@@ -13,6 +13,7 @@ use tenrec_core::{Array, DType, Result, Spec};
 use crate::eval::{Access, Call, Evaluator, Plan, Primitive, fold};
 use crate::grid::Space;
 use crate::scratch::Scratch;
+use crate::stencil::Stencil;
 use crate::tile::{self, Extent, Tile};
 use crate::walk::points;
 use crate::workers::Workers;
@@ -37,6 +38,12 @@ pub unsafe fn run(
     args: &[Array],
     out: &Array,
 ) -> Result<()> {
+    if fold == Fold::Sum
+        && let Some(stencil) = Stencil::find(expr, shape, args, out)
+    {
+        // SAFETY: passed on from the caller.
+        return unsafe { stencil.run(workers) };
+    }
     let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
     let folded = |dim: &Dim| dim.strides[args.len()] == 0;
     let space = space(shape, &arrays);

@@ -1,5 +1,7 @@
 //! Small strided matrices, and copies between them.
 
+use std::ops::RangeInclusive;
+
 use crate::element::by_width;
 use crate::simd::{LINE_BYTES, Level, prefetch, prefetch_for_later, vectorized};
 
@@ -18,6 +20,9 @@ pub type Extent = [usize; 2];
 pub const SHORT_ROW: usize = 8;
 const LONG_RUN_BYTES: usize = 128 << 10;
 const STEPS_AHEAD: isize = 16;
+/// Rows this long are over before `memcpy`, or the processor's fetching, gets going.
+const SHORT_RUN_BYTES: RangeInclusive<usize> = LINE_BYTES..=1024;
+const ROWS_AHEAD: usize = 8;
 
 impl Tile {
     pub fn dense(start: *mut u8, cols: usize) -> Self {
@@ -88,6 +93,11 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent, next: [is
             // SAFETY: each loop stays inside the extent, for which the caller vouches.
             unsafe {
                 if !flips || rows.min(cols) < 8 {
+                    let has_short_runs = (to.col_stride, from.col_stride) == (1, 1)
+                        && SHORT_RUN_BYTES.contains(&(cols * size_of::<T>()));
+                    if has_short_runs {
+                        return copy_short_runs::<T>(to, from, [rows, cols]);
+                    }
                     for row in 0..rows {
                         copy_line::<T>(
                             to.at(row, 0),
@@ -169,6 +179,24 @@ unsafe fn copy_line<T: Copy>(
                 }),
             _ => (0..length as isize)
                 .for_each(|i| *to.offset(i * to_step) = *from.offset(i * from_step)),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`copy`], with dense rows of at least a cache line.
+#[inline(always)]
+unsafe fn copy_short_runs<T>(to: Tile, from: Tile, [rows, cols]: Extent) {
+    let bytes = cols * size_of::<T>();
+    for row in 0..rows {
+        for byte in (0..bytes).step_by(LINE_BYTES).map(|byte| byte.min(bytes - LINE_BYTES)) {
+            let at = |tile: Tile, row| {
+                tile.at::<T>(row, 0).wrapping_byte_add(byte).cast::<[u8; LINE_BYTES]>()
+            };
+            prefetch(at(from, row + ROWS_AHEAD));
+            prefetch(at(to, row + ROWS_AHEAD));
+            // SAFETY: the last piece of a row reaches back, and so stays inside it.
+            unsafe { *at(to, row) = *at(from, row) };
         }
     }
 }

@@ -14,13 +14,16 @@ struct Agenda<J> {
 }
 
 /// Gives the first job that `is_ready` to `advance`, which returns it if it has to wait again.
-/// Unless another is being advanced, some job must be ready.
+/// A job may only wait for earlier ones.
 pub fn work_through<J: Send>(
-    jobs: impl Iterator<Item = J>,
+    mut jobs: impl Iterator<Item = J>,
     threads: usize,
     is_ready: impl Fn(&J) -> bool + Sync,
     advance: impl Fn(J) -> Result<Option<J>, Failure> + Sync,
 ) -> Result<(), Failure> {
+    if threads == 1 {
+        return jobs.try_for_each(|job| advance(job).map(|rest| assert!(rest.is_none())));
+    }
     let waiting: VecDeque<_> = jobs.enumerate().collect();
     let helpers = threads.min(waiting.len()).saturating_sub(1);
     let shared = Mutex::new(Agenda { waiting, outcome: Ok(Ok(())) });
@@ -49,14 +52,10 @@ pub fn work_through<J: Send>(
             }
         }
     };
-    if helpers == 0 {
+    rayon::scope(|scope| {
+        (0..helpers).for_each(|_| scope.spawn(|_| work()));
         work();
-    } else {
-        rayon::scope(|scope| {
-            (0..helpers).for_each(|_| scope.spawn(|_| work()));
-            work();
-        });
-    }
+    });
     let Agenda { outcome, .. } = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
     outcome.unwrap_or_else(|payload| resume_unwind(payload))
 }

@@ -36,10 +36,17 @@ const PROVEN_BUDGET: f64 = 5_000_000.0;
 /// A dirty scheduler spins after its work, and so takes the core of a trial's helper. Where longer
 /// ops are mixed in, it is quicker to leave everything to that scheduler.
 const TRIAL_PAUSE: Duration = Duration::from_millis(25);
+/// A trial that ran out of time is work thrown away, and the next would likely be too.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 fn trials_resume() -> MutexGuard<'static, Option<Instant>> {
     static WHEN: Mutex<Option<Instant>> = Mutex::new(None);
     WHEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn pause_trials(pause: Duration) {
+    let mut resume = trials_resume();
+    *resume = resume.max(Some(Instant::now() + pause));
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -127,7 +134,7 @@ impl<'a> Caller<'a> {
         }
         let budget = if graph.only_streams() { STREAMING_TRIAL_BUDGET } else { TRIAL_RANGE.end };
         if self.spent.get() + nanos > budget {
-            *trials_resume() = Some(Instant::now() + TRIAL_PAUSE);
+            pause_trials(TRIAL_PAUSE);
         } else if !graph.has_library_calls() {
             self.begin_trial(budget);
         }
@@ -231,6 +238,9 @@ impl<'a> Caller<'a> {
             Ok(Err(Error { kind, op, message })) => {
                 let kind = match kind {
                     ErrorKind::Cancelled if self.place != Place::Dirty => {
+                        if self.deadline.get().is_some_and(|deadline| Instant::now() >= deadline) {
+                            pause_trials(PAUSE_AFTER_FAILURE);
+                        }
                         return self.elsewhere().encode(self.env);
                     }
                     ErrorKind::Cancelled => atoms::cancelled(),

@@ -144,8 +144,20 @@ impl Builder {
         let run = |from: usize, count: usize| (from..from + count).collect::<Axes>();
         let (place_axes, field_axes) = (run(4, spatial), run(4 + spatial, spatial));
 
-        // Either product writes its result in the order that the output asks for.
-        let result = if out_axes[1] == rank - 1 {
+        // Each product writes its result in the order that the output asks for.
+        let channels_last = out_axes[1] == rank - 1;
+        let result = if channels_last && groups > 1 && filters == 1 {
+            // Each result is then a product of its own, and the groups can be the innermost axis.
+            let order = join(&[&[1], &place_axes, &[0, 2], &field_axes, &[3]]);
+            let patches = self.permute(patches, &order);
+            let kernel =
+                self.reshape(kernel, &join(&[&[by_batch, by_feature, channels], field]))?;
+            let kernel = self.permute(kernel, &join(&[&[0, 1], &run(3, spatial), &[2]]));
+            let kernel = self.broadcast(kernel, &self.shape(patches))?;
+            let product = self.product(patches, kernel, spatial + 3, spatial + 1, out)?;
+            let product = self.reshape(product, &join(&[&[images], &places, &[groups]]))?;
+            self.permute(product, &join(&[&[0, rank - 1], &run(1, spatial)]))
+        } else if channels_last {
             let patches =
                 self.permute(patches, &join(&[&[0, 2, 1], &place_axes, &field_axes, &[3]]));
             let kernel =

@@ -42,37 +42,45 @@ fn blocks(product: &Product, depth: Range<usize>) -> impl Iterator<Item = Range<
 }
 
 /// Adds the steps in `depth` to these columns of `out`, or starts them if they are the first.
+/// Sections of `length` steps each have sums of their own.
 ///
 /// # Safety
-/// `out` is a row-major array of the product's shape that nothing else uses.
+/// `out` is a row-major array of the product's shape, for each section, that nothing else uses.
 pub unsafe fn run(
     workers: &Workers,
     product: &Product,
     cols: Range<usize>,
     depth: Range<usize>,
+    length: usize,
     epilogue: Option<&Epilogue>,
     out: &Array,
 ) -> Result<()> {
     let ([lanes, width], number_bytes) = (widths(product.lane()), product.lane().width());
     let nanos = product.nanos(depth.len(), cols.len());
-    let deepest = blocks(product, depth.clone()).map(|block| block.len()).max().unwrap_or(1);
+    let sections = depth.len().div_ceil(length);
+    let results = sections * product.count();
+    let section =
+        |i: usize| depth.start + i * length..depth.end.min(depth.start + (i + 1) * length);
+    let lengths = [0, sections - 1].into_iter().flat_map(|i| blocks(product, section(i)));
+    let deepest = lengths.map(|block| block.len()).max().unwrap_or(1);
     // Processors with the widest vectors have at least twice the cache.
     let block_elements = DEEPEST * if level() == Level::Avx512 { 512 } else { 256 } / number_bytes;
     let (panels, most_panels) =
         (cols.len().div_ceil(width), (block_elements / deepest).min(MOST_COLS) / width);
-    let [down, across] = split(product, panels, most_panels, workers.threads_for(nanos));
+    let [down, across] = split(results, product.m, panels, most_panels, workers.threads_for(nanos));
     let widest = panels.div_ceil(across) * width;
     let crew = workers.crew(nanos);
-    workers.ranges(product.count() * down * across, nanos, |tasks| {
+    workers.ranges(results * down * across, nanos, |tasks| {
         let mut scratch = Scratch::new(deepest * widest * number_bytes)?;
         let mut tables = Tables::new(deepest, widest)?;
         for task in tasks {
-            let (matrix, i, j) = (task / (down * across), task / across % down, task % across);
+            let (result, i, j) = (task / (down * across), task / across % down, task % across);
             let edge = |j: usize| cols.end.min(cols.start + panels * j / across * width);
             let (rows, cols) =
                 (product.m * i / down..product.m * (i + 1) / down, edge(j)..edge(j + 1));
-            let (a, b) = product.matrices(matrix);
-            for depth in blocks(product, depth.clone()) {
+            let (a, b) = product.matrices(result % product.count());
+            let own = section(result / product.count());
+            for depth in blocks(product, own.clone()) {
                 let [steps, b_steps, across] = tables.of(product, &depth, &cols);
                 let block =
                     Block { from: b, depth: b_steps, across, period: period(&product.depth, B) };
@@ -80,13 +88,13 @@ pub unsafe fn run(
                 unsafe { pack(scratch.address(), width, lanes.max(GROUP), block) };
                 let pass = Pass {
                     product,
-                    matrix,
+                    result,
                     a,
                     steps,
                     in_runs: is_in_runs(steps),
                     packed_b: Shared::new(scratch.address()),
                     cols: cols.clone(),
-                    adds: depth.start > 0,
+                    adds: depth.start > if sections > 1 { own.start } else { 0 },
                     epilogue: epilogue.filter(|_| depth.end == product.k),
                     out,
                 };
@@ -99,17 +107,23 @@ pub unsafe fn run(
 }
 
 /// Into how many blocks of rows and of columns to cut each result.
-fn split(product: &Product, panels: usize, most_panels: usize, threads: usize) -> [usize; 2] {
-    let (mut down, mut across) = (product.m.div_ceil(TASK_ROWS.end), panels.div_ceil(most_panels));
+fn split(
+    results: usize,
+    rows: usize,
+    panels: usize,
+    most_panels: usize,
+    threads: usize,
+) -> [usize; 2] {
+    let (mut down, mut across) = (rows.div_ceil(TASK_ROWS.end), panels.div_ceil(most_panels));
     loop {
-        let tasks = product.count() * down * across;
+        let tasks = results * down * across;
         if threads == 1 || tasks.is_multiple_of(threads) || tasks >= 8 * threads {
             return [down, across];
-        } else if product.m / (down + 1) >= TASK_ROWS.start {
+        } else if rows / (down + 1) >= TASK_ROWS.start {
             down += 1;
         } else if panels / (across + 1) >= 2 {
             across += 1;
-        } else if product.m / (down + 1) >= 2 * MOST_ROWS {
+        } else if rows / (down + 1) >= 2 * MOST_ROWS {
             down += 1;
         } else {
             return [down, across];

@@ -13,25 +13,30 @@ mod product;
 mod vector;
 mod winograd;
 
+use std::ops::Range;
 use std::slice;
 
 use epilogue::Epilogue;
 use num_complex::{Complex32, Complex64};
 use product::{B, Product, step};
 use smallvec::SmallVec;
-use tenrec_core::expr::Expr;
+use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
 
 use winograd::Convolution;
 
 use crate::workers::Workers;
-use crate::{copy, map};
+use crate::{copy, map, reduce};
 
 /// Longer sums take several rounds of tasks, which bounds the time to notice a cancellation.
 /// A step of a sum costs more in a block than in a few rows, and more again with complex numbers.
 const FEW_ROWS_ROUND: usize = 1 << 14;
 const BLOCKED_ROUND: usize = 1 << 12;
 const COMPLEX_ROUND: usize = 1 << 10;
+
+const FEW_RESULTS_SIDE: usize = 192;
+/// The upper limit bounds the memory for the sections' sums.
+const SECTIONED_STEPS: Range<usize> = 2048..1 << 23;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -56,8 +61,11 @@ pub unsafe fn run(
         if epilogue.is_none() && !turned {
             return multiply(workers, product, None, out);
         }
-        let in_strips =
-            !lane.is_complex() && !turned && !few_rows::suits(&product) && product.n > 1;
+        let in_strips = !lane.is_complex()
+            && !turned
+            && !few_rows::suits(&product)
+            && section_length(&product).is_none()
+            && product.n > 1;
         let holds_sums = out.dtype().width() == lane.width() || blocked::is_one_pass(&product);
         let in_strips = epilogue.filter(|_| in_strips && holds_sums);
         if let Some(fused) =
@@ -110,6 +118,17 @@ fn is_better_turned(product: &Product) -> bool {
         && product.k >= 512
 }
 
+/// Threads share a few long sums by sections of their steps. Sharing the results instead, each would
+/// have to read most of both operands.
+fn section_length(product: &Product) -> Option<usize> {
+    let &Product { m, k, n, .. } = product;
+    let suits = !product.lane().is_complex()
+        && product.count() == 1
+        && m.max(n) <= FEW_RESULTS_SIDE
+        && SECTIONED_STEPS.contains(&k);
+    suits.then(|| (k / 8).clamp(512, 4096).next_multiple_of(64))
+}
+
 /// # Safety
 /// `out` is a row-major array of the product's shape that nothing else uses.
 unsafe fn multiply(
@@ -122,6 +141,23 @@ unsafe fn multiply(
         product.transpose();
     }
     let in_few_rows = few_rows::suits(&product) && epilogue.is_none();
+    if !in_few_rows && let Some(length) = section_length(&product) {
+        let (sections, lane) = (product.k.div_ceil(length), product.lane());
+        let shape = [sections, out.size()];
+        let partials = workers.cx.allocate(&Spec::new(lane, &shape)?)?;
+        // SAFETY: passed on from the caller, and the partial sums are new.
+        return unsafe {
+            blocked::run(workers, &product, 0..product.n, 0..product.k, length, None, &partials)?;
+            reduce::run(
+                workers,
+                &Expr::identity(lane),
+                &shape,
+                Fold::Sum,
+                &[partials],
+                &out.flattened(),
+            )
+        };
+    }
     let round = match product.lane() {
         lane if lane.is_complex() => COMPLEX_ROUND,
         _ if in_few_rows => FEW_ROWS_ROUND,
@@ -136,7 +172,7 @@ unsafe fn multiply(
                 DType::C64 => complex::run::<Complex32>(workers, &product, depth, out),
                 DType::C128 => complex::run::<Complex64>(workers, &product, depth, out),
                 _ if in_few_rows => few_rows::run(workers, &product, depth, out),
-                _ => blocked::run(workers, &product, 0..product.n, depth, epilogue, out),
+                _ => blocked::run(workers, &product, 0..product.n, depth, round, epilogue, out),
             }
         }?;
     }

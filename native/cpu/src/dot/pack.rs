@@ -59,6 +59,20 @@ unsafe fn pack_as<E: Element>(
                 runs.push((to, from.wrapping_offset(group[0])));
                 continue;
             }
+            // Padding is zeros, over which a run that ends with the last column may be written.
+            let overhang = (first + GROUP).saturating_sub(across.len());
+            let ends_run = overhang < GROUP
+                && overhang <= first % width
+                && is_run(&across[first - overhang..], 1);
+            if group.is_empty() || ends_run {
+                (0..depth.len()).for_each(|k| to.add(k * width).write_bytes(0, GROUP));
+                runs.extend(
+                    ends_run.then(|| {
+                        (to.sub(overhang), from.wrapping_offset(across[first - overhang]))
+                    }),
+                );
+                continue;
+            }
             // Columns past the last repeat it; their results are dropped.
             let column = |j: usize| from.wrapping_offset(across[(first + j).min(across.len() - 1)]);
             let (columns, next) = (std::array::from_fn::<_, GROUP, _>(column), column(GROUP));

@@ -22,8 +22,10 @@ impl<T> Sums<T> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Panels<'a, T> {
-    pub a: [*const T; MOST_ROWS],
+    /// Whole strips of the kernel's rows.
+    pub a: &'a [*const T],
     /// Where each step of the sum is in a row of A. A table, so that windows need no copy.
     pub depth: &'a [isize],
     pub b: *const u8,
@@ -32,6 +34,8 @@ pub struct Panels<'a, T> {
     pub b_panel: isize,
     pub b_ahead: isize,
     pub count: usize,
+    /// How many lanes of each panel's last vector are results.
+    pub last_lanes: usize,
     /// What to add the products to.
     pub from: Option<Sums<T>>,
     pub to: Sums<T>,
@@ -84,7 +88,6 @@ fn of_rows<V: Vector, E: Element<Number = V::Number>, const WIDTH: usize, const 
 
 /// # Safety
 /// As for a [`Kernel`].
-#[expect(clippy::needless_range_loop, reason = "the indices address several arrays")]
 unsafe fn multiply<
     V: Vector,
     E: Element<Number = V::Number>,
@@ -94,7 +97,7 @@ unsafe fn multiply<
 >(
     panels: &Panels<V::Number>,
 ) {
-    let &Panels { a, depth, b, b_step, b_panel, b_ahead, count, from, to } = panels;
+    let &Panels { a, depth, b, b_step, b_panel, b_ahead, count, last_lanes, from, to } = panels;
     // SAFETY: passed on from the caller.
     unsafe {
         V::enable(
@@ -106,33 +109,56 @@ unsafe fn multiply<
                     1 => (b_step, Some(b_ahead)),
                     _ => (packed_step, (size_of::<V>() < LINE_BYTES).then_some(8 * packed_step)),
                 };
-                for panel in 0..count {
-                    let col = panel * WIDTH * V::LANES;
-                    for row in 0..ROWS {
-                        (0..WIDTH * V::LANES)
-                            .step_by(LINE_BYTES / size_of::<V::Number>())
-                            .for_each(|i| prefetch(from.unwrap_or(to).at(row, col + i).start));
-                    }
-                    let mut sums = [[V::zero(); WIDTH]; ROWS];
-                    let mut b = b.cast::<E>().offset(panel as isize * b_panel);
-                    for run in depth.as_chunks::<STEPS>().0 {
-                        for i in 0..STEPS as isize {
-                            accumulate(&mut sums, &a, run[0] + i, b, ahead);
-                            b = b.wrapping_offset(b_step);
+                for (strip, &a) in a.as_chunks::<ROWS>().0.iter().enumerate() {
+                    for panel in 0..count {
+                        let corner =
+                            |sums: Sums<_>| sums.at(strip * ROWS, panel * WIDTH * V::LANES);
+                        let (from, to) = (from.map(corner), corner(to));
+                        for row in 0..ROWS {
+                            (0..WIDTH * V::LANES)
+                                .step_by(LINE_BYTES / size_of::<V::Number>())
+                                .for_each(|i| prefetch(from.unwrap_or(to).at(row, i).start));
                         }
-                    }
-                    for row in 0..ROWS {
-                        for i in 0..WIDTH {
-                            let (mut sum, col) = (sums[row][i], col + i * V::LANES);
-                            if let Some(from) = from {
-                                sum = sum.add(V::load(from.at(row, col).start));
+                        let mut sums = [[V::zero(); WIDTH]; ROWS];
+                        let mut b = b.cast::<E>().offset(panel as isize * b_panel);
+                        for run in depth.as_chunks::<STEPS>().0 {
+                            for i in 0..STEPS as isize {
+                                accumulate(&mut sums, &a, run[0] + i, b, ahead);
+                                b = b.wrapping_offset(b_step);
                             }
-                            sum.store(to.at(row, col).start);
                         }
+                        store(sums, last_lanes, from, to);
                     }
                 }
             },
         );
+    }
+}
+
+/// # Safety
+/// As for a [`Kernel`].
+#[inline(always)]
+unsafe fn store<V: Vector, const ROWS: usize, const WIDTH: usize>(
+    mut sums: [[V; WIDTH]; ROWS],
+    last_lanes: usize,
+    from: Option<Sums<V::Number>>,
+    to: Sums<V::Number>,
+) {
+    let lanes = |i: usize| if i + 1 < WIDTH { V::LANES } else { last_lanes };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if let Some(from) = from {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                for (i, sum) in sums.iter_mut().enumerate() {
+                    *sum = sum.add(V::load_first(from.at(row, i * V::LANES).start, lanes(i)));
+                }
+            }
+        }
+        for (row, sums) in sums.iter().enumerate() {
+            for (i, sum) in sums.iter().enumerate() {
+                sum.store_first(to.at(row, i * V::LANES).start, lanes(i));
+            }
+        }
     }
 }
 
@@ -148,7 +174,7 @@ unsafe fn accumulate<
     const WIDTH: usize,
 >(
     sums: &mut [[V; WIDTH]; ROWS],
-    a: &[*const V::Number; MOST_ROWS],
+    a: &[*const V::Number; ROWS],
     offset: isize,
     b: *const E,
     b_ahead: Option<isize>,

@@ -1,7 +1,5 @@
 //! Rows of A pass over one packed block of B, in bands that idle threads may take over.
 
-use std::array::from_fn;
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use tenrec_core::{Array, Result};
@@ -9,7 +7,7 @@ use tenrec_core::{Array, Result};
 use super::epilogue::{Epilogue, Finisher};
 use super::pack::{Block, GROUP, pack};
 use super::panel::{self, MOST_ROWS, Panels, Sums};
-use super::product::{A, Operand, Product, parts, period, step, tabulate};
+use super::product::{A, Operand, Product, period, step, tabulate};
 use super::vector::{Vector, by_element};
 use crate::scratch::Scratch;
 use crate::workers::{Crew, Shared};
@@ -17,13 +15,16 @@ use crate::workers::{Crew, Shared};
 /// The most steps of the sum in any block.
 pub const DEEPEST: usize = 1152;
 /// Rows of A whose offsets are worked out, or that are packed, together.
-const BAND: usize = 24;
+const BAND: usize = 48;
+/// Narrow strips are multiplied, and then finished, together up to this many results.
+const TOGETHER: usize = 2048;
 /// With fewer products than this, a pass is over before another thread could help.
 const WORTH_OFFERING: usize = 1 << 20;
 
 pub struct Pass<'a, 'e> {
     pub product: &'a Product,
-    pub matrix: usize,
+    /// Which matrix of the output it adds to.
+    pub result: usize,
     pub a: Operand,
     /// Where each of the block's steps is in a row of A.
     pub steps: &'a [isize],
@@ -39,9 +40,9 @@ pub struct Pass<'a, 'e> {
 
 /// What one thread needs to work on a pass.
 struct Bench<'a> {
-    /// A strip of sums that wait for the epilogue, then a packed band of A.
+    /// Strips of sums that wait for the epilogue, then a packed band of A.
     scratch: Scratch,
-    finisher: Option<Finisher<'a>>,
+    finisher: Option<Box<Finisher<'a>>>,
 }
 
 impl Pass<'_, '_> {
@@ -58,15 +59,20 @@ impl Pass<'_, '_> {
         crew.offer(count, |i| add(&mut own, i), |i| add(&mut self.bench()?, i))
     }
 
+    fn strips_together(&self) -> usize {
+        (TOGETHER / self.cols.len()).clamp(MOST_ROWS, BAND) / MOST_ROWS
+    }
+
     fn bench(&self) -> Result<Bench<'_>> {
-        let floats = MOST_ROWS * self.cols.len() + BAND * self.steps.len();
-        // SAFETY: the epilogue was made for this product, and gets no more than one strip at a time.
+        let rows = self.strips_together() * MOST_ROWS;
+        let floats = rows * self.cols.len() + BAND * self.steps.len();
+        // SAFETY: the epilogue was made for this product, and gets no more rows at a time.
         let finisher = self
             .epilogue
-            .map(|epilogue| unsafe { epilogue.start(self.matrix, [MOST_ROWS, self.cols.len()]) });
+            .map(|epilogue| unsafe { epilogue.start(self.result, [rows, self.cols.len()]) });
         Ok(Bench {
             scratch: Scratch::new(floats * self.a.dtype.lane().width())?,
-            finisher: finisher.transpose()?,
+            finisher: finisher.transpose()?.map(Box::new),
         })
     }
 
@@ -74,59 +80,76 @@ impl Pass<'_, '_> {
     /// As for [`Pass::run`], and the processor has the level of `V`.
     unsafe fn add<V: Vector>(&self, bench: &mut Bench, band: Range<usize>) -> Result<()> {
         let &Self { product, a, steps, ref cols, .. } = self;
-        let width = V::LANES * V::WIDEST;
+        let (width, together) = (V::LANES * V::WIDEST, self.strips_together());
         let waiting = Sums::<V::Number> { start: bench.scratch.address(), stride: cols.len() };
-        let packed_a = waiting.at(MOST_ROWS, 0).start;
+        let packed_a = waiting.at(together * MOST_ROWS, 0).start;
         let far_steps = step(&product.depth, A).abs() >= 16 && step(&product.rows, A) == 1;
         let packs_a = a.dtype != a.dtype.lane() || far_steps && cols.len() > 2 * width;
         let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
 
-        let mut offsets = [0; BAND + MOST_ROWS];
+        let mut offsets = [0; BAND];
         tabulate(&product.rows, A, band.start, &mut offsets[..band.len()]);
-        let mut rows = offsets.map(|offset| a.start::<V::Number>().wrapping_offset(offset));
+        let (offsets, mut rows) = (&offsets[..band.len()], [std::ptr::null(); BAND]);
         if packs_a {
-            let across = &offsets[..band.len()];
-            let block = Block { from: a, depth: steps, across, period: period(&product.depth, A) };
+            let block =
+                Block { from: a, depth: steps, across: offsets, period: period(&product.depth, A) };
             // SAFETY: the tables hold offsets of elements of A.
             unsafe { pack(packed_a.cast(), GROUP, GROUP, block) };
-            rows = from_fn(|i| {
-                packed_a.wrapping_add(i / GROUP * GROUP * steps.len() + i % GROUP).cast_const()
-            });
+        }
+        for (i, (row, &offset)) in rows.iter_mut().zip(offsets).enumerate() {
+            *row = match packs_a {
+                true => packed_a.wrapping_add(i / GROUP * GROUP * steps.len() + i % GROUP),
+                false => a.start::<V::Number>().wrapping_offset(offset),
+            };
         }
         let in_runs = self.in_runs && !packs_a;
         let out = Sums { start: self.out.address().cast(), stride: product.n };
-        for strip in parts(0..band.len(), MOST_ROWS, 1) {
-            let corner = [band.start + strip.start, cols.start];
-            let sums = out.at(self.matrix * product.m + corner[0], corner[1]);
+        let mut first = 0;
+        while first < band.len() {
+            // Strips differ in height by one at most, and the taller come first.
+            let (left, strips) = (band.len() - first, (band.len() - first).div_ceil(MOST_ROWS));
+            let height = left.div_ceil(strips);
+            let count = height * together.min(left - strips * (height - 1));
+            let corner = [band.start + first, cols.start];
+            let sums = out.at(self.result * product.m + corner[0], corner[1]);
             let panels = Panels {
-                a: from_fn(|i| rows[strip.start + i]),
+                a: &rows[first..first + count],
                 depth: if packs_a { &packed_steps[..steps.len()] } else { steps },
                 b: self.packed_b.get(),
                 b_step: width as isize,
                 b_panel: (width * steps.len()) as isize,
                 b_ahead: 8 * width as isize,
                 count: cols.len() / width,
+                last_lanes: V::LANES,
                 from: self.adds.then_some(sums),
                 to: if bench.finisher.is_some() { waiting } else { sums },
             };
-            // SAFETY: the strip's rows of A, the packed block and the strip's results are valid.
+            // SAFETY: the strips' rows of A, the packed block and the strips' results are valid.
             unsafe {
-                panel::for_packed::<V>(strip.len(), V::WIDEST, in_runs)(&panels);
-                last_panel::<V>(panels, strip.len(), cols.len() % width, in_runs);
+                if panels.count > 0 {
+                    panel::for_packed::<V>(height, V::WIDEST, in_runs)(&panels);
+                }
+                last_panel::<V>(panels, height, cols.len() % width, in_runs);
                 if let Some(finisher) = &mut bench.finisher {
-                    finisher.run(waiting, corner, [strip.len(), cols.len()])?;
+                    finisher.run(waiting, corner, [count, cols.len()])?;
                 }
             }
+            first += count;
         }
         Ok(())
     }
 }
 
-/// The `cols` columns after the whole panels.
+/// The `cols` columns after the whole panels, in strips of `height`.
 ///
 /// # Safety
 /// As for a [`panel::Kernel`].
-unsafe fn last_panel<V: Vector>(whole: Panels<V::Number>, rows: usize, cols: usize, in_runs: bool) {
+unsafe fn last_panel<V: Vector>(
+    whole: Panels<V::Number>,
+    height: usize,
+    cols: usize,
+    in_runs: bool,
+) {
     if cols == 0 {
         return;
     }
@@ -135,21 +158,7 @@ unsafe fn last_panel<V: Vector>(whole: Panels<V::Number>, rows: usize, cols: usi
     let b = whole
         .b
         .wrapping_offset(whole.count as isize * whole.b_panel * size_of::<V::Number>() as isize);
-
-    let kernel = panel::for_packed::<V>(rows, cols.div_ceil(V::LANES), in_runs);
-    // SAFETY: the packed panel is padded, and sums that would overhang go to a spare tile.
-    unsafe {
-        if cols.is_multiple_of(V::LANES) {
-            return kernel(&Panels { b, count: 1, from, to, ..whole });
-        }
-        let mut spare = MaybeUninit::<[[V; 4]; MOST_ROWS]>::uninit();
-        let spare = Sums::<V::Number> { start: spare.as_mut_ptr().cast(), stride: 4 * V::LANES };
-        kernel(&Panels { b, count: 1, from: None, to: spare, ..whole });
-        for row in 0..rows {
-            for col in 0..cols {
-                *to.at(row, col).start = *spare.at(row, col).start
-                    + from.map_or(num_traits::zero(), |from| *from.at(row, col).start);
-            }
-        }
-    }
+    let panel = Panels { b, count: 1, last_lanes: (cols - 1) % V::LANES + 1, from, to, ..whole };
+    // SAFETY: the packed panel is padded to whole vectors.
+    unsafe { panel::for_packed::<V>(height, cols.div_ceil(V::LANES), in_runs)(&panel) }
 }

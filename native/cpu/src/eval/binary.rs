@@ -15,6 +15,8 @@ pub fn primitive(op: Binary, lane: DType) -> Primitive {
     match (op, lane) {
         (Add | Subtract | Multiply, _) => by_lane!(lane, T => arithmetic::<T>(op)),
         (Min | Max, _) => by_real_lane!(lane, T => extreme::<T>(op)),
+        (Pow, F32) => primitive!(true, |level, a: f32, b| math::single_pow(level, a, b)),
+        (Remainder, F32) => single_remainder,
         (_, F32) => float::<f32>(op),
         (_, F64) => float::<f64>(op),
         (_, C64) => complex::<f32>(op),
@@ -48,8 +50,22 @@ fn float<T: Float>(op: Binary) -> Primitive {
         Divide => primitive!(true, |_, a: T, b| a / b),
         Remainder => primitive!(false, |_, a: T, b| a % b),
         Pow => primitive!(false, |_, a: T, b| a.powf(b)),
-        Atan2 => primitive!(false, |_, a: T, b| T::of(f64::atan2(a.into(), b.into()))),
+        Atan2 => primitive!(true, |level, a: T, b| math::atan2(level, a, b)),
         _ => unreachable!("the builder refuses {op:?} of floats"),
+    }
+}
+
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn single_remainder(call: &Call) {
+    let near: Primitive = primitive!(true, |_, a: f32, b| math::near_single_remainder(a, b));
+    // SAFETY: passed on from the caller.
+    unsafe {
+        near(call);
+        let has_nan = |row| call.row::<f32>(0, row).iter().fold(false, |any, x| any | x.is_nan());
+        if (0..call.extent[0]).any(has_nan) {
+            float::<f32>(Remainder)(call);
+        }
     }
 }
 

@@ -1,16 +1,21 @@
 //! Primitives that fold.
 
+use std::ops::Range;
+
 use tenrec_core::DType;
 use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
 use crate::element::{Lane, Real, by_lane, by_real_lane};
 use crate::simd::{Level, vectorized};
+use crate::tile::transpose_8x8;
 
 /// A long row is folded in blocks of this many, which keeps sums accurate.
 const BLOCK: usize = 4096;
 /// How many running values a row has.
 const WIDE: usize = 32;
+/// In rows this long, folding the last few values would be most of the work.
+const SHORT: Range<usize> = 8..128;
 
 macro_rules! by_fold {
     ($fold:expr, $lane:expr, $loop:ident) => {
@@ -62,6 +67,13 @@ unsafe fn fold_terms<T: Copy>(
             // SAFETY: passed on from the caller.
             unsafe {
                 match level {
+                    Level::Avx2 | Level::Avx512
+                        if size_of::<T>() <= 8
+                            && SHORT.contains(&call.extent[1])
+                            && call.extent[0] >= 8 =>
+                    {
+                        fold_short_rows(level, call, term, step)
+                    }
                     Level::Avx512 if size_of::<T>() == 4 => {
                         fold_in_groups::<T, 4>(call, term, step)
                     }
@@ -149,25 +161,86 @@ fn fold_rest<T: Copy>(
     term: impl Fn(T) -> T + Copy,
     step: impl Fn(T, T) -> T + Copy,
 ) -> T {
-    let (first_of, next) = (|x, _| term(x), |total, x| step(total, term(x)));
+    let next = |total, &x| step(total, term(x));
     let (eights, tail) = values.as_chunks::<8>();
-    let Some((first, mut rest)) = eights.split_first() else {
-        return tail[1..].iter().fold(term(tail[0]), |total, &x| next(total, x));
-    };
-    let mut eight: [T; 8] = joined(first, first, first_of);
+    if eights.is_empty() {
+        return tail[1..].iter().fold(term(tail[0]), next);
+    }
+    // Seeing the last steps would make the compiler keep the running values in pairs, not vectors.
+    let eight = std::hint::black_box(fold_eights(eights, wide, term, step));
+    tail.iter().fold(last_steps(eight, step), next)
+}
+
+/// `wide` is what [`fold_wide`] made of the same values.
+#[inline(always)]
+fn fold_eights<T: Copy>(
+    eights: &[[T; 8]],
+    wide: Option<&[T; WIDE]>,
+    term: impl Fn(T) -> T + Copy,
+    step: impl Fn(T, T) -> T + Copy,
+) -> [T; 8] {
+    let (mut eight, mut rest) = (joined(&eights[0], &eights[0], |x, _| term(x)), &eights[1..]);
     if let Some(wide) = wide {
         let half: [T; 16] = joined(&wide[..16], &wide[16..], step);
         (eight, rest) = (joined(&half[..8], &half[8..], step), &eights[eights.len() / 4 * 4..]);
     }
-    rest.iter().for_each(
-        #[inline(always)]
-        |other| eight = joined(&eight, other, next),
-    );
-    // Seeing the last steps would make the compiler keep the running values in pairs, not vectors.
-    let eight = std::hint::black_box(eight);
-    let four: [T; 4] = joined(&eight[..4], &eight[4..], step);
-    let total = step(step(four[0], four[2]), step(four[1], four[3]));
-    tail.iter().fold(total, |total, &x| next(total, x))
+    for other in rest {
+        eight = joined(&eight, other, |total, x| step(total, term(x)));
+    }
+    eight
+}
+
+#[inline(always)]
+fn last_steps<T: Copy>([a, b, c, d, e, f, g, h]: [T; 8], step: impl Fn(T, T) -> T) -> T {
+    step(step(step(a, e), step(c, g)), step(step(b, f), step(d, h)))
+}
+
+/// Takes the same steps as [`fold_together`], but the last ones for eight rows side by side.
+///
+/// # Safety
+/// As for a [`Primitive`] of at least eight rows and columns, compiled for `level`.
+#[inline(always)]
+unsafe fn fold_short_rows<T: Copy>(
+    level: Level,
+    call: &Call,
+    term: impl Fn(T) -> T + Copy,
+    step: impl Fn(T, T) -> T + Copy,
+) {
+    let [rows, cols] = call.extent;
+    for first in (0..rows).step_by(8).map(|first| first.min(rows - 8)) {
+        // SAFETY: these rows are the call's, and each has eight values.
+        unsafe {
+            let mut eights = [[*call.start::<T>(1, first); 8]; 8];
+            let (mut turned, mut lines) = (eights, [std::ptr::null(); 8]);
+            for (row, (eight, line)) in (first..).zip(eights.iter_mut().zip(&mut lines)) {
+                let values = call.row::<T>(1, row);
+                let wide = fold_wide([values], term, step);
+                *eight = fold_eights(
+                    values.as_chunks().0,
+                    wide.as_ref().map(|wide| &wide[0]),
+                    term,
+                    step,
+                );
+                *line = eight.as_ptr();
+            }
+            transpose_8x8(level, turned.as_mut_ptr().cast(), 8, lines);
+            let mut totals = last_steps(
+                turned,
+                #[inline(always)]
+                |a, b| joined(&a, &b, step),
+            );
+            if cols % 8 > 0 {
+                let ends = std::array::from_fn(|i| {
+                    call.start::<T>(1, first + i).add(cols - 8).cast_const()
+                });
+                transpose_8x8(level, turned.as_mut_ptr().cast(), 8, ends);
+                for column in &turned[8 - cols % 8..] {
+                    totals = joined(&totals, column, |total, x| step(total, term(x)));
+                }
+            }
+            (first..).zip(totals).for_each(|(row, total)| *call.start(0, row) = total);
+        }
+    }
 }
 
 #[inline(always)]

@@ -1,5 +1,7 @@
 //! Primitives of one argument.
 
+use std::f64::consts::{LOG2_E, LOG10_E};
+
 use num_complex::{Complex, Complex64};
 use num_traits::{PrimInt, WrappingNeg};
 use tenrec_core::DType;
@@ -24,41 +26,49 @@ pub fn primitive(op: Unary, lane: DType) -> Primitive {
     }
 }
 
+/// A primitive that is `$near`, except that `$exact` takes the arguments for which `$is_far`.
+macro_rules! mended {
+    ($T:ty, $near:path, $is_far:expr, $exact:path) => {
+        |call| {
+            let near: Primitive = primitive!(true, |level, x: $T| $near(level, x));
+            // SAFETY: the closure is only ever called as a `Primitive`.
+            unsafe { mend::<$T>(call, near, $is_far, $exact) }
+        }
+    };
+}
+
 fn single(op: Unary) -> Primitive {
-    const SIN: Primitive = primitive!(true, |level, x: f32| math::sin(level, x));
-    const COS: Primitive = primitive!(true, |level, x: f32| math::cos(level, x));
     match op {
         ErfInv => primitive!(true, |level, x: f32| math::rough_erf_inv(level, x.into()) as f32),
-        // SAFETY: each closure is only ever called as a `Primitive`.
-        Sin => |call| unsafe { mended(call, SIN, is_far_angle, f64::sin) },
-        // SAFETY: as above.
-        Cos => |call| unsafe { mended(call, COS, is_far_angle, f64::cos) },
+        Cbrt => primitive!(true, |level, x: f32| math::single_cbrt(level, x)),
+        // In f64, so that the powers of the base come out exactly.
+        Log2 => primitive!(true, |level, x: f32| (math::log(level, f64::from(x)) * LOG2_E) as f32),
+        Log10 => {
+            primitive!(true, |level, x: f32| (math::log(level, f64::from(x)) * LOG10_E) as f32)
+        }
         _ => float::<f32>(op),
     }
 }
 
 fn double(op: Unary) -> Primitive {
-    const EXP: Primitive = primitive!(true, |level, x: f64| math::exp(level, x));
     match op {
-        // SAFETY: the closure is only ever called as a `Primitive`.
-        Exp => |call| unsafe { mended(call, EXP, |x: f64| x > math::LARGEST_EXPONENT, f64::exp) },
+        Exp => mended!(f64, math::exp, |x| x > math::LARGEST_EXPONENT, f64::exp),
         Sigmoid => primitive!(true, |level, x: f64| math::sigmoid(level, x)),
         Tanh => primitive!(true, |level, x: f64| math::tanh(level, x)),
-        Erf => primitive!(false, |_, x: f64| libm::erf(x)),
+        Erf => primitive!(true, |level, x: f64| math::erf(level, x)),
+        ErfInv => primitive!(false, |_, x: f64| math::erf_inv(x)),
+        Cbrt => primitive!(false, |_, x: f64| x.cbrt()),
+        Log2 => primitive!(false, |_, x: f64| x.log2()),
+        Log10 => primitive!(false, |_, x: f64| x.log10()),
         _ => float::<f64>(op),
     }
-}
-
-#[inline(always)]
-fn is_far_angle(x: f32) -> bool {
-    x.abs() > math::LARGEST_ANGLE
 }
 
 /// Runs `near`, then redoes the arguments that are too large for it.
 ///
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn mended<T: Float>(
+unsafe fn mend<T: Float>(
     call: &Call,
     near: Primitive,
     is_far: impl Fn(T) -> bool,
@@ -81,11 +91,6 @@ unsafe fn mended<T: Float>(
 }
 
 fn float<T: Float>(op: Unary) -> Primitive {
-    macro_rules! in_f64 {
-        ($function:path) => {
-            primitive!(false, |_, x: T| T::of($function(x.into())))
-        };
-    }
     match op {
         Negate => primitive!(true, |_, x: T| -x),
         Abs => primitive!(true, |_, x: T| x.abs()),
@@ -93,29 +98,25 @@ fn float<T: Float>(op: Unary) -> Primitive {
         Floor => primitive!(true, |_, x: T| x.floor()),
         Ceil => primitive!(true, |_, x: T| x.ceil()),
         Round => primitive!(true, |_, x: T| x.round()),
-        IsNan => primitive!(false, |_, x: T| i32::from(x.is_nan())),
+        IsNan => primitive!(true, |_, x: T| i32::from(x.is_nan())),
         IsInfinity => primitive!(false, |_, x: T| i32::from(x.is_infinite())),
         Sqrt => primitive!(true, |_, x: T| x.sqrt()),
         Rsqrt => primitive!(true, |_, x: T| x.sqrt().recip()),
         Expm1 => primitive!(true, |level, x: T| math::expm1(level, x)),
         Log => primitive!(true, |level, x: T| math::log(level, x)),
         Log1p => primitive!(true, |level, x: T| math::log1p(level, x)),
-        Log2 => in_f64!(f64::log2),
-        Log10 => in_f64!(f64::log10),
-        Cbrt => in_f64!(f64::cbrt),
-        Sin => in_f64!(f64::sin),
-        Cos => in_f64!(f64::cos),
-        Tan => in_f64!(f64::tan),
-        Asin => in_f64!(f64::asin),
-        Acos => in_f64!(f64::acos),
-        Atan => in_f64!(f64::atan),
-        Sinh => in_f64!(f64::sinh),
-        Cosh => in_f64!(f64::cosh),
-        Asinh => in_f64!(libm::asinh),
-        Acosh => in_f64!(math::acosh),
-        Atanh => in_f64!(libm::atanh),
-        Erfc => in_f64!(libm::erfc),
-        ErfInv => in_f64!(math::erf_inv),
+        Sin => mended!(T, math::sin, math::is_far_angle, f64::sin),
+        Cos => mended!(T, math::cos, math::is_far_angle, f64::cos),
+        Tan => mended!(T, math::tan, math::is_far_angle, f64::tan),
+        Sinh => mended!(T, math::sinh, math::is_far_exponent, f64::sinh),
+        Cosh => mended!(T, math::cosh, math::is_far_exponent, f64::cosh),
+        Atan => primitive!(true, |level, x: T| math::atan2(level, x, T::ONE)),
+        Asin => primitive!(true, |level, x: T| math::asin(level, x)),
+        Acos => primitive!(true, |level, x: T| math::acos(level, x)),
+        Asinh => primitive!(true, |level, x: T| math::asinh(level, x)),
+        Acosh => primitive!(true, |level, x: T| math::acosh(level, x)),
+        Atanh => primitive!(true, |level, x: T| math::atanh(level, x)),
+        Erfc => primitive!(true, |level, x: T| math::erfc(level, x)),
         _ => unreachable!("the builder refuses {op:?} of floats"),
     }
 }

@@ -5,7 +5,7 @@ use std::f64::consts::LOG2_E;
 use num_traits::WrappingAdd;
 use pulp::Simd;
 
-use super::{Float, Lanes, polynomial};
+use super::{Float, Lanes, polynomial, series};
 use crate::simd::Level;
 
 /// A minimax fit of `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
@@ -34,11 +34,7 @@ fn remainder<T: Float>(level: Level, x: T, k: T) -> T {
 fn split<T: Float>(level: Level, x: T) -> (T::Bits, T) {
     let shifted = level.mul_add(x, T::of(LOG2_E), T::rounder());
     let r = remainder(level, x, shifted - T::rounder());
-    let series = if T::SINGLE {
-        polynomial(level, r, SINGLE_SERIES)
-    } else {
-        polynomial(level, r, DOUBLE_SERIES)
-    };
+    let series = series(level, r, SINGLE_SERIES, DOUBLE_SERIES);
     (shifted.bits(), level.mul_add(r * r, series, r))
 }
 

@@ -62,7 +62,3 @@ pub fn log1p<T: Float>(level: Level, x: T) -> T {
     let result = log(level, sum) + if lost.is_nan() { T::ZERO } else { lost };
     if x == T::ZERO { x } else { result }
 }
-
-pub fn acosh(x: f64) -> f64 {
-    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
-}

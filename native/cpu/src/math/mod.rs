@@ -1,22 +1,30 @@
 //! Functions of numbers and of [`Lanes`]. Those that take a [`Level`] have no branches, so loops
 //! over them vectorise.
 
+mod angles;
 mod complex;
 mod erf_table;
+mod error_function;
 mod exponential;
+mod hyperbolic;
 mod inverse_erf;
 mod lanes;
 mod logarithm;
 mod periodic;
+mod powers;
 mod saturating;
 
+pub use angles::{acos, asin, atan2};
 pub use complex::*;
+pub use error_function::{erf, erfc};
 pub use exponential::{LARGEST_EXPONENT, exp, expm1, sigmoid, single_exp, single_sigmoid, tanh};
+pub use hyperbolic::*;
 pub use inverse_erf::{erf_inv, rough_erf_inv};
 pub use lanes::Lanes;
-pub use logarithm::{acosh, log, log1p};
+pub use logarithm::{log, log1p};
 use num_traits::{PrimInt, WrappingAdd, WrappingSub};
-pub use periodic::{LARGEST_ANGLE, cos, sin};
+pub use periodic::{cos, is_far_angle, sin, tan};
+pub use powers::*;
 pub use saturating::{single_erf, single_tanh};
 
 use crate::element::Lane;
@@ -91,4 +99,15 @@ fn polynomial<T: Float, const N: usize>(level: Level, x: T, coefficients: [f64; 
         sums[i % 2] = level.mul_add(sums[i % 2], x * x, T::of(coefficients[i]));
     }
     level.mul_add(sums[N % 2], x, sums[(N - 1) % 2])
+}
+
+/// The [`polynomial`] that is meant for `T`.
+#[inline(always)]
+fn series<T: Float, const S: usize, const D: usize>(
+    level: Level,
+    x: T,
+    single: [f64; S],
+    double: [f64; D],
+) -> T {
+    if T::SINGLE { polynomial(level, x, single) } else { polynomial(level, x, double) }
 }

@@ -14,6 +14,7 @@ const WORTH_SHARING: f64 = 5_000.0;
 const WORTH_WAKING: f64 = 30_000.0;
 /// Ranges are cut to about this long, which bounds both idling at the end and the time to cancel.
 const RANGE_NANOS: f64 = 100_000.0;
+const SHORTEST_RANGE_NANOS: f64 = 10_000.0;
 
 /// The threads that one kernel may use.
 pub struct Workers<'a> {
@@ -64,7 +65,7 @@ impl<'a> Workers<'a> {
         let threads = self.threads_for(nanos);
         let pieces = ((nanos / RANGE_NANOS) as usize).max(1).next_multiple_of(threads);
         let length = count.div_ceil(pieces);
-        let halvings = (nanos / pieces as f64 / 5000 as f64).max(1.0).log2() as u32;
+        let halvings = (nanos / pieces as f64 / SHORTEST_RANGE_NANOS).max(1.0).log2() as u32;
         let halvings = if threads > 1 { halvings.min(length.ilog2()) as usize } else { 0 };
         if halvings == 0 {
             return self.each(count.div_ceil(length), nanos, |i| {

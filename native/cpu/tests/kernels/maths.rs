@@ -258,3 +258,22 @@ fn the_angle_of_a_complex_half_turn_has_the_sign_of_y() {
         angles.assert_within(&Tensor::from_fn(C128, &[200], half_turn), 1e-14);
     }
 }
+
+#[test]
+fn single_remainders_are_exact() {
+    check(20, |case| {
+        // One quotient that is too large sends its neighbours down the slow path too.
+        let (spread, mut draw) = (case.pick(&[3, 12, 40]), case.rng.clone());
+        let [a, b] = [0, 1].map(|_| {
+            Tensor::from_fn(F32, &[3000], |_| {
+                Real(libm::ldexp(draw.f64() - 0.5, draw.i32(-spread..spread)))
+            })
+        });
+        let expected =
+            Tensor::from_fn(F32, &[3000], |i| binary(Binary::Remainder, a.at(i), b.at(i)));
+        run([&a.to_array(), &b.to_array()], |builder, [a, b]| {
+            builder.binary(Binary::Remainder, a, b, F32)
+        })
+        .assert_identical(&expected);
+    });
+}

@@ -100,6 +100,7 @@ fn products_larger_than_a_cache_block_keep_full_precision() {
         [37, 300, 2500],
         [1500, 700, 1],
         [2, 70_000, 2],
+        [50, 5001, 21],
     ] {
         check(3, |case| {
             let dimensions = [vec![], vec![sizes[0]], vec![sizes[1]], vec![sizes[2]]];
@@ -254,6 +255,54 @@ fn deep_products_with_dense_columns_are_exact() {
         let a = case.array(F32, &[m, 3, 3, channels], SMALL);
         let (a, b) = (Tensor::of(&a).to_array(), case.array(F32, &[n, channels, 3, 3], SMALL));
         let b = view(&Tensor::of(&b).to_array(), |builder, b| builder.transpose(b, &[2, 3, 1, 0]));
+        dot(&a, &b, &dimensions, F32).assert_equal(&product(&a, &b, &dimensions, F32));
+    });
+}
+
+#[test]
+fn depthwise_convolutions_are_exact_in_either_layout() {
+    check(60, |case| {
+        let (groups, step, field) =
+            (case.rng.usize(2..40), case.size(2), [case.size(5), case.size(5)]);
+        let places = [case.size(9), case.rng.usize(1..40)];
+        let [height, width] = [0, 1].map(|i| (places[i] - 1) * step + field[i]);
+        let order = case.pick(&[[0, 1, 2, 3], [0, 3, 1, 2]]);
+        let mut dense = |shape: &[usize]| {
+            let (array, logical) = permuted(case, F32, shape, &order);
+            (Tensor::of(&array).to_array(), logical)
+        };
+        let ((x, input), (kernel, weights)) =
+            (dense(&[2, groups, height, width]), dense(&[groups, 1, field[0], field[1]]));
+        let expected = Tensor::from_fn(F32, &[2, groups, places[0], places[1]], |i| {
+            let mut sum = 0.0;
+            each_index(&field, |tap| {
+                let pixel = input.at(&[i[0], i[1], i[2] * step + tap[0], i[3] * step + tap[1]]);
+                sum += pixel.real() * weights.at(&[i[1], 0, tap[0], tap[1]]).real();
+            });
+            Real(sum)
+        });
+        let conv = case.note(Conv {
+            steps: [step; 2][..].into(),
+            padding: vec![Padding::default(); 2],
+            kernel_dilations: [1, 1][..].into(),
+            feature_groups: groups,
+            batch_groups: 1,
+            permutations: [0; 3].map(|_| signed(&order)),
+        });
+        let result = run([&x, &kernel], |b, [x, kernel]| {
+            let result = b.conv(x, kernel, &conv, F32)?;
+            b.transpose(result, &conv.permutations[2])
+        });
+        result.assert_equal(&expected);
+    });
+}
+
+#[test]
+fn batches_of_tiny_matrices_are_exact() {
+    check(60, |case| {
+        let dimensions = [50, case.size(5), case.size(4), case.size(4)].map(|size| vec![size]);
+        let [a, b] =
+            operands(case, [F32; 2], &dimensions, SMALL).map(|x| Tensor::of(&x).to_array());
         dot(&a, &b, &dimensions, F32).assert_equal(&product(&a, &b, &dimensions, F32));
     });
 }

@@ -90,7 +90,8 @@ fn fractions_err_no_more_than_a_plain_sum() {
                 .sum()
         };
         let in_single = plain(&operands, |a, b| f64::from((a + b) as f32));
-        assert!(squared_error(convolve(case, &operands)) <= squared_error(in_single));
+        let [ours, plain] = [convolve(case, &operands), in_single].map(squared_error);
+        assert!(ours <= plain, "{ours} is over {plain}");
     });
 }
 

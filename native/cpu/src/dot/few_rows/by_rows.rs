@@ -81,7 +81,7 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
             sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += *part);
         }
         if panels * width < n {
-            blocked::run(workers, product, panels * width..n, depth, None, out)
+            blocked::run(workers, product, panels * width..n, depth.clone(), depth.len(), None, out)
         } else {
             Ok(())
         }
@@ -119,17 +119,18 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     for (first, steps, apart) in whole.chain(rest) {
         for strip in parts(0..product.m, MOST_ROWS, 1) {
             let sums = out.at(strip.start, cols.start);
-            let a = std::array::from_fn(|i| {
+            let a: [_; MOST_ROWS] = std::array::from_fn(|i| {
                 pair.a[(strip.start + i) % FEW].cast::<V::Number>().wrapping_add(first)
             });
             let panels = Panels {
-                a,
+                a: &a[..strip.len()],
                 depth: steps,
                 b: pair.b.at(first as isize * b_step + cols.start as isize).start(),
                 b_step: b_step * apart as isize,
                 b_panel: width as isize,
                 b_ahead: ahead,
                 count: cols.len() / width,
+                last_lanes: V::LANES,
                 from: (adds || first > 0).then_some(sums),
                 to: sums,
             };

@@ -46,6 +46,12 @@ macro_rules! plain_vector {
             fn mul(self, other: Self) -> Self {
                 std::array::from_fn(|i| self[i] * other[i])
             }
+            fn load_first(from: *const $number, lanes: usize) -> Self {
+                std::array::from_fn(|i| if i < lanes { *from.add(i) } else { 0.0 })
+            }
+            fn store_first(self, to: *mut $number, lanes: usize) {
+                if lanes == Self::LANES { self.store(to) } else { (0..lanes).for_each(|i| *to.add(i) = self[i]) }
+            }
             fn sums(vectors: [Self; 4]) -> [$number; 4] {
                 vectors.map(|[a, b, c, d]| (a + b) + (c + d))
             }
@@ -70,6 +76,13 @@ mod x86 {
 
     use super::{Level, Vector};
     use crate::simd::{with_avx2, with_avx512};
+
+    /// A mask of so many 32-bit words. Masked stores are slow on some processors with AVX2, so
+    /// whole vectors do without.
+    #[inline(always)]
+    fn first_words(count: usize) -> __m256i {
+        bytemuck::cast(std::array::from_fn::<i32, 8, _>(|i| -i32::from(i < count)))
+    }
 
     macro_rules! x86_vector {
         ($type:ty, $number:ty, $widest:expr, $enable:ident, [$splat:ident, $mul_add:ident, $add:ident, $sub:ident, $mul:ident], { $($more:tt)* }) => {
@@ -104,6 +117,20 @@ mod x86 {
         with_avx2,
         [_mm256_set1_ps, _mm256_fmadd_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps],
         {
+            fn load_first(from: *const f32, lanes: usize) -> Self {
+                if lanes == Self::LANES {
+                    Self::load(from)
+                } else {
+                    _mm256_maskload_ps(from, first_words(lanes))
+                }
+            }
+            fn store_first(self, to: *mut f32, lanes: usize) {
+                if lanes == Self::LANES {
+                    self.store(to)
+                } else {
+                    _mm256_maskstore_ps(to, first_words(lanes), self)
+                }
+            }
             fn load_f16(from: *const u16) -> Self {
                 _mm256_cvtph_ps(_mm_loadu_si128(from.cast()))
             }
@@ -130,6 +157,12 @@ mod x86 {
         with_avx512,
         [_mm512_set1_ps, _mm512_fmadd_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps],
         {
+            fn load_first(from: *const f32, lanes: usize) -> Self {
+                _mm512_maskz_loadu_ps(((1u32 << lanes) - 1) as _, from)
+            }
+            fn store_first(self, to: *mut f32, lanes: usize) {
+                _mm512_mask_storeu_ps(to, ((1u32 << lanes) - 1) as _, self)
+            }
             fn load_f16(from: *const u16) -> Self {
                 _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))
             }
@@ -158,6 +191,20 @@ mod x86 {
         with_avx2,
         [_mm256_set1_pd, _mm256_fmadd_pd, _mm256_add_pd, _mm256_sub_pd, _mm256_mul_pd],
         {
+            fn load_first(from: *const f64, lanes: usize) -> Self {
+                if lanes == Self::LANES {
+                    Self::load(from)
+                } else {
+                    _mm256_maskload_pd(from, first_words(2 * lanes))
+                }
+            }
+            fn store_first(self, to: *mut f64, lanes: usize) {
+                if lanes == Self::LANES {
+                    self.store(to)
+                } else {
+                    _mm256_maskstore_pd(to, first_words(2 * lanes), self)
+                }
+            }
             fn sums(vectors: [Self; 4]) -> [f64; 4] {
                 <[f64; 4]>::sums(bytemuck::cast(vectors))
             }
@@ -171,6 +218,12 @@ mod x86 {
         with_avx512,
         [_mm512_set1_pd, _mm512_fmadd_pd, _mm512_add_pd, _mm512_sub_pd, _mm512_mul_pd],
         {
+            fn load_first(from: *const f64, lanes: usize) -> Self {
+                _mm512_maskz_loadu_pd(((1u32 << lanes) - 1) as _, from)
+            }
+            fn store_first(self, to: *mut f64, lanes: usize) {
+                _mm512_mask_storeu_pd(to, ((1u32 << lanes) - 1) as _, self)
+            }
             fn sums(vectors: [Self; 4]) -> [f64; 4] {
                 let [a, b, c, d] = vectors;
                 [

@@ -97,6 +97,11 @@ pub trait Vector: Copy {
     /// The sum of each vector's lanes.
     unsafe fn sums(vectors: [Self; 4]) -> [Self::Number; 4];
 
+    /// Only so many lanes need be valid. The others are zero.
+    unsafe fn load_first(from: *const Self::Number, lanes: usize) -> Self;
+    /// Only so many lanes need be valid.
+    unsafe fn store_first(self, to: *mut Self::Number, lanes: usize);
+
     unsafe fn load_f16(_: *const u16) -> Self {
         unreachable!("halves are summed in f32")
     }

@@ -81,14 +81,18 @@ fn transformed_weights(workers: &Workers, weights: &Array) -> Result<Option<Arra
         let depth: [isize; 9 * CHANNELS] = std::array::from_fn(|k| {
             (0..3).map(|axis| [k / 3 % 3, k % 3, k / 9][axis] as isize * strides[axis]).sum()
         });
-        let across: Vec<_> = (0..width as isize).map(|filter| filter * strides[3]).collect();
+        let mut across = vec![0; width];
         for task in tasks {
             let (panel, first) = (task / groups, task % groups * CHANNELS);
             let count = CHANNELS.min(channels - first);
+            // Filters past the last repeat it, since zeros would not suit.
+            for (filter, offset) in (panel * width..).zip(&mut across) {
+                *offset = filter.min(filters - 1) as isize * strides[3];
+            }
             let block = Block {
-                from: from.at(first as isize * strides[2] + (panel * width) as isize * strides[3]),
+                from: from.at(first as isize * strides[2]),
                 depth: &depth[..9 * count],
-                across: &across[..width.min(filters - panel * width)],
+                across: &across,
                 period: 1,
             };
             let point_stride = shape[2] * width;

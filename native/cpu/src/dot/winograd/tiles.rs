@@ -183,14 +183,17 @@ impl<'a> Tiles<'a> {
             for strip in parts(0..count, MOST_ROWS, 1) {
                 let row =
                     |i| (strip.start + i) * self.pixels_stride() + point * self.point_stride();
+                let a: [_; MOST_ROWS] =
+                    std::array::from_fn(|i| pixels.wrapping_add(row(i)).cast_const());
                 let panels = Panels {
-                    a: std::array::from_fn(|i| pixels.wrapping_add(row(i)).cast_const()),
+                    a: &a[..strip.len()],
                     depth: &steps[..self.channels],
                     b: self.weights.address().cast::<f32>().wrapping_offset(first).cast(),
                     b_step: width as isize,
                     b_panel: strides[0],
                     b_ahead: if strip.end == count { strides[1] } else { 8 * width as isize },
                     count: cols.len().div_ceil(width),
+                    last_lanes: V::LANES,
                     from: None,
                     to: Sums { start: products, stride: PRODUCTS }.at(strip.start, point * FILTERS),
                 };

@@ -1,0 +1,171 @@
+//! Short sums of products whose results lie side by side, as in a depthwise convolution or a batch
+//! of tiny matrices. A few rows of results stay in registers until all their terms are added.
+
+use std::ops::Range;
+
+use tenrec_core::expr::{Binary, Expr, Form};
+use tenrec_core::layout::{Dim, Dims, merge};
+use tenrec_core::{Array, DType, Result};
+
+use crate::simd::vectorized;
+use crate::walk::{Walk, points};
+use crate::workers::Workers;
+
+/// Longer sums are added in a cascade, for accuracy.
+const MOST_TERMS: usize = 256;
+const ROWS: usize = 4;
+/// Bounds the time to notice a cancellation.
+const MOST_COLS: usize = 4096;
+const NANOS_PER_PRODUCT: f64 = 0.06;
+const NANOS_PER_BAND: f64 = 20.0;
+
+/// Positions in the strides of every [`Dim`] here. All rows of a band share the second operand.
+const OWN: usize = 0;
+const SHARED: usize = 1;
+const OUT: usize = 2;
+
+pub struct Stencil<'a> {
+    arrays: [&'a Array; 3],
+    /// The outer dims, and last the bands of rows.
+    bands: Dims,
+    rows: Dim,
+    cols: usize,
+    /// Each term's offset in the two operands.
+    terms: Vec<[isize; 2]>,
+    kernel: unsafe fn(&Self, Range<usize>),
+}
+
+impl<'a> Stencil<'a> {
+    /// For the sum of `expr` over `shape` into `out`.
+    pub fn find(expr: &Expr, shape: &[usize], args: &'a [Array], out: &'a Array) -> Option<Self> {
+        let ([a, b], [first, second, product]) = (args, &expr.terms[..]) else { return None };
+        let is_product = matches!(
+            [first.form, second.form, product.form],
+            [
+                Form::Input(0),
+                Form::Input(1),
+                Form::Binary(Binary::Multiply, 0, 1) | Form::Binary(Binary::Multiply, 1, 0)
+            ]
+        );
+        let suits = is_product
+            && expr.outputs[0] == 2
+            && [a, b, out].iter().all(|array| array.dtype() == DType::F32);
+        [[a, b, out], [b, a, out]]
+            .into_iter()
+            .filter(|_| suits)
+            .find_map(|arrays| Self::with(shape, arrays))
+    }
+
+    fn with(shape: &[usize], arrays: [&'a Array; 3]) -> Option<Self> {
+        let dims = || (0..shape.len()).map(|axis| Dim::of(shape, axis, arrays.map(Array::layout)));
+        let [summed, mut bands] = [true, false]
+            .map(|summed| merge(dims().filter(|dim| (dim.strides[OUT] == 0) == summed)));
+        let cols =
+            bands.pop().filter(|cols| cols.size <= MOST_COLS && points(&summed) <= MOST_TERMS)?;
+        let rows = bands.remove(bands.iter().rposition(|dim| dim.strides[SHARED] == 0)?);
+        let kernel = match cols.strides[..] {
+            [1, 1, 1] => Self::kernel::<1, 1>(cols.size),
+            [1, 0, 1] => Self::kernel::<1, 0>(cols.size),
+            [2, 0, 1] => Self::kernel::<2, 0>(cols.size),
+            [0, 1, 1] => Self::kernel::<0, 1>(cols.size),
+            _ => return None,
+        };
+        let strides = rows.strides.iter().map(|stride| stride * ROWS as isize).collect();
+        bands.push(Dim { size: rows.size.div_ceil(ROWS), strides });
+        let mut walk = Walk::new(&summed, arrays.len(), 0);
+        let term = |_| {
+            let offsets = [walk.offsets[OWN], walk.offsets[SHARED]];
+            walk.advance();
+            offsets
+        };
+        let terms = (0..points(&summed)).map(term).collect();
+        Some(Self { arrays, bands, rows, cols: cols.size, terms, kernel })
+    }
+
+    fn kernel<const OWN_STEP: usize, const SHARED_STEP: usize>(
+        cols: usize,
+    ) -> unsafe fn(&Self, Range<usize>) {
+        match cols {
+            16.. => Self::add::<16, OWN_STEP, SHARED_STEP>,
+            8.. => Self::add::<8, OWN_STEP, SHARED_STEP>,
+            4.. => Self::add::<4, OWN_STEP, SHARED_STEP>,
+            _ => Self::add::<2, OWN_STEP, SHARED_STEP>,
+        }
+    }
+
+    /// # Safety
+    /// Nothing else uses the output.
+    pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
+        let products = (ROWS * self.cols * self.terms.len()) as f64;
+        let count = points(&self.bands);
+        workers.ranges(
+            count,
+            count as f64 * (NANOS_PER_BAND + products * NANOS_PER_PRODUCT),
+            |bands| {
+                // SAFETY: the kernel was chosen for these strides, and bands have different results.
+                unsafe { (self.kernel)(self, bands) };
+                Ok(())
+            },
+        )
+    }
+
+    /// # Safety
+    /// The operands have these column strides, a row has `N` results, and nothing else uses the bands'.
+    unsafe fn add<const N: usize, const OWN_STEP: usize, const SHARED_STEP: usize>(
+        &self,
+        bands: Range<usize>,
+    ) {
+        let Self { rows, terms, .. } = self;
+        let (mut walk, cols) = (Walk::new(&self.bands, self.arrays.len(), bands.start), self.cols);
+        vectorized(
+            #[inline(always)]
+            |level| {
+                for _ in bands {
+                    let start = |i: usize| {
+                        self.arrays[i].address().cast::<f32>().wrapping_offset(walk.offsets[i])
+                    };
+                    // Rows past the last repeat it, and the last columns reach back over earlier ones.
+                    let last = rows.size - 1 - walk.index[self.bands.len() - 1] * ROWS;
+                    let row = |i: usize, row: usize| {
+                        start(i).wrapping_offset(row.min(last) as isize * rows.strides[i])
+                    };
+                    let (own, shared) =
+                        ([row(OWN, 0), row(OWN, 1), row(OWN, 2), row(OWN, 3)], start(SHARED));
+                    for col in (0..cols).step_by(N).map(|col| col.min(cols - N)) {
+                        // As in a plain sum, negative zeros alone give a negative zero.
+                        let mut sums = [[-0.0; N]; ROWS];
+                        // SAFETY: these are terms of the band's own results.
+                        unsafe {
+                            for &[own_offset, shared_offset] in terms {
+                                let shared =
+                                    load::<N, SHARED_STEP>(shared.offset(shared_offset), col);
+                                for (sums, own) in sums.iter_mut().zip(own) {
+                                    let own = load::<N, OWN_STEP>(own.offset(own_offset), col);
+                                    for i in 0..N {
+                                        sums[i] = level.mul_add(own[i], shared[i], sums[i]);
+                                    }
+                                }
+                            }
+                            for (i, sums) in sums.into_iter().enumerate() {
+                                *row(OUT, i).add(col).cast() = sums;
+                            }
+                        }
+                    }
+                    walk.advance();
+                }
+            },
+        );
+    }
+}
+
+/// # Safety
+/// The row has `N` elements from column `first` on.
+#[inline(always)]
+unsafe fn load<const N: usize, const STEP: usize>(row: *const f32, first: usize) -> [f32; N] {
+    let mut values = [0.0; N];
+    for (i, value) in values.iter_mut().enumerate() {
+        // SAFETY: passed on from the caller.
+        *value = unsafe { *row.add(first * STEP).add(i * STEP) };
+    }
+    values
+}
