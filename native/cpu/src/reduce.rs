@@ -27,6 +27,9 @@ const ENOUGH_TASKS: usize = 16;
 const SHORTEST_TASK: usize = 1 << 16;
 /// Bounds the time to notice a cancellation.
 const LONGEST_TASK: usize = 1 << 22;
+/// An array this large that is folded as it lies still gives enough tasks with such tiles.
+const LARGE: usize = 1 << 21;
+const LARGE_TILE: usize = 1 << 16;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -49,7 +52,8 @@ pub unsafe fn run(
     let space = space(shape, &arrays);
     let plan = Plan::keeping(expr, &Access::all(&space));
     let folds = [folded(&space.rows), folded(&space.cols)];
-    let elements = plan.tile_elements();
+    let size = shape.iter().product::<usize>();
+    let elements = if plan.is_empty() && size >= LARGE { LARGE_TILE } else { plan.tile_elements() };
     let mut tile = space.tile(if folds[1] { elements } else { elements.min(OPEN_SUMS) });
     if folds == [true, false] {
         tile[0] = (elements / tile[1]).max(tile[0]).min(space.rows.size).min(RUN);
@@ -67,7 +71,7 @@ pub unsafe fn run(
     let partials =
         (pieces > 1).then(|| workers.cx.allocate(&Spec::new(lane, &[pieces, out.size()])?));
     let partials = partials.transpose()?;
-    let nanos = shape.iter().product::<usize>() as f64 * expr.cost();
+    let nanos = size as f64 * expr.cost();
     workers.ranges(out_tiles * pieces, nanos, |tasks| {
         // SAFETY: the plan was made for these arrays, and each task writes other results.
         unsafe {

@@ -163,7 +163,7 @@ pub struct Plan {
     /// How many of these only copy.
     copies: usize,
     /// How many are chains that fetch memory as they go. A quick chain among other steps
-    /// does not, as it would be all the time that memory is busy.
+    /// does so only if it streams, since reading then overlaps with writing.
     pub(super) carriers: usize,
     /// Whether it is one step and the streaming of its result, which would otherwise take turns at memory.
     pub(super) fetches_in_stream: bool,
@@ -192,6 +192,11 @@ impl Plan {
         plan
     }
 
+    /// Whether there is nothing to compute.
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
     /// How large tiles should be.
     pub fn tile_elements(&self) -> usize {
         let (budget, most) =
@@ -203,7 +208,8 @@ impl Plan {
     }
 
     pub(super) fn is_carrier(&self, step: &Step) -> bool {
-        let carries = |chain: Chain| chain.is_slow() || self.long_steps - self.copies == 1;
+        let carries =
+            |chain: Chain| chain.is_slow() || chain.streamed || self.long_steps - self.copies == 1;
         step.is_long() && matches!(step.action, Action::Chain(chain) if carries(chain))
     }
 
