@@ -18,7 +18,7 @@ use std::slice;
 
 use epilogue::Epilogue;
 use num_complex::{Complex32, Complex64};
-use product::{B, Product, step};
+use product::{A, B, Product, step};
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
@@ -55,6 +55,12 @@ pub unsafe fn run(
         }
     }
     let mut product = Product::new(&args[0], &args[1], batch, contracted);
+    let dense_a = is_better_transposed_first(&product, &args[0])
+        .then(|| workers.cx.dense(&args[0]))
+        .transpose()?;
+    if let Some(a) = &dense_a {
+        product = Product::new(a, &args[1], batch, contracted);
+    }
     let (lane, turned) = (args[0].dtype().lane(), is_better_turned(&product));
     // SAFETY: passed on from the caller; the intermediate array is new and has the product's size.
     unsafe {
@@ -105,6 +111,15 @@ unsafe fn finish(
             [sums].into_iter().chain(others.iter().cloned()).collect();
         map::run(workers, expr, out.shape(), &inputs, slice::from_ref(out))
     }
+}
+
+/// A transposed A would be packed again for each block of columns. Windows would grow in a copy.
+fn is_better_transposed_first(product: &Product, a: &Array) -> bool {
+    step(&product.rows, A) == 1
+        && step(&product.depth, A).abs() >= 16
+        && product.m.min(product.k) >= 128
+        && product.n >= 512
+        && a.bytes() <= a.buffer().bytes()
 }
 
 /// Only B is packed, so large weights with dense columns are better read in place as A.
