@@ -53,6 +53,7 @@ def _double() -> list[Row]:
         Row("f64: softmax", "softmax", [x], tolerance=1e-12),
         Row("f64: sort 2^18", "sort", [f64(2**18)], tolerance=0),
         matmul("f64: matmul 512 cube", f64(512, 512), f64(512, 512)),
+        matmul("f64: matmul, one row", f64(1, 1024), x),
     ]
 
 
@@ -92,10 +93,35 @@ def _strided() -> list[Row]:
     ]
 
 
+def _functions() -> list[Row]:
+    x = f32(2**20)
+    return [
+        *(Row(f"function: {name}", name, [x]) for name in ("tan", "atan", "cosh", "erfc")),
+        Row("function: atan2", "atan2", [x, x]),
+        Row("function: sin in f64", "sin", [f64(2**20)], tolerance=1e-12),
+    ]
+
+
+def _thin() -> list[Row]:
+    return [
+        Row("thin: sum along rows, 200000x20", "sum", [f32(200_000, 20)], {"axis": 1}),
+        matmul("thin: matmul 50x10000 by 10000x50", f32(50, 10_000), f32(10_000, 50)),
+        matmul("thin: matmul 300000x3 by 3x3", f32(300_000, 3), f32(3, 3)),
+        Row(
+            "thin: depthwise conv 3x3, 144x56x56",
+            "conv",
+            [f32(1, 144, 56, 56), f32(144, 1, 3, 3)],
+            {"groups": 144},
+        ),
+    ]
+
+
 ROWS = [
     *(row for n in (1_000, 10_000, 100_000) for row in _mid_size(n)),
     *_odd_size(),
     *_double(),
     *_wide_indices(),
     *_strided(),
+    *_functions(),
+    *_thin(),
 ]

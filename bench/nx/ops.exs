@@ -32,7 +32,7 @@ defmodule Bench.Ops do
   defp eager("add", _args), do: &Nx.add/2
   defp eager("add_one", _args), do: &Nx.add(&1, 1)
   defp eager("add_transpose", _args), do: &Nx.add(&1, Nx.transpose(&1))
-  defp eager("tanh", _args), do: &Nx.tanh/1
+  defp eager("atan2", _args), do: &Nx.atan2/2
   defp eager("to_f16", _args), do: &Nx.as_type(&1, :f16)
   defp eager("where", _args), do: &Nx.select/3
   defp eager("slice_update", %{"start" => start}), do: &Nx.put_slice(&1, [start, 0], &2)
@@ -42,8 +42,13 @@ defmodule Bench.Ops do
   defp eager("argmax", %{"axis" => axis}), do: &Nx.argmax(&1, axis: axis)
   defp eager("sort", _args), do: &Nx.sort/1
   defp eager("matmul", _args), do: &Nx.dot/2
-  defp eager("conv", _args), do: &Nx.conv(&1, &2, padding: :same)
   defp eager("solve", _args), do: &Nx.LinAlg.solve/2
+
+  defp eager(name, _args) when name in ~w(tanh sin tan atan cosh erfc),
+    do: Function.capture(Nx, String.to_atom(name), 1)
+
+  defp eager("conv", args),
+    do: &Nx.conv(&1, &2, padding: :same, feature_group_size: Map.get(args, "groups", 1))
 
   defp eager("put_along_axis", %{"axis" => axis}),
     do: &Tenrec.put_along_axis(&1, &2, &3, axis: axis)

@@ -31,11 +31,16 @@ def layer_norm(x: jax.Array, gamma: jax.Array, beta: jax.Array) -> jax.Array:
     return centred * jax.lax.rsqrt(variance + 1e-5) * gamma + beta
 
 
+def conv(x: jax.Array, kernel: jax.Array, groups: int = 1) -> jax.Array:
+    return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", feature_group_count=groups)
+
+
 OPS: dict[str, Callable[..., Any]] = {
     "add": jnp.add,
     "add_one": lambda x: x + 1,
     "add_transpose": lambda x: x + x.T,
     "tanh": jnp.tanh,
+    **{name: getattr(jax.lax, name) for name in ("sin", "tan", "atan", "atan2", "cosh", "erfc")},
     "to_f16": lambda x: x.astype(jnp.float16),
     "where": jnp.where,
     "slice_update": lambda x, update, start: jax.lax.dynamic_update_slice(x, update, (start, 0)),
@@ -47,7 +52,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "argmax": jnp.argmax,
     "sort": partial(jnp.sort, stable=False),
     "matmul": jnp.matmul,
-    "conv": lambda x, kernel: jax.lax.conv(x, kernel, (1, 1), "SAME"),
+    "conv": conv,
     "solve": jnp.linalg.solve,
     "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,
     "softmax": jax.nn.softmax,

@@ -55,6 +55,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "add_one": lambda x: x + 1,
     "add_transpose": lambda x: x + x.T,
     "tanh": np.tanh,
+    **{name: getattr(np, name) for name in ("sin", "tan", "atan", "atan2", "cosh")},
     "to_f16": lambda x: x.astype(np.float16),
     "where": np.where,
     "slice_update": slice_update,

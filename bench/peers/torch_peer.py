@@ -22,6 +22,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "add_one": lambda x: x + 1,
     "add_transpose": lambda x: x + x.T,
     "tanh": torch.tanh,
+    **{name: getattr(torch, name) for name in ("sin", "tan", "atan", "atan2", "cosh", "erfc")},
     "to_f16": torch.Tensor.half,
     "where": torch.where,
     "slice_update": lambda x, update, start: x.slice_scatter(update, 0, start, start + len(update)),

@@ -93,8 +93,8 @@ fn working_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
         Factor::TriangularSolve { .. } => 0,
         Factor::Qr => all * wide,
         Factor::Eigh | Factor::Svd { .. } => 2 * all * wide,
-        Factor::Cholesky => matrix_size(&args[0]) * wide,
-        _ => 2 * matrix_size(&args[0]) * wide,
+        Factor::Cholesky | Factor::Solve => matrix_size(&args[0]) * wide,
+        Factor::Lu | Factor::Determinant => 2 * matrix_size(&args[0]) * wide,
     }
 }
 

@@ -22,6 +22,7 @@ mod sort;
 mod stencil;
 mod streaming;
 mod tile;
+mod transpose;
 mod walk;
 mod window_scatter;
 mod workers;

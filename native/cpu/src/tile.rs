@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use crate::element::by_width;
-use crate::simd::{LINE_BYTES, Level, prefetch, prefetch_for_later, vectorized};
+use crate::simd::{LINE_BYTES, prefetch, vectorized};
+use crate::transpose;
 
 /// Where the elements of a tile are. Strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +42,7 @@ impl Tile {
     }
 
     #[inline(always)]
-    fn at<T>(self, row: usize, col: usize) -> *mut T {
+    pub fn at<T>(self, row: usize, col: usize) -> *mut T {
         self.start
             .cast::<T>()
             .wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride)
@@ -92,60 +93,26 @@ unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent, next: [is
             let flips = to.col_stride == 1 && from.row_stride == 1 && from.col_stride.abs() > 1;
             // SAFETY: each loop stays inside the extent, for which the caller vouches.
             unsafe {
-                if !flips || rows.min(cols) < 8 {
-                    let has_short_runs = (to.col_stride, from.col_stride) == (1, 1)
-                        && SHORT_RUN_BYTES.contains(&(cols * size_of::<T>()));
-                    if has_short_runs {
-                        return copy_short_runs::<T>(to, from, [rows, cols]);
-                    }
-                    for row in 0..rows {
-                        copy_line::<T>(
-                            to.at(row, 0),
-                            to.col_stride,
-                            from.at(row, 0),
-                            from.col_stride,
-                            cols,
-                        );
-                    }
-                    return;
+                if flips && rows.min(cols) >= 8 {
+                    return transpose::by_blocks::<T>(level, to, from, [rows, cols], next);
                 }
-                // The last block along each side reaches back over the one before.
-                for col in (0..cols).step_by(8).map(|col| col.min(cols - 8)) {
-                    for row in (0..rows).step_by(8).map(|row| row.min(rows - 8)) {
-                        let lines =
-                            std::array::from_fn(|i| from.at::<T>(row, col + i).cast_const());
-                        if next[0] != 0 {
-                            fetch_share(
-                                to.at::<T>(row, col).wrapping_offset(next[0]),
-                                to.row_stride,
-                                col,
-                            );
-                        }
-                        if next[1] != 0 {
-                            fetch_share(
-                                from.at::<T>(row, col).wrapping_offset(next[1]),
-                                from.col_stride,
-                                row,
-                            );
-                        }
-                        transpose_8x8(level, to.at(row, col), to.row_stride, lines);
-                    }
+                if (to.col_stride, from.col_stride) == (1, 1)
+                    && SHORT_RUN_BYTES.contains(&(cols * size_of::<T>()))
+                {
+                    return copy_short_runs::<T>(to, from, [rows, cols]);
+                }
+                for row in 0..rows {
+                    copy_line::<T>(
+                        to.at(row, 0),
+                        to.col_stride,
+                        from.at(row, 0),
+                        from.col_stride,
+                        cols,
+                    );
                 }
             }
         },
     );
-}
-
-/// Fetches an 8x8 block whose runs are `stride` apart, and `position` elements into the tile. Blocks
-/// that share their cache lines each take some of the runs.
-#[inline(always)]
-fn fetch_share<T>(block: *const T, stride: isize, position: usize) {
-    let sharers = (LINE_BYTES / (8 * size_of::<T>())).clamp(1, 8);
-    for run in 0..8 / sharers {
-        prefetch_for_later(
-            block.wrapping_offset((run * sharers + position / 8 % sharers) as isize * stride),
-        );
-    }
 }
 
 /// # Safety
@@ -240,68 +207,4 @@ unsafe fn repeat<T: Copy>(to: Tile, from: Tile, [rows, cols]: Extent) {
             }
         },
     );
-}
-
-/// Writes element `j` of `lines[i]` to `to[j * stride + i]`. The bits are only moved.
-///
-/// # Safety
-/// Those 64 elements are valid on either side, and the code is compiled for `level`.
-#[inline(always)]
-pub unsafe fn transpose_8x8<T: Copy>(
-    level: Level,
-    to: *mut T,
-    stride: isize,
-    lines: [*const T; 8],
-) {
-    #[cfg(target_arch = "x86_64")]
-    if level >= Level::Avx2 && size_of::<T>() == 4 {
-        use std::arch::x86_64::*;
-        let (to, lines) = (to.cast::<f32>(), lines.map(|line| line.cast::<f32>()));
-        for half in [0, 4] {
-            // SAFETY: the level has AVX, and each line has eight elements.
-            unsafe {
-                let a = _mm256_loadu2_m128(lines[4].add(half), lines[0].add(half));
-                let b = _mm256_loadu2_m128(lines[5].add(half), lines[1].add(half));
-                let c = _mm256_loadu2_m128(lines[6].add(half), lines[2].add(half));
-                let d = _mm256_loadu2_m128(lines[7].add(half), lines[3].add(half));
-                let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
-                let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
-                let to = to.offset(half as isize * stride);
-                _mm256_storeu_ps(to, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
-                _mm256_storeu_ps(to.offset(stride), _mm256_shuffle_ps::<0xEE>(ab_low, cd_low));
-                _mm256_storeu_ps(
-                    to.offset(2 * stride),
-                    _mm256_shuffle_ps::<0x44>(ab_high, cd_high),
-                );
-                _mm256_storeu_ps(
-                    to.offset(3 * stride),
-                    _mm256_shuffle_ps::<0xEE>(ab_high, cd_high),
-                );
-            }
-        }
-        return;
-    }
-    #[cfg(target_arch = "x86_64")]
-    if level >= Level::Avx2 && size_of::<T>() == 8 {
-        use std::arch::x86_64::*;
-        let (to, lines) = (to.cast::<f64>(), lines.map(|line| line.cast::<f64>()));
-        for j in [0, 2, 4, 6] {
-            for i in [0, 4] {
-                // SAFETY: as above.
-                unsafe {
-                    let a = _mm256_loadu2_m128d(lines[i + 2].add(j), lines[i].add(j));
-                    let b = _mm256_loadu2_m128d(lines[i + 3].add(j), lines[i + 1].add(j));
-                    let to = to.offset(j as isize * stride).add(i);
-                    _mm256_storeu_pd(to, _mm256_unpacklo_pd(a, b));
-                    _mm256_storeu_pd(to.offset(stride), _mm256_unpackhi_pd(a, b));
-                }
-            }
-        }
-        return;
-    }
-    let _ = level;
-    for (i, line) in lines.into_iter().enumerate() {
-        // SAFETY: the caller vouches for these elements.
-        (0..8).for_each(|j| unsafe { *to.offset(j as isize * stride).add(i) = *line.add(j) });
-    }
 }

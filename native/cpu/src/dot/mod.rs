@@ -13,7 +13,6 @@ mod product;
 mod vector;
 mod winograd;
 
-use std::ops::Range;
 use std::slice;
 
 use epilogue::Epilogue;
@@ -35,8 +34,9 @@ const BLOCKED_ROUND: usize = 1 << 12;
 const COMPLEX_ROUND: usize = 1 << 10;
 
 const FEW_RESULTS_SIDE: usize = 192;
-/// The upper limit bounds the memory for the sections' sums.
-const SECTIONED_STEPS: Range<usize> = 2048..1 << 23;
+const FEWEST_SECTIONED_STEPS: usize = 2048;
+/// Broadcast operands can have any number of steps, and no memory to compare this with.
+const MOST_SECTIONS_BYTES: usize = 32 << 20;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -137,11 +137,13 @@ fn is_better_turned(product: &Product) -> bool {
 /// have to read most of both operands.
 fn section_length(product: &Product) -> Option<usize> {
     let &Product { m, k, n, .. } = product;
+    let length = (k / 8).clamp(512, 4096).next_multiple_of(64);
     let suits = !product.lane().is_complex()
         && product.count() == 1
         && m.max(n) <= FEW_RESULTS_SIDE
-        && SECTIONED_STEPS.contains(&k);
-    suits.then(|| (k / 8).clamp(512, 4096).next_multiple_of(64))
+        && k >= FEWEST_SECTIONED_STEPS
+        && k.div_ceil(length) <= MOST_SECTIONS_BYTES / (m * n * product.lane().width());
+    suits.then_some(length)
 }
 
 /// # Safety

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::product::Operand;
 use super::vector::{Element, by_element};
 use crate::simd::{Level, prefetch, vectorized};
-use crate::tile::transpose_8x8;
+use crate::transpose::transpose_8x8;
 
 pub const GROUP: usize = 8;
 

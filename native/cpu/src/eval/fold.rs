@@ -8,7 +8,7 @@ use tenrec_core::expr::Fold;
 use super::loops::{Call, Primitive};
 use crate::element::{Lane, Real, by_lane, by_real_lane};
 use crate::simd::{Level, vectorized};
-use crate::tile::transpose_8x8;
+use crate::transpose::transpose_8x8;
 
 /// A long row is folded in blocks of this many, which keeps sums accurate.
 const BLOCK: usize = 4096;

@@ -1,9 +1,10 @@
 //! Gathers and scatters.
 //!
 //! Both pair each element of a *listed* array (a gather's result, a scatter's updates) with an
-//! element of the *indexed* one. The work is cut into blocks; a block's indices are all checked
-//! before any of its elements moves.
+//! element of the *indexed* one. The work is cut into blocks; each index is checked before
+//! its element moves.
 
+mod actions;
 mod indices;
 mod moves;
 mod slabs;
@@ -17,7 +18,8 @@ use tenrec_core::{Array, Error, ErrorKind, Result};
 use crate::element::{by_type, by_width};
 use crate::workers::Workers;
 use crate::{copy, streaming};
-use moves::{Add, Mover, Owner, Put, StreamingTake, Take};
+use actions::{Add, Put, StreamingTake, Take};
+use moves::{Mover, Owner};
 use slabs::Slabs;
 use space::{INDEXED, Space};
 use strips::Strips;

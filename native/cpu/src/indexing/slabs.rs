@@ -46,7 +46,7 @@ impl<'a> Slabs<'a> {
     /// # Safety
     /// The arrays are alive, `mover` is for their type, and nothing else uses the output.
     pub unsafe fn scatter(&self, workers: &Workers, mover: Mover) -> Result<()> {
-        let (total, together) = (self.count * self.bytes, ((BATCH_BYTES) / self.bytes).max(1));
+        let (total, together) = (self.count * self.bytes, (BATCH_BYTES / self.bytes).max(1));
         let streams = streaming::pays(total, total);
         workers.ranges(self.count, self.space.nanos() + total as f64 * NANOS_PER_BYTE, |slabs| {
             let mut scratch = Scratch::new(if streams { together * self.bytes } else { 0 })?;

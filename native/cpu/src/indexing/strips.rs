@@ -4,8 +4,9 @@
 use tenrec_core::layout::Dim;
 use tenrec_core::{DType, Result, invalid};
 
+use super::actions::Action;
 use super::indices::Coordinate;
-use super::moves::{Action, Mover};
+use super::moves::Mover;
 use super::space::{INDEXED, INDICES, LISTED, NEAR_BYTES, Space};
 use crate::scratch::Scratch;
 use crate::simd::{LINE_BYTES, prefetch};

@@ -1,10 +1,12 @@
 //! Shares a kernel's work among threads, and stops it when its caller has died.
 
+mod cuts;
 mod job;
 mod pool;
 
 use std::ops::Range;
 
+use cuts::Cuts;
 use job::Job;
 pub use pool::{MAX_THREADS, Pool};
 use tenrec_core::{Context, Result};
@@ -12,9 +14,6 @@ use tenrec_core::{Context, Result};
 /// Nanoseconds of work from which a helper pays: one that is still awake, and one to be woken.
 const WORTH_SHARING: f64 = 5_000.0;
 const WORTH_WAKING: f64 = 30_000.0;
-/// Ranges are cut to about this long, which bounds both idling at the end and the time to cancel.
-const RANGE_NANOS: f64 = 100_000.0;
-const SHORTEST_RANGE_NANOS: f64 = 10_000.0;
 
 /// The threads that one kernel may use.
 pub struct Workers<'a> {
@@ -52,7 +51,7 @@ impl<'a> Workers<'a> {
     }
 
     /// Like [`Workers::each`], for items that are too cheap to hand out singly. Where the ranges
-    /// are cut depends on the number of threads, so results must not.
+    /// are cut depends on the number of threads, so results must not. None is empty.
     pub fn ranges(
         &self,
         count: usize,
@@ -62,26 +61,8 @@ impl<'a> Workers<'a> {
         if count == 0 {
             return Ok(());
         }
-        let threads = self.threads_for(nanos);
-        let pieces = ((nanos / RANGE_NANOS) as usize).max(1).next_multiple_of(threads);
-        let length = count.div_ceil(pieces);
-        let halvings = (nanos / pieces as f64 / SHORTEST_RANGE_NANOS).max(1.0).log2() as u32;
-        let halvings = if threads > 1 { halvings.min(length.ilog2()) as usize } else { 0 };
-        if halvings == 0 {
-            return self.each(count.div_ceil(length), nanos, |i| {
-                task(i * length..count.min((i + 1) * length))
-            });
-        }
-        // Each thread's last piece is halved again and again, so that all end at about the same time.
-        let (whole, steps) = (pieces / threads - 1, pieces / threads + halvings);
-        let edge = |i: usize| {
-            let (share, step) = (i / steps, i % steps);
-            let [first, last] = [step.min(whole), step.min(whole) + 1].map(|piece| {
-                (count as u128 * (share * (whole + 1) + piece) as u128 / pieces as u128) as usize
-            });
-            last - ((last - first) >> step.saturating_sub(whole))
-        };
-        self.each(threads * steps, nanos, |i| task(edge(i)..edge(i + 1)))
+        let cuts = Cuts::new(count, nanos, self.threads_for(nanos));
+        self.each(cuts.count(), nanos, |i| task(cuts.range(i)))
     }
 
     /// For the tasks of work of about `nanos`, to share among them what is left near its end.

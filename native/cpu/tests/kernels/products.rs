@@ -101,6 +101,7 @@ fn products_larger_than_a_cache_block_keep_full_precision() {
         [1500, 700, 1],
         [2, 70_000, 2],
         [50, 5001, 21],
+        [57, 16_384, 1],
     ] {
         check(3, |case| {
             let dimensions = [vec![], vec![sizes[0]], vec![sizes[1]], vec![sizes[2]]];

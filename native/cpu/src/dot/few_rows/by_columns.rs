@@ -27,19 +27,22 @@ pub unsafe fn run(
 ) -> Result<()> {
     let groups = product.n.div_ceil(COLS);
     let stride = step(&product.cols, B);
+    let matrix_bytes = product.m * product.n * out.dtype().width();
     workers.ranges(product.count() * groups, product.nanos(depth.len(), product.n), |tasks| {
         for matrix in tasks.start / groups..tasks.end.div_ceil(groups) {
+            let start = out.address().wrapping_add(matrix * matrix_bytes);
             let task = Task {
                 pair: Pair::new(product, matrix, &depth)?,
                 rows: product.m,
                 depth: depth.len(),
                 stride,
                 adds: depth.start > 0,
-                out: Sums { start: out.address().wrapping_add(matrix * product.m * product.n * out.dtype().width()), stride: product.n },
+                out: Sums { start, stride: product.n },
             };
             let edge = |task: usize| product.n.min(task.saturating_sub(matrix * groups) * COLS);
+            let cols = edge(tasks.start)..edge(tasks.end);
             // SAFETY: tasks cover different results.
-            by_element!(product.b.dtype, E, V => unsafe { task.run::<V, E>(edge(tasks.start)..edge(tasks.end)) });
+            by_element!(product.b.dtype, E, V => unsafe { task.run::<V, E>(cols) });
         }
         Ok(())
     })

@@ -43,8 +43,7 @@ pub unsafe fn run(
     let images = &convolution.images;
     let has_runs = images.layout().strides[2..].contains(&1);
     let images = if has_runs { images } else { &workers.cx.copy(images)? };
-    // SAFETY: the channels adjoin, or else the pixels of a line.
-    if !unsafe { range::pixels_suit(workers, images) }? {
+    if !range::pixels_suit(workers, images)? {
         return Ok(false);
     }
     let Some(weights) = transformed_weights(workers, &convolution.weights)? else {

@@ -6,7 +6,7 @@ use std::slice;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use tenrec_core::layout::{Dim, merge};
-use tenrec_core::{Array, Result};
+use tenrec_core::{Array, DType, Result};
 
 use crate::simd::vectorized;
 use crate::walk::{Walk, points};
@@ -32,11 +32,9 @@ pub fn weights_suit(weights: &[f32]) -> bool {
     weights.iter().fold(0, |any, &weight| any | -i32::from(unsuited(weight))) == 0
 }
 
-/// `images` is `[image, y, x, channel]`, of f32.
-///
-/// # Safety
-/// One of its axes is dense.
-pub unsafe fn pixels_suit(workers: &Workers, images: &Array) -> Result<bool> {
+/// `images` is `[image, y, x, channel]`, of f32, and one of its axes is dense.
+pub fn pixels_suit(workers: &Workers, images: &Array) -> Result<bool> {
+    assert_eq!(images.dtype(), DType::F32);
     let layout = images.layout();
     let moving = layout.memory_order().into_iter().filter(|&axis| layout.strides[axis] != 0);
     let mut dims = merge(moving.map(|axis| Dim::of(&layout.shape, axis, [layout])));
