@@ -23,13 +23,15 @@ const NANOS_PER_BAND: f64 = 20.0;
 const OWN: usize = 0;
 const SHARED: usize = 1;
 const OUT: usize = 2;
+/// Stands for a column stride that is not known when compiling.
+const ANY: isize = isize::MIN;
 
 pub struct Stencil<'a> {
     arrays: [&'a Array; 3],
     /// The outer dims, and last the bands of rows.
     bands: Dims,
     rows: Dim,
-    cols: usize,
+    cols: Dim,
     /// Each term's offset in the two operands.
     terms: Vec<[isize; 2]>,
     kernel: unsafe fn(&Self, Range<usize>),
@@ -60,14 +62,30 @@ impl<'a> Stencil<'a> {
         let dims = || (0..shape.len()).map(|axis| Dim::of(shape, axis, arrays.map(Array::layout)));
         let [summed, mut bands] = [true, false]
             .map(|summed| merge(dims().filter(|dim| (dim.strides[OUT] == 0) == summed)));
-        let cols =
+        let mut cols =
             bands.pop().filter(|cols| cols.size <= MOST_COLS && points(&summed) <= MOST_TERMS)?;
-        let rows = bands.remove(bands.iter().rposition(|dim| dim.strides[SHARED] == 0)?);
+        // Windows are taken in any layout, so that a convolution rounds alike in all of them.
+        let has_windows = overlaps(arrays[OWN]);
+        let rows = match bands.iter().rposition(|dim| dim.strides[SHARED] == 0) {
+            Some(position) => bands.remove(position),
+            None if has_windows && cols.strides[SHARED] == 0 && cols.size >= 2 * ROWS => {
+                // The parts of one row serve as rows. They overlap if it does not divide evenly.
+                let part = cols.size / ROWS;
+                cols.size -= (ROWS - 1) * part;
+                Dim {
+                    size: ROWS,
+                    strides: cols.strides.iter().map(|stride| stride * part as isize).collect(),
+                }
+            }
+            None if has_windows => Dim::unit(arrays.len()),
+            None => return None,
+        };
         let kernel = match cols.strides[..] {
             [1, 1, 1] => Self::kernel::<1, 1>(cols.size),
             [1, 0, 1] => Self::kernel::<1, 0>(cols.size),
             [2, 0, 1] => Self::kernel::<2, 0>(cols.size),
             [0, 1, 1] => Self::kernel::<0, 1>(cols.size),
+            [_, _, 1] if has_windows => Self::kernel::<ANY, ANY>(cols.size.min(4)),
             _ => return None,
         };
         let strides = rows.strides.iter().map(|stride| stride * ROWS as isize).collect();
@@ -79,10 +97,10 @@ impl<'a> Stencil<'a> {
             offsets
         };
         let terms = (0..points(&summed)).map(term).collect();
-        Some(Self { arrays, bands, rows, cols: cols.size, terms, kernel })
+        Some(Self { arrays, bands, rows, cols, terms, kernel })
     }
 
-    fn kernel<const OWN_STEP: usize, const SHARED_STEP: usize>(
+    fn kernel<const OWN_STEP: isize, const SHARED_STEP: isize>(
         cols: usize,
     ) -> unsafe fn(&Self, Range<usize>) {
         match cols {
@@ -96,7 +114,7 @@ impl<'a> Stencil<'a> {
     /// # Safety
     /// Nothing else uses the output.
     pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
-        let products = (ROWS * self.cols * self.terms.len()) as f64;
+        let products = (ROWS * self.cols.size * self.terms.len()) as f64;
         let count = points(&self.bands);
         workers.ranges(
             count,
@@ -111,12 +129,14 @@ impl<'a> Stencil<'a> {
 
     /// # Safety
     /// The operands have these column strides, a row has `N` results, and nothing else uses the bands'.
-    unsafe fn add<const N: usize, const OWN_STEP: usize, const SHARED_STEP: usize>(
+    unsafe fn add<const N: usize, const OWN_STEP: isize, const SHARED_STEP: isize>(
         &self,
         bands: Range<usize>,
     ) {
         let Self { rows, terms, .. } = self;
-        let (mut walk, cols) = (Walk::new(&self.bands, self.arrays.len(), bands.start), self.cols);
+        let (mut walk, cols) =
+            (Walk::new(&self.bands, self.arrays.len(), bands.start), self.cols.size);
+        let steps = [self.cols.strides[OWN], self.cols.strides[SHARED]];
         vectorized(
             #[inline(always)]
             |level| {
@@ -137,10 +157,14 @@ impl<'a> Stencil<'a> {
                         // SAFETY: these are terms of the band's own results.
                         unsafe {
                             for &[own_offset, shared_offset] in terms {
-                                let shared =
-                                    load::<N, SHARED_STEP>(shared.offset(shared_offset), col);
+                                let shared = load::<N, SHARED_STEP>(
+                                    shared.offset(shared_offset),
+                                    col,
+                                    steps[1],
+                                );
                                 for (sums, own) in sums.iter_mut().zip(own) {
-                                    let own = load::<N, OWN_STEP>(own.offset(own_offset), col);
+                                    let own =
+                                        load::<N, OWN_STEP>(own.offset(own_offset), col, steps[0]);
                                     for i in 0..N {
                                         sums[i] = level.mul_add(own[i], shared[i], sums[i]);
                                     }
@@ -158,14 +182,29 @@ impl<'a> Stencil<'a> {
     }
 }
 
+/// Whether it shows more elements than it spans, as windows do.
+fn overlaps(array: &Array) -> bool {
+    let layout = array.layout().without_broadcast();
+    let reach = layout
+        .shape
+        .iter()
+        .zip(&layout.strides)
+        .map(|(size, stride)| (size - 1) * stride.unsigned_abs());
+    layout.size() > 1 + reach.sum::<usize>()
+}
+
 /// # Safety
 /// The row has `N` elements from column `first` on.
 #[inline(always)]
-unsafe fn load<const N: usize, const STEP: usize>(row: *const f32, first: usize) -> [f32; N] {
-    let mut values = [0.0; N];
+unsafe fn load<const N: usize, const STEP: isize>(
+    row: *const f32,
+    first: usize,
+    step: isize,
+) -> [f32; N] {
+    let (mut values, step) = ([0.0; N], if STEP == ANY { step } else { STEP });
     for (i, value) in values.iter_mut().enumerate() {
         // SAFETY: passed on from the caller.
-        *value = unsafe { *row.add(first * STEP).add(i * STEP) };
+        *value = unsafe { *row.offset(first as isize * step).offset(i as isize * step) };
     }
     values
 }

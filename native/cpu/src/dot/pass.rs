@@ -51,7 +51,9 @@ impl Pass<'_, '_> {
     pub unsafe fn run(&self, crew: Crew, rows: Range<usize>) -> Result<()> {
         let band = |i: usize| rows.start + i * BAND..rows.end.min(rows.start + (i + 1) * BAND);
         // SAFETY: passed on from the caller; each band is taken once.
-        let add = |bench: &mut Bench, i| by_element!(self.a.dtype.lane(), E, V => unsafe { self.add::<V>(bench, band(i)) });
+        let add = |bench: &mut Bench, i| unsafe {
+            by_element!(self.product.lane(), E, V => self.add::<V>(bench, band(i)))
+        };
         let (count, mut own) = (rows.len().div_ceil(BAND), self.bench()?);
         if rows.len() * self.steps.len() * self.cols.len() < WORTH_OFFERING {
             return (0..count).try_for_each(|i| add(&mut own, i));

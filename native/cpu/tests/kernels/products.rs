@@ -307,3 +307,27 @@ fn batches_of_tiny_matrices_are_exact() {
         dot(&a, &b, &dimensions, F32).assert_equal(&product(&a, &b, &dimensions, F32));
     });
 }
+
+#[test]
+fn a_depthwise_convolution_rounds_alike_with_channels_first_or_last() {
+    check(10, |case| {
+        let field = case.pick(&[[1, 4], [4, 1], [3, 3]]);
+        let [x, kernel] = [[1, 6, 25, 28], [6, 1, field[0], field[1]]]
+            .map(|shape| Tensor::of(&case.array(F32, &shape, Values::Fractions)).to_array());
+        let [first, last] = [[0, 1, 2, 3], [0, 3, 1, 2]].map(|order| {
+            let conv = Conv {
+                steps: [1, 1][..].into(),
+                padding: vec![Padding::default(); 2],
+                kernel_dilations: [1, 1][..].into(),
+                feature_groups: 6,
+                batch_groups: 1,
+                permutations: [[0, 1, 2, 3], [0, 1, 2, 3], order].map(|order| signed(&order)),
+            };
+            run([&x, &kernel], |b, [x, kernel]| {
+                let result = b.conv(x, kernel, &conv, F32)?;
+                b.transpose(result, &conv.permutations[2])
+            })
+        });
+        first.assert_identical(&last);
+    });
+}

@@ -65,7 +65,9 @@ impl Pair {
             // SAFETY: the row has these steps, and the copy has room for them.
             by_element!(a.dtype, E => unsafe {
                 let (to, from) = (to.cast::<<E as Element>::Number>(), row.start::<E>());
-                let widen = |stride| (0..depth.len()).for_each(|k| *to.add(k) = (*from.offset(k as isize * stride)).widened());
+                let widen = |stride| for k in 0..depth.len() {
+                    *to.add(k) = (*from.offset(k as isize * stride)).widened();
+                };
                 // A constant stride lets the loop vectorise.
                 if stride == 1 { widen(1) } else { widen(stride) }
             });

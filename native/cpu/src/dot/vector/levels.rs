@@ -50,7 +50,10 @@ macro_rules! plain_vector {
                 std::array::from_fn(|i| if i < lanes { *from.add(i) } else { 0.0 })
             }
             fn store_first(self, to: *mut $number, lanes: usize) {
-                if lanes == Self::LANES { self.store(to) } else { (0..lanes).for_each(|i| *to.add(i) = self[i]) }
+                if lanes == Self::LANES {
+                    return self.store(to);
+                }
+                (0..lanes).for_each(|i| *to.add(i) = self[i])
             }
             fn sums(vectors: [Self; 4]) -> [$number; 4] {
                 vectors.map(|[a, b, c, d]| (a + b) + (c + d))
@@ -85,7 +88,11 @@ mod x86 {
     }
 
     macro_rules! x86_vector {
-        ($type:ty, $number:ty, $widest:expr, $enable:ident, [$splat:ident, $mul_add:ident, $add:ident, $sub:ident, $mul:ident], { $($more:tt)* }) => {
+        (
+            $type:ty, $number:ty, $widest:expr, $enable:ident,
+            [$splat:ident, $mul_add:ident, $add:ident, $sub:ident, $mul:ident],
+            { $($more:tt)* }
+        ) => {
             vector!($type, $number, $widest, {
                 fn enable(body: impl FnOnce(Level)) {
                     $enable(body)

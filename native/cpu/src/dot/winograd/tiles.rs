@@ -81,7 +81,9 @@ impl<'a> Tiles<'a> {
                         self.rows(tiles.clone()).for_each(|row| self.read::<V>(row, lines, pixels));
                     }
                     self.multiply::<V>(tiles.len(), cols.clone(), pixels, products);
-                    self.rows(tiles).try_for_each(|row| self.write::<V>(row, &cols, products, lines, &mut finisher))
+                    self.rows(tiles).try_for_each(|row| {
+                        self.write::<V>(row, &cols, products, lines, &mut finisher)
+                    })
                 })?;
             }
             Ok(())
