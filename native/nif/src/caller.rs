@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -36,8 +37,9 @@ const PROVEN_BUDGET: f64 = 5_000_000.0;
 /// A dirty scheduler spins after its work, and so takes the core of a trial's helper. Where longer
 /// ops are mixed in, it is quicker to leave everything to that scheduler.
 const TRIAL_PAUSE: Duration = Duration::from_millis(25);
-/// A trial that ran out of time is work thrown away, and the next would likely be too.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+/// A trial that runs out of time is work thrown away. The pause after it grows while trials keep
+/// failing, up to this many doublings of a trial's length, since one may only have had cold caches.
+const MOST_DOUBLINGS: u32 = 7;
 
 fn trials_resume() -> MutexGuard<'static, Option<Instant>> {
     static WHEN: Mutex<Option<Instant>> = Mutex::new(None);
@@ -47,6 +49,17 @@ fn trials_resume() -> MutexGuard<'static, Option<Instant>> {
 fn pause_trials(pause: Duration) {
     let mut resume = trials_resume();
     *resume = resume.max(Some(Instant::now() + pause));
+}
+
+fn end_trial(ran_out: bool) {
+    static DOUBLINGS: AtomicU32 = AtomicU32::new(0);
+    let doublings = DOUBLINGS.load(Relaxed);
+    if ran_out {
+        pause_trials(TRIAL * (1 << doublings));
+        DOUBLINGS.store(MOST_DOUBLINGS.min(doublings + 2), Relaxed);
+    } else if doublings > 0 {
+        DOUBLINGS.store(doublings - 1, Relaxed);
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,6 +109,9 @@ pub(crate) use scheduled;
 pub fn inline<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>>) -> Term<'a> {
     let caller = Caller::new(env, Place::Inline, INLINE_BUDGET);
     let answer = caller.answer(work);
+    if let Some(deadline) = caller.deadline.get() {
+        end_trial(Instant::now() >= deadline);
+    }
     if (PERCENT..=caller.budget.get()).contains(&caller.spent.get()) {
         consume_timeslice(env, (caller.spent.get() / PERCENT).min(100.0) as i32);
     }
@@ -238,9 +254,6 @@ impl<'a> Caller<'a> {
             Ok(Err(Error { kind, op, message })) => {
                 let kind = match kind {
                     ErrorKind::Cancelled if self.place != Place::Dirty => {
-                        if self.deadline.get().is_some_and(|deadline| Instant::now() >= deadline) {
-                            pause_trials(PAUSE_AFTER_FAILURE);
-                        }
                         return self.elsewhere().encode(self.env);
                     }
                     ErrorKind::Cancelled => atoms::cancelled(),

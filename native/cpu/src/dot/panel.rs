@@ -1,7 +1,7 @@
 //! The innermost loop of a product: a few rows of A by panels of B that are a few vectors wide.
 
 use super::vector::{Element, Vector};
-use crate::simd::{LINE_BYTES, prefetch};
+use crate::simd::{LINE_BYTES, prefetch, prefetch_for_later};
 
 pub const MOST_ROWS: usize = 6;
 /// Steps that adjoin in A are taken this many at a time. The fewer instructions count most where
@@ -45,9 +45,13 @@ pub struct Panels<'a, T> {
 /// The processor has the kernel's level, and all that [`Panels`] describes is valid.
 pub type Kernel<T> = unsafe fn(&Panels<T>);
 
-/// The kernel for panels of the full width.
+/// The kernel for panels of the full width that come from memory.
 pub fn widest<V: Vector, E: Element<Number = V::Number>>(rows: usize) -> Kernel<V::Number> {
-    if const { V::WIDEST == 2 } { of_rows::<V, E, 2, 1>(rows) } else { of_rows::<V, E, 4, 1>(rows) }
+    if const { V::WIDEST == 2 } {
+        of_rows::<V, E, 2, 1, true>(rows)
+    } else {
+        of_rows::<V, E, 4, 1, true>(rows)
+    }
 }
 
 /// The kernel for panels that were packed at the full width, of which so many vectors are used.
@@ -61,10 +65,10 @@ pub fn for_packed<V: Vector>(rows: usize, vectors: usize, in_runs: bool) -> Kern
 
 fn of_width<V: Vector, const STEPS: usize>(rows: usize, vectors: usize) -> Kernel<V::Number> {
     match vectors {
-        1 => of_rows::<V, V::Number, 1, STEPS>(rows),
-        3 if const { V::WIDEST > 2 } => of_rows::<V, V::Number, 3, STEPS>(rows),
-        4 if const { V::WIDEST > 2 } => of_rows::<V, V::Number, 4, STEPS>(rows),
-        _ => of_rows::<V, V::Number, 2, STEPS>(rows),
+        1 => of_rows::<V, V::Number, 1, STEPS, false>(rows),
+        3 if const { V::WIDEST > 2 } => of_rows::<V, V::Number, 3, STEPS, false>(rows),
+        4 if const { V::WIDEST > 2 } => of_rows::<V, V::Number, 4, STEPS, false>(rows),
+        _ => of_rows::<V, V::Number, 2, STEPS, false>(rows),
     }
 }
 
@@ -73,16 +77,22 @@ pub fn is_in_runs(steps: &[isize]) -> bool {
     rest.is_empty() && runs.iter().all(|run| (1..RUN).all(|i| run[i] == run[0] + i as isize))
 }
 
-fn of_rows<V: Vector, E: Element<Number = V::Number>, const WIDTH: usize, const STEPS: usize>(
+fn of_rows<
+    V: Vector,
+    E: Element<Number = V::Number>,
+    const WIDTH: usize,
+    const STEPS: usize,
+    const FAR: bool,
+>(
     rows: usize,
 ) -> Kernel<V::Number> {
     match rows {
-        1 => multiply::<V, E, 1, WIDTH, STEPS>,
-        2 => multiply::<V, E, 2, WIDTH, STEPS>,
-        3 => multiply::<V, E, 3, WIDTH, STEPS>,
-        4 => multiply::<V, E, 4, WIDTH, STEPS>,
-        5 => multiply::<V, E, 5, WIDTH, STEPS>,
-        _ => multiply::<V, E, 6, WIDTH, STEPS>,
+        1 => multiply::<V, E, 1, WIDTH, STEPS, FAR>,
+        2 => multiply::<V, E, 2, WIDTH, STEPS, FAR>,
+        3 => multiply::<V, E, 3, WIDTH, STEPS, FAR>,
+        4 => multiply::<V, E, 4, WIDTH, STEPS, FAR>,
+        5 => multiply::<V, E, 5, WIDTH, STEPS, FAR>,
+        _ => multiply::<V, E, 6, WIDTH, STEPS, FAR>,
     }
 }
 
@@ -94,6 +104,7 @@ unsafe fn multiply<
     const ROWS: usize,
     const WIDTH: usize,
     const STEPS: usize,
+    const FAR: bool,
 >(
     panels: &Panels<V::Number>,
 ) {
@@ -123,7 +134,13 @@ unsafe fn multiply<
                         let mut b = b.cast::<E>().offset(panel as isize * b_panel);
                         for run in depth.as_chunks::<STEPS>().0 {
                             for i in 0..STEPS as isize {
-                                accumulate(&mut sums, &a, run[0] + i, b, ahead);
+                                accumulate::<V, E, ROWS, WIDTH, FAR>(
+                                    &mut sums,
+                                    &a,
+                                    run[0] + i,
+                                    b,
+                                    ahead,
+                                );
                                 b = b.wrapping_offset(b_step);
                             }
                         }
@@ -172,6 +189,7 @@ unsafe fn accumulate<
     E: Element<Number = V::Number>,
     const ROWS: usize,
     const WIDTH: usize,
+    const FAR: bool,
 >(
     sums: &mut [[V; WIDTH]; ROWS],
     a: &[*const V::Number; ROWS],
@@ -187,7 +205,8 @@ unsafe fn accumulate<
             if let Some(b_ahead) = b_ahead
                 && (i * V::LANES * size_of::<E>()).is_multiple_of(LINE_BYTES)
             {
-                prefetch(b.add(i * V::LANES).wrapping_offset(b_ahead));
+                let line = b.add(i * V::LANES).wrapping_offset(b_ahead);
+                if FAR { prefetch_for_later(line) } else { prefetch(line) }
             }
         }
         for (sums, row) in sums.iter_mut().zip(a) {
