@@ -142,8 +142,14 @@ const LEAD_BYTES: usize = 8 << 10;
 /// Asks for what lies [`LEAD_BYTES`] beyond `chunk`.
 #[inline(always)]
 pub(crate) fn prefetch_beyond<T, const N: usize>(chunk: &[T; N]) {
-    for line in 0..size_of_val(chunk) / LINE_BYTES {
-        prefetch(chunk.as_ptr().wrapping_byte_add(LEAD_BYTES + line * LINE_BYTES));
+    prefetch_run(chunk.as_ptr().wrapping_byte_add(LEAD_BYTES), N);
+}
+
+/// As [`prefetch`], for `count` elements.
+#[inline(always)]
+pub(crate) fn prefetch_run<T>(start: *const T, count: usize) {
+    for line in 0..(count * size_of::<T>()).div_ceil(LINE_BYTES) {
+        prefetch(start.wrapping_byte_add(line * LINE_BYTES));
     }
 }
 

@@ -25,24 +25,24 @@ pub unsafe fn copy(width: usize, to: Tile, from: Tile, [rows, cols]: Extent, lea
             for row in 0..rows {
                 let [to, from] = [to, from].map(|tile| tile.moved([row, 0], width).start);
                 // SAFETY: passed on from the caller.
-                unsafe { copy_run(level, to, from, cols * width, [from.wrapping_add(lead)]) };
+                unsafe { copy_run(level, to, from, cols * width, from.wrapping_add(lead)) };
             }
         },
     );
 }
 
-/// Meanwhile fetches as many bytes from each of `coming`, which need not be valid. Reading and
+/// Meanwhile fetches as many bytes from `coming`, which need not be valid. Reading and
 /// writing overlap only if they take turns line by line.
 ///
 /// # Safety
 /// As for [`copy`], and the code is compiled for `level`.
 #[inline(always)]
-pub unsafe fn copy_run<const N: usize>(
+pub unsafe fn copy_run(
     level: Level,
     to: *mut u8,
     from: *const u8,
     bytes: usize,
-    coming: [*const u8; N],
+    coming: *const u8,
 ) {
     let mut done = to.align_offset(LINE_BYTES).min(bytes);
     // SAFETY: each access is inside the run, and whole lines are aligned.
@@ -51,7 +51,7 @@ pub unsafe fn copy_run<const N: usize>(
             to.copy_from_nonoverlapping(from, done);
         }
         while done + LINE_BYTES <= bytes {
-            coming.iter().for_each(|run| prefetch(run.wrapping_add(done)));
+            prefetch(coming.wrapping_add(done));
             copy_line(level, to.add(done), from.add(done));
             done += LINE_BYTES;
         }

@@ -66,7 +66,7 @@ fn row_scale<T: Scalar>(row: &[T]) -> f64 {
         largest = largest.max(bits);
         below_smallest = below_smallest.min(bits.wrapping_sub(1));
     }
-    if row.iter().fold(0, |faults, value| faults | u32::from(!value.finite())) != 0 {
+    if !entries::all_finite(row) {
         return f64::NAN;
     }
     let smallest = f64::from_bits(below_smallest.wrapping_add(1));

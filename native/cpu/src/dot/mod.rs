@@ -17,7 +17,7 @@ use std::slice;
 
 use epilogue::Epilogue;
 use num_complex::{Complex32, Complex64};
-use product::{A, B, Product, step};
+use product::{B, Product, step};
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
@@ -115,8 +115,7 @@ unsafe fn finish(
 
 /// A transposed A would be packed again for each block of columns. Windows would grow in a copy.
 fn is_better_transposed_first(product: &Product, a: &Array) -> bool {
-    step(&product.rows, A) == 1
-        && step(&product.depth, A).abs() >= 16
+    product.has_transposed_a()
         && product.m.min(product.k) >= 128
         && product.n >= 512
         && a.bytes() <= a.buffer().bytes()

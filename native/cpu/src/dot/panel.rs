@@ -1,7 +1,7 @@
 //! The innermost loop of a product: a few rows of A by panels of B that are a few vectors wide.
 
 use super::vector::{Element, Vector};
-use crate::simd::{LINE_BYTES, prefetch, prefetch_for_later};
+use crate::simd::{LINE_BYTES, prefetch, prefetch_for_later, prefetch_run};
 
 pub const MOST_ROWS: usize = 6;
 /// Steps that adjoin in A are taken this many at a time. The fewer instructions count most where
@@ -126,9 +126,7 @@ unsafe fn multiply<
                             |sums: Sums<_>| sums.at(strip * ROWS, panel * WIDTH * V::LANES);
                         let (from, to) = (from.map(corner), corner(to));
                         for row in 0..ROWS {
-                            (0..WIDTH * V::LANES)
-                                .step_by(LINE_BYTES / size_of::<V::Number>())
-                                .for_each(|i| prefetch(from.unwrap_or(to).at(row, i).start));
+                            prefetch_run(from.unwrap_or(to).at(row, 0).start, WIDTH * V::LANES);
                         }
                         let mut sums = [[V::zero(); WIDTH]; ROWS];
                         let mut b = b.cast::<E>().offset(panel as isize * b_panel);

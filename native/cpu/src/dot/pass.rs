@@ -7,7 +7,7 @@ use tenrec_core::{Array, Result};
 use super::epilogue::{Epilogue, Finisher};
 use super::pack::{Block, GROUP, pack};
 use super::panel::{self, MOST_ROWS, Panels, Sums};
-use super::product::{A, Operand, Product, period, step, tabulate};
+use super::product::{A, Operand, Product, period, tabulate};
 use super::vector::{Vector, by_element};
 use crate::scratch::Scratch;
 use crate::workers::{Crew, Shared};
@@ -85,8 +85,8 @@ impl Pass<'_, '_> {
         let (width, together) = (V::LANES * V::WIDEST, self.strips_together());
         let waiting = Sums::<V::Number> { start: bench.scratch.address(), stride: cols.len() };
         let packed_a = waiting.at(together * MOST_ROWS, 0).start;
-        let far_steps = step(&product.depth, A).abs() >= 16 && step(&product.rows, A) == 1;
-        let packs_a = a.dtype != a.dtype.lane() || far_steps && cols.len() > 2 * width;
+        let packs_a =
+            a.dtype != a.dtype.lane() || product.has_transposed_a() && cols.len() > 2 * width;
         let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
 
         let mut offsets = [0; BAND];

@@ -93,6 +93,11 @@ impl Product {
         self.a.dtype.lane()
     }
 
+    /// Whether the columns of A are dense, and each step of a sum is a cache line or more away.
+    pub fn has_transposed_a(&self) -> bool {
+        step(&self.rows, A) == 1 && step(&self.depth, A).abs() >= 16
+    }
+
     pub fn count(&self) -> usize {
         points(&self.batch)
     }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::chain::{FETCHES, Work};
 use super::plan::{Place, Plan};
 use crate::grid::Grid;
-use crate::simd::{LINE_BYTES, prefetch};
+use crate::simd::prefetch_run;
 use crate::streaming;
 use crate::tile::{Extent, Tile};
 
@@ -107,8 +107,7 @@ impl Ahead {
     pub fn fetch(&mut self, elements: usize) {
         for stream in &mut self.others {
             let bytes = elements * stream.width;
-            (0..bytes.div_ceil(LINE_BYTES))
-                .for_each(|line| prefetch(stream.next.start.wrapping_add(line * LINE_BYTES)));
+            prefetch_run(stream.next.start, bytes);
             stream.next.start = stream.next.start.wrapping_add(bytes);
         }
     }

@@ -11,7 +11,7 @@ use pulp::Simd;
 use tenrec_core::expr::{Binary, Unary};
 
 use crate::math::{self, Lanes};
-use crate::simd::{LINE_BYTES, Level, level, prefetch, vectorized, with_instructions};
+use crate::simd::{LINE_BYTES, Level, level, prefetch_run, vectorized, with_instructions};
 use crate::tile::{Extent, Tile};
 
 /// The most steps before the function, and after it or without one.
@@ -228,9 +228,7 @@ unsafe fn blocks<S: Simd, F: Function, const N: usize>(
                 if N == 1 || stream >= work.fetch_count {
                     break;
                 }
-                for line in (0..block).step_by(LINE_BYTES / size_of::<f32>()) {
-                    prefetch(fetch.wrapping_add(col + line));
-                }
+                prefetch_run(fetch.wrapping_add(col), block);
             }
             // SAFETY: the block lies inside the row, of each operand that has columns.
             let each = identity(

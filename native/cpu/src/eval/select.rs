@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::loops::{Call, Primitive};
 use crate::element::by_type;
-use crate::simd::{LINE_BYTES, prefetch, vectorized};
+use crate::simd::{LINE_BYTES, prefetch_run, vectorized};
 use crate::streaming;
 
 /// A streaming loop takes this many elements at a time, and fetches this many ahead.
@@ -86,8 +86,6 @@ unsafe fn past_the_caches<M: Pod + PartialEq, T: Pod>(call: &Call) {
 /// The block from `first` on. A later one is fetched meanwhile.
 #[inline(always)]
 fn block<T>(row: &[T], first: usize) -> &[T] {
-    for i in (0..BLOCK).step_by(LINE_BYTES / size_of::<T>()) {
-        prefetch(row.as_ptr().wrapping_add(first + LEAD + i));
-    }
+    prefetch_run(row.as_ptr().wrapping_add(first + LEAD), BLOCK);
     &row[first..first + BLOCK]
 }

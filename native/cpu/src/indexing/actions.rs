@@ -22,14 +22,13 @@ pub trait Action {
     unsafe fn on_run(indexed: *mut Self::Element, listed: *mut Self::Element, count: usize);
 }
 
-pub struct Take<T>(PhantomData<T>);
-pub struct StreamingTake<T>(PhantomData<T>);
+pub struct Take<T, const STREAMS: bool>(PhantomData<T>);
 pub struct Put<T>(PhantomData<T>);
 pub struct Add<T>(PhantomData<T>);
 
 macro_rules! action {
-    ($name:ident<$bound:ident>, $streams:literal, |$indexed:ident, $listed:ident, $count:ident| $element:expr, $run:expr) => {
-        impl<T: $bound> Action for $name<T> {
+    ([$($generics:tt)+] $type:ty, $streams:expr, |$indexed:ident, $listed:ident, $count:ident| $element:expr, $run:expr) => {
+        impl<$($generics)+> Action for $type {
             type Element = T;
             const STREAMS: bool = $streams;
 
@@ -49,25 +48,19 @@ macro_rules! action {
 }
 
 action!(
-    Take<Pod>,
-    false,
+    [T: Pod, const STREAMS: bool] Take<T, STREAMS>,
+    STREAMS,
     |indexed, listed, count| *listed = *indexed,
     copy_run(listed, indexed, count)
 );
 action!(
-    StreamingTake<Pod>,
-    true,
-    |indexed, listed, count| *listed = *indexed,
-    copy_run(listed, indexed, count)
-);
-action!(
-    Put<Pod>,
+    [T: Pod] Put<T>,
     false,
     |indexed, listed, count| *indexed = *listed,
     copy_run(indexed, listed, count)
 );
 action!(
-    Add<Lane>,
+    [T: Lane] Add<T>,
     false,
     |indexed, listed, count| *indexed = (*indexed).plus(*listed),
     add_run(slice::from_raw_parts_mut(indexed, count), slice::from_raw_parts(listed, count))

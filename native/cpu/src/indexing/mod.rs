@@ -18,7 +18,7 @@ use tenrec_core::{Array, Error, ErrorKind, Result};
 use crate::element::{by_type, by_width};
 use crate::workers::Workers;
 use crate::{copy, streaming};
-use actions::{Add, Put, StreamingTake, Take};
+use actions::{Add, Put, Take};
 use moves::{Mover, Owner};
 use slabs::Slabs;
 use space::{INDEXED, Space};
@@ -56,9 +56,9 @@ pub unsafe fn gather(
     let streams = (space.run().size == 1 || space.run().size * width >= STREAMED_RUN_BYTES)
         && streaming::pays(out.bytes(), out.bytes().min(source.bytes()));
     let mover = if streams {
-        by_width!(width, T => Mover::of::<StreamingTake<T>>())
+        by_width!(width, T => Mover::of::<Take<T, true>>())
     } else {
-        by_width!(width, T => Mover::of::<Take<T>>())
+        by_width!(width, T => Mover::of::<Take<T, false>>())
     };
     let task = |blocks| {
         // SAFETY: each block writes its own part of the output.

@@ -8,7 +8,7 @@ use tenrec_core::Result;
 
 use super::actions::Action;
 use super::strips::{self, Strip};
-use crate::simd::{LINE_BYTES, Level, prefetch, vectorized};
+use crate::simd::{LINE_BYTES, Level, prefetch, prefetch_run, vectorized};
 use crate::streaming;
 use crate::tile::Tile;
 
@@ -128,12 +128,10 @@ impl<T: Copy, I: Copy + Into<i64>> Row<T, I> {
     fn fetch_next_block(&self, col: usize, cols: Steps, ahead: Ahead, with_listed: bool) {
         let listed = self.listed.wrapping_offset(col as isize * cols.listed + ahead.listed);
         let indices = self.indices.wrapping_add(col).wrapping_offset(ahead.indices);
-        (0..if with_listed { GROUP } else { 0 })
-            .step_by(LINE_BYTES / size_of::<T>())
-            .for_each(|i| prefetch(listed.wrapping_add(i)));
-        (0..GROUP)
-            .step_by(LINE_BYTES / size_of::<I>())
-            .for_each(|i| prefetch(indices.wrapping_add(i)));
+        if with_listed {
+            prefetch_run(listed, GROUP);
+        }
+        prefetch_run(indices, GROUP);
     }
 
     /// # Safety
@@ -268,7 +266,7 @@ unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
                         let (coming, _) = row.pair((col + ahead).min(cols.count - 1), cols, scale);
                         let (indexed, listed) = row.pair(col, cols, scale);
                         if A::STREAMS && adjacent {
-                            let coming = [coming.cast_const().cast()];
+                            let coming = coming.cast_const().cast();
                             streaming::copy_run(
                                 level,
                                 listed.cast(),
@@ -279,9 +277,7 @@ unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
                             continue;
                         }
                         if is_mine(coming) {
-                            for line in 0..bytes.min(AHEAD_BYTES).div_ceil(LINE_BYTES) {
-                                prefetch(coming.wrapping_byte_add(line * LINE_BYTES));
-                            }
+                            prefetch_run(coming.cast::<u8>(), bytes.min(AHEAD_BYTES));
                         }
                         if !is_mine(indexed) {
                             continue;

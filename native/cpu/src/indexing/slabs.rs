@@ -61,9 +61,7 @@ impl<'a> Slabs<'a> {
                         let next = self.from.get().wrapping_add(first * self.bytes + bytes);
                         vectorized(
                             #[inline(always)]
-                            |level| {
-                                streaming::copy_run(level, to, scratch.address(), bytes, [next])
-                            },
+                            |level| streaming::copy_run(level, to, scratch.address(), bytes, next),
                         );
                     }
                 }

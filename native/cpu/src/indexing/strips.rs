@@ -9,8 +9,8 @@ use super::indices::Coordinate;
 use super::moves::Mover;
 use super::space::{INDEXED, INDICES, LISTED, NEAR_BYTES, Space};
 use crate::scratch::Scratch;
-use crate::simd::{LINE_BYTES, prefetch};
-use crate::tile::{Extent, Tile};
+use crate::simd::{LINE_BYTES, prefetch_run};
+use crate::tile::{self, Extent, Tile};
 use crate::walk::{Walk, points};
 use crate::workers::Workers;
 
@@ -83,7 +83,7 @@ impl<'a> Strips<'a> {
                     [LISTED, INDICES].map(|operand| tile(operand, self.rows.strides[operand]));
                 // SAFETY: tasks cover different columns, and the scratch fits a strip.
                 unsafe {
-                    copy(width, near, far, [height, cols]);
+                    tile::copy(width, near, far, [height, cols]);
                     apply(&Strip {
                         indexed: near,
                         listed,
@@ -92,7 +92,7 @@ impl<'a> Strips<'a> {
                         extent: [self.rows.size, cols],
                     })?;
                     if writes {
-                        copy(width, far, near, [height, cols]);
+                        tile::copy(width, far, near, [height, cols]);
                     }
                 }
             }
@@ -101,33 +101,14 @@ impl<'a> Strips<'a> {
     }
 }
 
-#[inline(always)]
-fn fetch_row(tile: Tile, width: usize, [row, cols]: Extent) {
-    let start = tile.moved([row, 0], width).start;
-    (0..cols * width).step_by(LINE_BYTES).for_each(|byte| prefetch(start.wrapping_add(byte)));
-}
-
-/// # Safety
-/// As for [`crate::tile::copy`], with dense rows.
-unsafe fn copy(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
-    for row in 0..rows {
-        [to, from].into_iter().for_each(|tile| fetch_row(tile, width, [row + AHEAD, cols]));
-        let [to, from] = [to, from].map(|tile| tile.moved([row, 0], width).start);
-        // SAFETY: passed on from the caller.
-        unsafe { to.copy_from_nonoverlapping(from, cols * width) };
-    }
-}
-
 /// # Safety
 /// The strip describes valid elements of `A`'s type, and nothing else uses those that are written.
 pub unsafe fn apply<A: Action, I: Copy + Into<i64>>(strip: &Strip) -> Result<()> {
     let &Strip { indexed, listed, indices, coordinate, extent: [rows, cols] } = strip;
-    let (width, index_width) = (size_of::<A::Element>(), size_of::<I>());
     for row in 0..rows {
-        fetch_row(listed, width, [row + AHEAD, cols]);
-        fetch_row(indices, index_width, [row + AHEAD, cols]);
-        let listed = listed.moved([row, 0], width).start.cast::<A::Element>();
-        let indices = indices.moved([row, 0], index_width).start.cast::<I>();
+        prefetch_run(listed.at::<A::Element>(row + AHEAD, 0), cols);
+        prefetch_run(indices.at::<I>(row + AHEAD, 0), cols);
+        let (listed, indices) = (listed.at::<A::Element>(row, 0), indices.at::<I>(row, 0));
         for col in 0..cols {
             // SAFETY: the position is the strip's, and its index is checked before it is used.
             unsafe {

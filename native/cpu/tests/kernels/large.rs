@@ -41,6 +41,11 @@ fn assert_gives<const N: usize>(
     result
 }
 
+fn scatter_error(args: [&Array; 3], add: bool) -> String {
+    let scatter = graph(args, |b, args| b.scatter_along_axis(args, 1, add, FROM_END, U32));
+    run_once(&Context::new(&DEVICES[1]), &scatter.unwrap()).unwrap_err().message
+}
+
 #[test]
 fn streamed_results_are_whole() {
     let ([rows, cols], x) = (SHAPE, array(&SHAPE, |i| i));
@@ -100,12 +105,8 @@ fn each_row_of_a_copy_gets_its_own_updates() {
             assert_gives([&x, &picks, &updates], scatter, expected);
         }
         let bad = array(&[rows, 2], |i| if i < rows { 0 } else { cols + i - rows });
-        let scatter = graph([&x, &bad, &updates], |b, args| {
-            b.scatter_along_axis(args, 1, false, FROM_END, U32)
-        });
-        let error = run_once(&Context::new(&DEVICES[1]), &scatter.unwrap()).unwrap_err();
         assert_eq!(
-            error.message,
+            scatter_error([&x, &bad, &updates], false),
             format!("index {cols} is out of bounds for axis 1 with size {cols}")
         );
     }
@@ -166,12 +167,8 @@ fn tall_columns_are_indexed_strip_by_strip() {
             assert_gives([&x, &picks, &updates], scatter, expected);
         }
         let bad = array_of(S32, picks.shape(), |i| if i < 5000 { 0 } else { height + i - 5000 });
-        let scatter = graph([&x, &bad, &updates], |b, args| {
-            b.scatter_along_axis(args, 1, true, FROM_END, U32)
-        });
-        let error = run_once(&Context::new(&DEVICES[1]), &scatter.unwrap()).unwrap_err();
         assert_eq!(
-            error.message,
+            scatter_error([&x, &bad, &updates], true),
             format!("index {height} is out of bounds for axis 1 with size {height}")
         );
     }

@@ -169,6 +169,14 @@ fn permuted(case: &mut Case, dtype: DType, shape: &[usize], order: &[usize]) -> 
     (array, logical)
 }
 
+/// The result as `[image, filter, place..]`, whatever order it is made in.
+pub fn convolution(operands: [&Array; 2], conv: &Conv, out: DType) -> Tensor {
+    run(operands, |b, [x, kernel]| {
+        let result = b.conv(x, kernel, conv, out)?;
+        b.transpose(result, &conv.permutations[2])
+    })
+}
+
 #[test]
 fn convolutions_take_every_option() {
     check(300, |case| {
@@ -238,10 +246,7 @@ fn convolutions_take_every_option() {
             batch_groups: by_batch,
             permutations: orders.each_ref().map(|order| signed(order)),
         });
-        let result = run([&x, &kernel], |b, [x, kernel]| {
-            let result = b.conv(x, kernel, &conv, out)?;
-            b.transpose(result, &conv.permutations[2])
-        });
+        let result = convolution([&x, &kernel], &conv, out);
         result.assert_equal(&expected);
     });
 }
@@ -290,10 +295,7 @@ fn depthwise_convolutions_are_exact_in_either_layout() {
             batch_groups: 1,
             permutations: [0; 3].map(|_| signed(&order)),
         });
-        let result = run([&x, &kernel], |b, [x, kernel]| {
-            let result = b.conv(x, kernel, &conv, F32)?;
-            b.transpose(result, &conv.permutations[2])
-        });
+        let result = convolution([&x, &kernel], &conv, F32);
         result.assert_equal(&expected);
     });
 }
@@ -323,10 +325,7 @@ fn a_depthwise_convolution_rounds_alike_with_channels_first_or_last() {
                 batch_groups: 1,
                 permutations: [[0, 1, 2, 3], [0, 1, 2, 3], order].map(|order| signed(&order)),
             };
-            run([&x, &kernel], |b, [x, kernel]| {
-                let result = b.conv(x, kernel, &conv, F32)?;
-                b.transpose(result, &conv.permutations[2])
-            })
+            convolution([&x, &kernel], &conv, F32)
         });
         first.assert_identical(&last);
     });

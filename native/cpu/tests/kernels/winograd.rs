@@ -7,7 +7,8 @@ use tenrec_core::expr::{Binary, Expr, Form};
 use tenrec_core::{Array, Kernel, Spec};
 
 use crate::cases::{Case, Values, check, signed};
-use crate::engine::{launch, run, view};
+use crate::engine::{launch, view};
+use crate::products::convolution;
 use crate::tensor::Tensor;
 
 /// `[image, channel, y, x]` and `[filter, channel, 3, 3]`. No weight is zero.
@@ -61,10 +62,7 @@ fn convolve(case: &mut Case, operands: &[Tensor; 2]) -> Tensor {
             .map(|order| signed(&[0, 1, 2, 3].map(|axis| place(order, axis)))),
     });
     let [x, weights] = [0, 1].map(|i| stored(&operands[i], &orders[i]));
-    run([&x, &weights], |b, [x, weights]| {
-        let result = b.conv(x, weights, &conv, F32)?;
-        b.transpose(result, &conv.permutations[2])
-    })
+    convolution([&x, &weights], &conv, F32)
 }
 
 #[test]
