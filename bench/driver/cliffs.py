@@ -116,6 +116,11 @@ def _thin() -> list[Row]:
     ]
 
 
+def _attention(heads: int, positions: int, features: int) -> Row:
+    name, x = f"attention: {heads}x{positions}x{features}", f32(heads, positions, features)
+    return Row(name, "attention", [x, x, x], peers=("torch", "jax", "torchx"))
+
+
 ROWS = [
     *(row for n in (1_000, 10_000, 100_000) for row in _mid_size(n)),
     *_odd_size(),
@@ -124,4 +129,7 @@ ROWS = [
     *_strided(),
     *_functions(),
     *_thin(),
+    _attention(96, 67, 32),
+    _attention(12, 509, 64),
+    _attention(2, 4096, 128),
 ]

@@ -11,7 +11,7 @@ defmodule Bench.Ops do
     %{job | answer: &Nx.as_type(&1, :f32)}
   end
 
-  def prepare(op, inputs, views, _args, defn_options) when op in ~w(gelu softmax layer_norm) do
+  def prepare(op, inputs, views, _args, defn_options) when op in ~w(gelu softmax layer_norm attention) do
     fun = fused(op)
     viewed = &apply(fun, through(Tuple.to_list(&1), views))
     Job.compile(viewed, [List.to_tuple(inputs)], defn_options)
@@ -25,6 +25,7 @@ defmodule Bench.Ops do
       else: %Job{run: fn -> apply(fun, inputs) end}
   end
 
+  defp fused("attention"), do: &attention/3
   defp fused("gelu"), do: &gelu/1
   defp fused("softmax"), do: &softmax/1
   defp fused("layer_norm"), do: &layer_norm/3
@@ -73,6 +74,11 @@ defmodule Bench.Ops do
   defnp softmax(x) do
     exp = Nx.exp(x - Nx.reduce_max(x, axes: [-1], keep_axes: true))
     exp / Nx.sum(exp, axes: [-1], keep_axes: true)
+  end
+
+  defnp attention(query, key, value) do
+    scores = Nx.dot(query, [2], [0], key, [2], [0]) / Nx.sqrt(Nx.axis_size(query, 2))
+    Nx.dot(softmax(scores), [2], [0], value, [1], [0])
   end
 
   defnp layer_norm(x, gamma, beta) do

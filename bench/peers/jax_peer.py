@@ -55,6 +55,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "conv": conv,
     "solve": jnp.linalg.solve,
     "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,
+    "attention": lambda q, k, v: jax.nn.softmax(q @ k.mT / q.shape[-1] ** 0.5) @ v,
     "softmax": jax.nn.softmax,
     "layer_norm": layer_norm,
 }

@@ -36,6 +36,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "matmul": torch.matmul,
     "conv": partial(F.conv2d, padding=1),
     "solve": torch.linalg.solve,
+    "attention": lambda *heads: F.scaled_dot_product_attention(*(x[None] for x in heads))[0],
     "gelu": F.gelu,
     "softmax": lambda x: x.softmax(-1),
     "layer_norm": lambda x, gamma, beta: F.layer_norm(x, gamma.shape, gamma, beta),

@@ -108,6 +108,16 @@ impl Graph {
                     let (left, right) = (size(&arg(0).shape), size(&arg(1).shape));
                     (left * columns * width / 600.0 + (left + right) / 16.0) * width + after
                 }
+                Kernel::DotPair { between } => {
+                    let (&[.., m, k], &[.., n, p]) = (&arg(0).shape[..], &arg(2).shape[..]) else {
+                        unreachable!("matrices")
+                    };
+                    let width = arg(0).dtype.width() as f64;
+                    let for_each_side = (width / 600.0 + 1.0 / 16.0 / m as f64) * width;
+                    size(&arg(0).shape) / k as f64
+                        * n as f64
+                        * ((k + p) as f64 * for_each_side + between.cost())
+                }
                 Kernel::Gather(indexing) | Kernel::Scatter { indexing, .. } => {
                     size(&indexing.shape) * indexing.axes.len().max(1) as f64
                 }

@@ -204,6 +204,16 @@ impl Expr {
         self.terms[term].dtype
     }
 
+    pub(crate) fn with_input_first(&self, input: usize) -> Self {
+        let mut expr = self.clone();
+        for term in &mut expr.terms {
+            if let Form::Input(i) = &mut term.form {
+                *i = if *i == input { 0 } else { *i + usize::from(*i < input) };
+            }
+        }
+        expr
+    }
+
     pub fn has_rows(&self) -> bool {
         self.terms.iter().any(|term| matches!(term.form, Form::Row(..)))
     }

@@ -91,6 +91,10 @@ pub enum Kernel {
     /// With an `epilogue`, which has one output and no row folds, that result is its input 0, the
     /// third and later arguments are its other inputs, and its output is the kernel's.
     Dot { batch: usize, contracted: usize, epilogue: Option<Expr> },
+    /// `[outer.., m, k]` of f32 or f64 by `[outer.., k, n]` is input 0 of `between`, whose one output,
+    /// of that type, is multiplied by `[outer.., n, p]`. Later arguments are its other inputs.
+    /// Neither `k` nor `p` exceeds [`Kernel::DOT_PAIR_SIDE`]. Only the CPU's programs have it.
+    DotPair { between: Expr },
     /// Arguments: the source, then the indices.
     Gather(Indexing),
     /// Arguments: the target, the updates, then the indices. The device does not get the target:
@@ -179,14 +183,15 @@ impl Indexing {
 }
 
 impl Kernel {
+    pub const DOT_PAIR_SIDE: usize = 256;
+
     /// Whether some values of the arguments raise an error.
     pub fn can_fail(&self) -> bool {
         match self {
             Self::Map { expr, .. }
             | Self::Reduce { expr, .. }
-            | Self::Dot { epilogue: Some(expr), .. } => {
-                expr.terms.iter().any(|term| term.can_fail())
-            }
+            | Self::Dot { epilogue: Some(expr), .. }
+            | Self::DotPair { between: expr } => expr.terms.iter().any(|term| term.can_fail()),
             Self::Gather(_) | Self::Scatter { .. } | Self::Factor(_) => true,
             _ => false,
         }

@@ -134,6 +134,7 @@ impl Device for Cpu {
                 Kernel::Dot { batch, contracted, epilogue } => {
                     dot::run(workers, *batch, *contracted, epilogue.as_ref(), args, &outs[0])
                 }
+                Kernel::DotPair { between } => dot::pair::run(workers, between, args, &outs[0]),
                 Kernel::Iota => iota::run(workers, &outs[0]),
                 Kernel::ArgExtreme { largest, last_tie } => {
                     arg_extreme::run(workers, *largest, *last_tie, &args[0], &outs[0])

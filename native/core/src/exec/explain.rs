@@ -84,6 +84,7 @@ fn describe(node: &Node) -> String {
             format!("reduce.{}{:?}[{}]", fold.name(), &axes[..], steps(expr))
         }
         Op::Kernel(Kernel::Dot { epilogue: Some(expr), .. }) => format!("dot[{}]", steps(expr)),
+        Op::Kernel(Kernel::DotPair { between }) => format!("dot_pair[{}]", steps(between)),
         Op::Kernel(Kernel::Factor(factor)) => variant(factor),
         Op::Kernel(kernel) => variant(kernel),
         other => variant(other),

@@ -2,7 +2,6 @@
 //! norm or a residual is then applied to each tile while that is still in the cache.
 
 use super::plan::{Plan, Step};
-use crate::expr::Form;
 use crate::{Kernel, Layout, Op};
 
 pub fn run(plan: &mut Plan) {
@@ -45,12 +44,7 @@ fn fuse(plan: &Plan, product: &Step, map: &Step, input: usize) -> Option<Step> {
     for (_, arg) in map.args.iter().enumerate().filter(|&(i, _)| i != input) {
         args.push(plan.compose(arg, &space)?);
     }
-    let mut expr = map.plain_map()?.clone();
-    for term in &mut expr.terms {
-        if let Form::Input(i) = &mut term.form {
-            *i = if *i == input { 0 } else { *i + usize::from(*i < input) };
-        }
-    }
+    let expr = map.plain_map()?.with_input_first(input);
     Some(Step {
         op: Op::Kernel(Kernel::Dot { batch, contracted, epilogue: Some(expr) }),
         args,

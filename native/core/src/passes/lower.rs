@@ -36,6 +36,7 @@ pub fn run(mut plan: Plan) -> Graph {
         let first_input = match op {
             Op::Kernel(Kernel::Map { .. } | Kernel::Reduce { .. }) => 0,
             Op::Kernel(Kernel::Dot { .. }) => 2,
+            Op::Kernel(Kernel::DotPair { .. }) => 3,
             _ => usize::MAX,
         };
         let args = step

@@ -12,6 +12,7 @@ mod halves;
 mod hoist;
 mod in_place;
 mod lower;
+mod pairs;
 mod plan;
 mod schedule;
 mod simplify;
@@ -40,14 +41,14 @@ pub fn optimize(mut graph: Graph, host: &Context) -> Result<Optimized> {
         host.check_wanted()?;
         pass(&mut plan);
     }
-    let finish = |mut plan, chains| {
-        tiles::split(&mut plan, chains);
+    let finish = |mut plan, piece_bytes| {
+        tiles::run(&mut plan, piece_bytes);
         in_place::run(&mut plan);
         lower::run(plan)
     };
-    let chains = tiles::find(&plan, tiles::CPU_PIECE_BYTES);
-    let gpu_chains = tiles::find(&plan, tiles::GPU_PIECE_BYTES);
-    let differs = !chains.is_empty() || !gpu_chains.is_empty();
-    let gpu = differs.then(|| finish(plan.clone(), gpu_chains));
-    Ok(Optimized { cpu: finish(plan, chains), gpu })
+    let pairs = pairs::find(&plan);
+    let differs = !pairs.is_empty() || tiles::applies(&plan);
+    let gpu = differs.then(|| finish(plan.clone(), tiles::GPU_PIECE_BYTES));
+    pairs::join(&mut plan, pairs);
+    Ok(Optimized { cpu: finish(plan, tiles::CPU_PIECE_BYTES), gpu })
 }

@@ -24,14 +24,19 @@ const LARGE: usize = 4;
 const BUDGET: usize = 50_000;
 
 /// Steps that each feed only the next.
-pub struct Chain {
+struct Chain {
     positions: Vec<usize>,
     piece_bytes: usize,
     /// The leading axes that all of them can be cut along.
     outer: Shape,
 }
 
-pub fn find(plan: &Plan, piece_bytes: usize) -> Vec<Chain> {
+/// Whether it may cut anything, on any device.
+pub fn applies(plan: &Plan) -> bool {
+    [CPU_PIECE_BYTES, GPU_PIECE_BYTES].iter().any(|&bytes| !find(plan, bytes).is_empty())
+}
+
+fn find(plan: &Plan, piece_bytes: usize) -> Vec<Chain> {
     let reads = plan.read_counts();
     // The chains that may go on, by their last result, and those worth cutting, by their last step.
     let (mut open, mut found) = (FxHashMap::<Value, Chain>::default(), Vec::new());
@@ -74,7 +79,8 @@ pub fn find(plan: &Plan, piece_bytes: usize) -> Vec<Chain> {
     found
 }
 
-pub fn split(plan: &mut Plan, found: Vec<Chain>) {
+pub fn run(plan: &mut Plan, piece_bytes: usize) {
+    let found = find(plan, piece_bytes);
     if found.is_empty() {
         return;
     }

@@ -7,9 +7,11 @@ mod complex;
 mod epilogue;
 mod few_rows;
 mod pack;
+pub mod pair;
 mod panel;
 mod pass;
 mod product;
+mod strips;
 mod vector;
 mod winograd;
 

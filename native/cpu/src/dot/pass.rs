@@ -6,8 +6,9 @@ use tenrec_core::{Array, Result};
 
 use super::epilogue::{Epilogue, Finisher};
 use super::pack::{Block, GROUP, pack};
-use super::panel::{self, MOST_ROWS, Panels, Sums};
+use super::panel::{self, MOST_ROWS, Sums};
 use super::product::{A, Operand, Product, period, tabulate};
+use super::strips::{Packed, groups};
 use super::vector::{Vector, by_element};
 use crate::scratch::Scratch;
 use crate::workers::{Crew, Shared};
@@ -19,7 +20,7 @@ const BAND: usize = 48;
 /// Narrow strips are multiplied, and then finished, together up to this many results.
 const TOGETHER: usize = 2048;
 /// With fewer products than this, a pass is over before another thread could help.
-const WORTH_OFFERING: usize = 1 << 20;
+pub const WORTH_OFFERING: usize = 1 << 20;
 
 pub struct Pass<'a, 'e> {
     pub product: &'a Product,
@@ -104,63 +105,25 @@ impl Pass<'_, '_> {
                 false => a.start::<V::Number>().wrapping_offset(offset),
             };
         }
-        let in_runs = self.in_runs && !packs_a;
+        let block = Packed {
+            start: self.packed_b.get(),
+            cols: cols.len(),
+            steps: if packs_a { &packed_steps[..steps.len()] } else { steps },
+            in_runs: self.in_runs && !packs_a,
+        };
         let out = Sums { start: self.out.address().cast(), stride: product.n };
-        let mut first = 0;
-        while first < band.len() {
-            // Strips differ in height by one at most, and the taller come first.
-            let (left, strips) = (band.len() - first, (band.len() - first).div_ceil(MOST_ROWS));
-            let height = left.div_ceil(strips);
-            let count = height * together.min(left - strips * (height - 1));
-            let corner = [band.start + first, cols.start];
+        for (group, height) in groups(band.len(), together) {
+            let (corner, count) = ([band.start + group.start, cols.start], group.len());
             let sums = out.at(self.result * product.m + corner[0], corner[1]);
-            let panels = Panels {
-                a: &rows[first..first + count],
-                depth: if packs_a { &packed_steps[..steps.len()] } else { steps },
-                b: self.packed_b.get(),
-                b_step: width as isize,
-                b_panel: (width * steps.len()) as isize,
-                b_ahead: 8 * width as isize,
-                count: cols.len() / width,
-                last_lanes: V::LANES,
-                from: self.adds.then_some(sums),
-                to: if bench.finisher.is_some() { waiting } else { sums },
-            };
+            let to = if bench.finisher.is_some() { waiting } else { sums };
             // SAFETY: the strips' rows of A, the packed block and the strips' results are valid.
             unsafe {
-                if panels.count > 0 {
-                    panel::for_packed::<V>(height, V::WIDEST, in_runs)(&panels);
-                }
-                last_panel::<V>(panels, height, cols.len() % width, in_runs);
+                block.multiply::<V>(&rows[group], height, self.adds.then_some(sums), to);
                 if let Some(finisher) = &mut bench.finisher {
                     finisher.run(waiting, corner, [count, cols.len()])?;
                 }
             }
-            first += count;
         }
         Ok(())
     }
-}
-
-/// The `cols` columns after the whole panels, in strips of `height`.
-///
-/// # Safety
-/// As for a [`panel::Kernel`].
-unsafe fn last_panel<V: Vector>(
-    whole: Panels<V::Number>,
-    height: usize,
-    cols: usize,
-    in_runs: bool,
-) {
-    if cols == 0 {
-        return;
-    }
-    let first = whole.count * V::LANES * V::WIDEST;
-    let (from, to) = (whole.from.map(|sums| sums.at(0, first)), whole.to.at(0, first));
-    let b = whole
-        .b
-        .wrapping_offset(whole.count as isize * whole.b_panel * size_of::<V::Number>() as isize);
-    let panel = Panels { b, count: 1, last_lanes: (cols - 1) % V::LANES + 1, from, to, ..whole };
-    // SAFETY: the packed panel is padded to whole vectors.
-    unsafe { panel::for_packed::<V>(height, cols.div_ceil(V::LANES), in_runs)(&panel) }
 }

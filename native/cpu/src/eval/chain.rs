@@ -241,7 +241,8 @@ unsafe fn blocks<S: Simd, F: Function, const N: usize>(
             macro_rules! follow {
                 ($($link:literal)+) => {'links: {$(
                     // SAFETY: a step's operand has at least one element in each row.
-                    let one = identity(#[inline(always)] || x.all(unsafe { *operands[1 + $link] }));
+                    let number = identity(#[inline(always)] || unsafe { *operands[1 + $link] });
+                    let one = identity(#[inline(always)] || x.all(number()));
                     x = match links.steps[$link] {
                         Link::End => break 'links,
                         Link::AddOne => x + one(),
@@ -250,7 +251,9 @@ unsafe fn blocks<S: Simd, F: Function, const N: usize>(
                         Link::SubtractEach => x - each(1 + $link),
                         Link::MultiplyOne => x * one(),
                         Link::MultiplyEach => x * each(1 + $link),
-                        Link::DivideOne => x / one(),
+                        // Beside a function, the divider works while the multipliers are busy.
+                        Link::DivideOne if F::EXISTS || N == 1 => x / one(),
+                        Link::DivideOne => x.divided_by(number()),
                         Link::DivideEach => x / each(1 + $link),
                         Link::MaxOne => x.larger(one()),
                         Link::MaxEach => x.larger(each(1 + $link)),

@@ -7,7 +7,8 @@ use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
 use crate::element::{Lane, Real, by_lane, by_real_lane};
-use crate::simd::{Level, vectorized};
+use crate::math::Lanes;
+use crate::simd::{Level, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
 
 /// A long row is folded in blocks of this many, which keeps sums accurate.
@@ -34,12 +35,26 @@ macro_rules! by_fold {
 
 /// Folds each row of the argument to the one element in that row of the output.
 pub fn across(fold: Fold, lane: DType) -> Primitive {
+    if (fold, lane) == (Fold::Max, DType::F32) {
+        return single_maxima;
+    }
     by_fold!(fold, lane, fold_rows)
 }
 
 /// As [`across`] for a sum, of the squares of f32.
 // SAFETY: the closure is only ever called as a `Primitive`.
-pub const SUM_OF_SQUARES: Primitive = |call| unsafe { fold_terms(call, |x: f32| x * x, f32::plus) };
+pub const SUM_OF_SQUARES: Primitive =
+    |call| unsafe { fold_terms(call, |_| |x: f32| x * x, f32::plus) };
+
+/// The same, of the distances from the second argument, which has one number for each row.
+// SAFETY: as above.
+pub const SUM_OF_SQUARED_DISTANCES: Primitive = |call| unsafe {
+    let of_row = |row| {
+        let centre = *call.start::<f32>(2, row);
+        move |x: f32| (x - centre) * (x - centre)
+    };
+    fold_terms(call, of_row, f32::plus)
+};
 
 /// Folds each element of the argument into the output, whose rows may all be the same one.
 pub fn into(fold: Fold, lane: DType) -> Primitive {
@@ -50,14 +65,38 @@ pub fn into(fold: Fold, lane: DType) -> Primitive {
 /// As for a [`Primitive`].
 unsafe fn fold_rows<T: Copy>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
     // SAFETY: passed on from the caller.
-    unsafe { fold_terms(call, |x| x, step) }
+    unsafe { fold_terms(call, |_| |x| x, step) }
 }
 
+/// The compiler's own loop for long rows waits for each comparison in turn.
+///
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn fold_terms<T: Copy>(
+unsafe fn single_maxima(call: &Call) {
+    let [rows, cols] = call.extent;
+    // SAFETY: passed on from the caller, and a row that is not short holds a block.
+    unsafe {
+        if cols < SHORT.end {
+            return fold_rows(call, f32::larger);
+        }
+        with_instructions!(|simd, level, _VECTORS| for row in 0..rows {
+            let start = call.start::<f32>(1, row);
+            let (mut larger, block) = (Lanes::<_, 4>::load(simd, level, start), 4 * level.lanes());
+            for col in (block..cols).step_by(block) {
+                larger = larger.larger(Lanes::load(simd, level, start.add(col.min(cols - block))));
+            }
+            *call.start(0, row) = larger.largest();
+        });
+    }
+}
+
+/// `term_of` gives each row's way of making terms from its values.
+///
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn fold_terms<T: Copy, F: Fn(T) -> T + Copy>(
     call: &Call,
-    term: impl Fn(T) -> T + Copy,
+    term_of: impl Fn(usize) -> F + Copy,
     step: impl Fn(T, T) -> T + Copy,
 ) {
     vectorized(
@@ -72,13 +111,15 @@ unsafe fn fold_terms<T: Copy>(
                             && SHORT.contains(&call.extent[1])
                             && call.extent[0] >= 8 =>
                     {
-                        fold_short_rows(level, call, term, step)
+                        fold_short_rows(level, call, term_of, step)
                     }
                     Level::Avx512 if size_of::<T>() == 4 => {
-                        fold_in_groups::<T, 4>(call, term, step)
+                        fold_in_groups::<T, F, 4>(call, term_of, step)
                     }
-                    Level::Avx2 if size_of::<T>() == 4 => fold_in_groups::<T, 2>(call, term, step),
-                    _ => fold_in_groups::<T, 1>(call, term, step),
+                    Level::Avx2 if size_of::<T>() == 4 => {
+                        fold_in_groups::<T, F, 2>(call, term_of, step)
+                    }
+                    _ => fold_in_groups::<T, F, 1>(call, term_of, step),
                 }
             }
         },
@@ -88,19 +129,19 @@ unsafe fn fold_terms<T: Copy>(
 /// # Safety
 /// As for a [`Primitive`].
 #[inline(always)]
-unsafe fn fold_in_groups<T: Copy, const ROWS: usize>(
+unsafe fn fold_in_groups<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize>(
     call: &Call,
-    term: impl Fn(T) -> T + Copy,
+    term_of: impl Fn(usize) -> F + Copy,
     step: impl Fn(T, T) -> T + Copy,
 ) {
     let grouped = call.extent[0] / ROWS * ROWS;
     // SAFETY: passed on from the caller.
     unsafe {
         for first in (0..grouped).step_by(ROWS) {
-            fold_together::<T, ROWS>(call, first, term, step);
+            fold_together::<T, F, ROWS>(call, first, term_of, step);
         }
         for row in grouped..call.extent[0] {
-            fold_together::<T, 1>(call, row, term, step);
+            fold_together::<T, F, 1>(call, row, term_of, step);
         }
     }
 }
@@ -110,21 +151,22 @@ unsafe fn fold_in_groups<T: Copy, const ROWS: usize>(
 /// # Safety
 /// As for a [`Primitive`], which has these rows.
 #[inline(always)]
-unsafe fn fold_together<T: Copy, const ROWS: usize>(
+unsafe fn fold_together<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize>(
     call: &Call,
     first: usize,
-    term: impl Fn(T) -> T + Copy,
+    term_of: impl Fn(usize) -> F + Copy,
     step: impl Fn(T, T) -> T + Copy,
 ) {
+    let terms: [F; ROWS] = std::array::from_fn(|row| term_of(first + row));
     for start in (0..call.extent[1]).step_by(BLOCK) {
         let mut blocks: [&[T]; ROWS] = [&[]; ROWS];
         for (row, block) in blocks.iter_mut().enumerate() {
             // SAFETY: passed on from the caller.
             *block = &unsafe { call.row(1, first + row) }[start..call.extent[1].min(start + BLOCK)];
         }
-        let wides = fold_wide(blocks, term, step);
+        let wides = fold_wide(blocks, terms, step);
         for (row, block) in blocks.into_iter().enumerate() {
-            let part = fold_rest(block, wides.as_ref().map(|wides| &wides[row]), term, step);
+            let part = fold_rest(block, wides.as_ref().map(|wides| &wides[row]), terms[row], step);
             let total = call.start::<T>(0, first + row);
             // SAFETY: as above.
             unsafe { *total = if start == 0 { part } else { step(*total, part) } };
@@ -136,7 +178,7 @@ unsafe fn fold_together<T: Copy, const ROWS: usize>(
 #[inline(always)]
 fn fold_wide<T: Copy, const ROWS: usize>(
     blocks: [&[T]; ROWS],
-    term: impl Fn(T) -> T + Copy,
+    terms: [impl Fn(T) -> T + Copy; ROWS],
     step: impl Fn(T, T) -> T + Copy,
 ) -> Option<[[T; WIDE]; ROWS]> {
     let count = blocks[0].len() / WIDE;
@@ -144,10 +186,10 @@ fn fold_wide<T: Copy, const ROWS: usize>(
     let mut chunks: [&[[T; WIDE]]; ROWS] = [&[]; ROWS];
     for row in 0..ROWS {
         chunks[row] = &blocks[row].as_chunks().0[..count];
-        wides[row] = joined(&chunks[row][0], &chunks[row][0], |x, _| term(x));
+        wides[row] = joined(&chunks[row][0], &chunks[row][0], |x, _| terms[row](x));
     }
     for i in 1..count {
-        for (wide, chunks) in wides.iter_mut().zip(chunks) {
+        for ((wide, chunks), term) in wides.iter_mut().zip(chunks).zip(terms) {
             *wide = joined(wide, &chunks[i], |total, x| step(total, term(x)));
         }
     }
@@ -200,10 +242,10 @@ fn last_steps<T: Copy>([a, b, c, d, e, f, g, h]: [T; 8], step: impl Fn(T, T) -> 
 /// # Safety
 /// As for a [`Primitive`] of at least eight rows and columns, compiled for `level`.
 #[inline(always)]
-unsafe fn fold_short_rows<T: Copy>(
+unsafe fn fold_short_rows<T: Copy, F: Fn(T) -> T + Copy>(
     level: Level,
     call: &Call,
-    term: impl Fn(T) -> T + Copy,
+    term_of: impl Fn(usize) -> F + Copy,
     step: impl Fn(T, T) -> T + Copy,
 ) {
     let [rows, cols] = call.extent;
@@ -213,8 +255,8 @@ unsafe fn fold_short_rows<T: Copy>(
             let mut eights = [[*call.start::<T>(1, first); 8]; 8];
             let (mut turned, mut lines) = (eights, [std::ptr::null(); 8]);
             for (row, (eight, line)) in (first..).zip(eights.iter_mut().zip(&mut lines)) {
-                let values = call.row::<T>(1, row);
-                let wide = fold_wide([values], term, step);
+                let (values, term) = (call.row::<T>(1, row), term_of(row));
+                let wide = fold_wide([values], [term], step);
                 *eight = fold_eights(
                     values.as_chunks().0,
                     wide.as_ref().map(|wide| &wide[0]),
@@ -235,7 +277,8 @@ unsafe fn fold_short_rows<T: Copy>(
                 });
                 transpose_8x8(level, turned.as_mut_ptr().cast(), 8, ends);
                 for column in &turned[8 - cols % 8..] {
-                    totals = joined(&totals, column, |total, x| step(total, term(x)));
+                    let terms: [T; 8] = std::array::from_fn(|i| term_of(first + i)(column[i]));
+                    totals = joined(&totals, &terms, step);
                 }
             }
             (first..).zip(totals).for_each(|(row, total)| *call.start(0, row) = total);

@@ -22,6 +22,12 @@ struct Forms {
     stored: Option<u16>,
     /// How often the term is read, up to a limit.
     reads: u8,
+    /// Whether a row's sum reads it.
+    is_summed: bool,
+    /// How many of its reads are by squares that may be left to a row's sum.
+    squared_reads: u8,
+    /// If it is left to that sum, the two sides of the difference that it is the square of.
+    squared_distances: Option<[u16; 2]>,
     /// Arithmetic that is put off, so that its one reader can go on in the same loop.
     pending: Option<Pending>,
 }
@@ -51,20 +57,31 @@ impl<'a> Lowering<'a> {
         // A term takes at most eight steps and values, which are numbered in 16 bits.
         assert!(expr.terms.len() + expr.outputs.len() < 8000);
         plan.width = expr.terms.iter().map(|term| term.dtype.lane().width()).max().unwrap_or(4);
-        let mut forms = SmallVec::<[Forms; 16]>::from_elem(Forms::default(), expr.terms.len());
-        if expr.terms.len() > 3 {
-            for term in expr
-                .terms
-                .iter()
-                .flat_map(|term| term.form.operands())
-                .chain(expr.outputs.iter().copied())
-            {
-                forms[term].reads = forms[term].reads.saturating_add(1);
-            }
-        }
+        let forms = SmallVec::from_elem(Forms::default(), expr.terms.len());
         let mut lowering = Self { plan, expr, arrays, forms };
+        if expr.terms.len() > 3 {
+            lowering.count_reads();
+        }
         (0..expr.terms.len()).for_each(|term| lowering.lower(term));
         lowering
+    }
+
+    fn count_reads(&mut self) {
+        let Expr { terms, outputs } = self.expr;
+        for term in
+            terms.iter().flat_map(|term| term.form.operands()).chain(outputs.iter().copied())
+        {
+            self.forms[term].reads = self.forms[term].reads.saturating_add(1);
+        }
+        for term in terms {
+            let Form::Row(Fold::Sum, summed) = term.form else { continue };
+            self.forms[summed].is_summed = true;
+            if let Form::Binary(_, root, _) = terms[summed].form
+                && self.is_summed_square(summed)
+            {
+                self.forms[root].squared_reads = 2;
+            }
+        }
     }
 
     fn lower(&mut self, term: TermId) {
@@ -91,6 +108,9 @@ impl<'a> Lowering<'a> {
             }
             Form::Unary(op, a) => self.apply(unary::primitive(op, lane_of(a)), a),
             Form::Binary(op, a, b) => {
+                if let Some(sides) = self.distances(a).filter(|_| self.is_summed_square(term)) {
+                    return self.forms[term].squared_distances = Some(sides);
+                }
                 let chains = Chain::has_step(op) && dtype == DType::F32;
                 if chains && let Some(pending) = self.after_pending(op, a, b) {
                     return self.put_off(term, pending);
@@ -120,18 +140,38 @@ impl<'a> Lowering<'a> {
                 self.compute(Action::Select { widths, streamed: false }, reach, args)
             }
             Form::Row(op, a) => {
-                let (across, a) = match self.forms[a].pending.and_then(Pending::only_step) {
-                    Some((Binary::Multiply, a, b)) if op == Fold::Sum && a == b => {
-                        (fold::SUM_OF_SQUARES, a)
-                    }
-                    _ => (fold::across(op, lane_of(a)), self.whole(a)),
-                };
+                let squares = self.sum_of_squares(a).filter(|_| op == Fold::Sum);
+                let (across, [a, b]) =
+                    squares.unwrap_or_else(|| (fold::across(op, lane_of(a)), [self.whole(a); 2]));
                 let out = self.value(Place::Open, self.reach(a).without(Reach::COLS));
-                self.emit(Action::Fold(across), self.reach(a), out, [a; 3]);
+                self.emit(Action::Fold(across), self.reach(a), out, [a, b]);
                 out
             }
         };
         self.forms[term].in_lane = Some(value);
+    }
+
+    /// A sum that makes the squares in `term` as it adds them, and its operands.
+    fn sum_of_squares(&self, term: TermId) -> Option<(Primitive, [u16; 2])> {
+        if let Some(sides) = self.forms[term].squared_distances {
+            return Some((fold::SUM_OF_SQUARED_DISTANCES, sides));
+        }
+        let (op, a, b) = self.forms[term].pending?.only_step()?;
+        (op == Binary::Multiply && a == b).then_some((fold::SUM_OF_SQUARES, [a; 2]))
+    }
+
+    /// Whether the term is a square that only a row's sum reads.
+    fn is_summed_square(&self, term: TermId) -> bool {
+        let Forms { reads, is_summed, .. } = self.forms[term];
+        matches!(self.expr.terms[term].form, Form::Binary(Binary::Multiply, a, b) if a == b)
+            && is_summed
+            && reads == 1
+    }
+
+    /// The rows and their centres, if the term is their difference and is still put off.
+    fn distances(&self, term: TermId) -> Option<[u16; 2]> {
+        let (op, rows, centres) = self.forms[term].pending?.only_step()?;
+        (op == Binary::Subtract && !self.reach(centres).has(Reach::COLS)).then_some([rows, centres])
     }
 
     fn literal(&mut self, n: i64, lane: DType) -> u16 {
@@ -209,10 +249,12 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    /// Only a term with one reader can wait for it.
+    /// Only a term with one reader can wait for it, but a sum of squared distances does not count.
     fn put_off(&mut self, term: TermId, pending: Pending) {
         self.forms[term].pending = Some(pending);
-        if self.forms[term].reads != 1 {
+        let Forms { reads, squared_reads, .. } = self.forms[term];
+        let spared = if self.distances(term).is_some() { squared_reads } else { 0 };
+        if !(1..=1 + spared).contains(&reads) {
             self.in_lane(term);
         }
     }
@@ -264,7 +306,11 @@ impl<'a> Lowering<'a> {
             return value;
         }
         if let Some(pending) = self.forms[term].pending.take() {
-            let value = match pending.only_step().filter(|_| !self.is_far_output(term)) {
+            let is_plain = |&(op, _, b): &(Binary, u16, u16)| {
+                let by_one_number = op == Binary::Divide && !self.reach(b).has(Reach::COLS);
+                !by_one_number && !self.is_far_output(term)
+            };
+            let value = match pending.only_step().filter(is_plain) {
                 Some((op, a, b)) => self.pair(binary::primitive(op, DType::F32), DType::F32, a, b),
                 None => self.compute(Action::Chain(pending.chain), pending.reach, pending.operands),
             };

@@ -1,7 +1,7 @@
 //! Several vectors of f32 as one number. A formula on these issues each of its steps for all the
 //! vectors before the next, so the processor need not wait for one step to start another.
 
-use std::ops::{Add, Div, Mul, Sub};
+use std::ops::{Add, Div, Mul, Range, Sub};
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 use pulp::Simd;
@@ -10,6 +10,9 @@ use crate::simd::Level;
 use crate::streaming;
 
 const SIGN: u32 = 1 << 31;
+/// With these, no step of [`Lanes::divided_by`] leaves the normal numbers.
+const SAFE_DIVISORS: Range<f32> = 1e-9..1e9;
+const SAFE_DIVIDENDS: [f32; 2] = [1e-23, 1e28];
 
 /// `level` says how to round, so single numbers can round as a level's vectors do.
 #[derive(Clone, Copy)]
@@ -129,6 +132,55 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         })
     }
 
+    /// The [`Lanes::larger`] of all lanes.
+    #[inline(always)]
+    pub fn largest(self) -> f32 {
+        let Self { simd, level, vectors } = self;
+        let mut larger = Lanes { simd, level, vectors: [vectors[0]] };
+        for &vector in &vectors[1..] {
+            larger = larger.larger(Lanes { vectors: [vector], ..larger });
+        }
+        let has_nan =
+            cast_slice::<_, f32>(&larger.vectors).iter().fold(false, |any, x| any | x.is_nan());
+        if has_nan { f32::NAN } else { simd.reduce_max_f32s(larger.vectors[0]) }
+    }
+
+    /// The same bits as a division, which takes three times as long with AVX-512. That a product
+    /// and one correction round rightly, short of underflow and overflow, is shown by Brisebarre,
+    /// Muller and Raina in "Accelerating correctly rounded floating-point division" (2004).
+    #[inline(always)]
+    pub fn divided_by(self, divisor: f32) -> Self {
+        if !(self.level == Level::Avx512
+            && SAFE_DIVISORS.contains(&divisor)
+            && self.is_safe_dividend())
+        {
+            return self / self.all(divisor);
+        }
+        let reciprocal = divisor.recip();
+        let rough = self * self.all(reciprocal);
+        // With the signs this way round, a negative zero stays.
+        let negated = each!(self, |simd, i| simd.neg_f32s(self.vectors[i]));
+        rough.mul_add(self.all(divisor), negated).mul_add(self.all(-reciprocal), rough)
+    }
+
+    #[inline(always)]
+    fn is_safe_dividend(self) -> bool {
+        let (simd, [low, high]) = (self.simd, SAFE_DIVIDENDS.map(f32::to_bits));
+        let (mut lowest, mut highest) = (simd.splat_u32s(low), simd.splat_u32s(high));
+        for size in self.abs().vectors {
+            // Zero wraps round, and so passes.
+            lowest = simd.min_u32s(lowest, simd.sub_u32s(cast(size), simd.splat_u32s(1)));
+            highest = simd.max_u32s(highest, cast(size));
+        }
+        self.is_all(simd.sub_u32s(highest, lowest), high - low)
+    }
+
+    #[inline(always)]
+    fn is_all(self, vector: S::u32s, bits: u32) -> bool {
+        let changes = self.simd.xor_u32s(vector, self.simd.splat_u32s(bits));
+        cast_slice::<_, u32>(&[changes]).iter().fold(0, |any, bits| any | bits) == 0
+    }
+
     /// The bits of `self` that are set in `mask`.
     #[inline(always)]
     fn masked(self, mask: u32) -> Self {
@@ -185,8 +237,7 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         for vector in arguments.vectors {
             highest = highest.at_least(Lanes { vectors: [vector], ..highest });
         }
-        let changes = simd.xor_u32s(cast(highest.vectors[0]), simd.splat_u32s(limit.to_bits()));
-        if cast_slice::<_, u32>(&[changes]).iter().fold(0, |any, bits| any | bits) == 0 {
+        if self.is_all(cast(highest.vectors[0]), limit.to_bits()) {
             return self;
         }
         let (mut vectors, arguments) = (self.vectors, arguments.vectors);

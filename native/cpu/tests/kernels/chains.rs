@@ -2,7 +2,7 @@
 
 use tenrec_core::DType::F32;
 use tenrec_core::expr::{Binary, Expr, Form, Unary};
-use tenrec_core::{Kernel, Spec};
+use tenrec_core::{Array, Kernel, Spec};
 
 use crate::cases::{Case, Values, check};
 use crate::engine::{launch, run};
@@ -58,5 +58,41 @@ fn chains_over_arrays_that_are_fetched_ahead() {
     check(12, |case| {
         let cols = case.pick(&[3, 70, 512, 1021, 20_000]);
         assert_chain(case, [140_000 / cols, cols], 4);
+    });
+}
+
+#[test]
+fn dividing_by_one_number_rounds_as_dividing_by_each() {
+    check(60, |case| {
+        let shape = [300, 512];
+        let scale = f64::from(case.rng.i32(-150..128)).exp2();
+        let mut random = |scale: f64, count: usize| -> Vec<f32> {
+            let mut one = || {
+                // Nearly full and nearly empty fractions are the hardest to round.
+                let fraction = match case.rng.u32(..8) {
+                    0 => (1 << 23) - 1 - case.rng.u32(..3),
+                    1 => case.rng.u32(..3),
+                    _ => case.rng.u32(..1 << 23),
+                };
+                let sign = [1.0, 1.0, 1.0, -1.0, 0.0, -0.0][case.rng.usize(..6)];
+                let size = scale * f64::from(case.rng.i32(-3..3)).exp2();
+                (sign * size * f64::from(f32::from_bits(1f32.to_bits() | fraction))) as f32
+            };
+            (0..count).map(|_| one()).collect()
+        };
+        let dividends = random(scale, shape[0] * shape[1]);
+        let divisors: Vec<_> = (0..75).flat_map(|i| random(f64::from(i - 37).exp2(), 4)).collect();
+        let array = |values: &[f32], shape: &[usize]| {
+            let fill = |bytes: &mut [u8]| {
+                bytes.copy_from_slice(bytemuck::cast_slice(values));
+                Ok(())
+            };
+            Array::filled_by(&Spec::new(F32, shape).unwrap(), fill).unwrap()
+        };
+        let quotients: Vec<_> =
+            dividends.iter().enumerate().map(|(i, x)| x / divisors[i / shape[1]]).collect();
+        let operands = [&array(&dividends, &shape), &array(&divisors, &[shape[0], 1])];
+        run(operands, |b, [x, y]| b.binary(Binary::Divide, x, y, F32))
+            .assert_identical(&Tensor::of(&array(&quotients, &shape)));
     });
 }

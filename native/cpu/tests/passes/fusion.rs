@@ -17,8 +17,8 @@ pub fn softmax(s: &mut Sketch, x: Value) -> Value {
     let largest = s.along(Fold::Max, x, -1);
     let shifted = s.bin(Subtract, x, largest);
     let e = s.un(Unary::Exp, shifted);
-    let (one, sum) = (s.real(1.0), s.along(Fold::Sum, e, -1));
-    let scale = s.bin(Divide, one, sum);
+    let (one, sum, dtype) = (s.real(1.0), s.along(Fold::Sum, e, -1), s.dtype(x));
+    let scale = s.binary(Divide, one, sum, dtype).unwrap();
     s.bin(Multiply, scale, e)
 }
 
@@ -200,4 +200,25 @@ fn a_rotary_embedding_is_one_kernel() {
     let y = s.bin(Add, along, across);
     let work = s.finish(&[y]).check(0.0);
     assert_eq!((work.kernels, work.bytes_copied), (1, 0));
+}
+
+#[test]
+fn a_variance_is_right_whatever_else_reads_its_distances() {
+    for (cols, others) in
+        [5, 37, 128, 301, 4500].into_iter().flat_map(|n| (0..8).map(move |i| (n, i)))
+    {
+        let mut s = Sketch::default();
+        let x = s.input(&[11, cols]);
+        let centre = mean(&mut s, x);
+        let distances = s.bin(Subtract, x, centre);
+        let before = (others & 1 > 0).then(|| s.un(Unary::Abs, distances));
+        let squares = s.bin(Multiply, distances, distances);
+        let between = (others & 2 > 0).then(|| s.un(Unary::Floor, distances));
+        let mut result = mean(&mut s, squares);
+        for other in [before, between, (others & 4 > 0).then_some(distances)].into_iter().flatten()
+        {
+            result = s.bin(Add, other, result);
+        }
+        s.check(&[result]);
+    }
 }

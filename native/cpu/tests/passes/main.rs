@@ -4,6 +4,7 @@ mod control;
 mod fusion;
 mod generator;
 mod memory;
+mod pairs;
 mod products;
 mod random;
 mod support;

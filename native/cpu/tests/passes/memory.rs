@@ -86,13 +86,17 @@ fn large_results_are_consumed_before_more_are_made() {
 
 #[test]
 fn attention_never_holds_all_of_its_scores() {
-    for (heads, length) in [(3, 1301), (1, 2100), (70, 256)] {
+    // A product with an epilogue is not one of a pair, so that attention runs piece by piece.
+    for ((heads, length), has_epilogue) in
+        [(3, 1301), (1, 2100), (70, 256)].into_iter().flat_map(|size| [(size, false), (size, true)])
+    {
         let mut s = Sketch::default();
         let [queries, keys, values] = [(); 3].map(|()| s.input(&[1, heads, length, 8]));
         let (bias, scores) = (s.input(&[length, length]), s.contract(2, (queries, 3), (keys, 3)));
         let scores = s.bin(Add, scores, bias);
         let weights = crate::fusion::softmax(&mut s, scores);
         let result = s.contract(2, (weights, 3), (values, 2));
+        let result = if has_epilogue { s.with(Add, result, 1.0) } else { result };
         let case = s.finish(&[result]);
         case.check(1e-5);
         assert!(case.optimized.peak_bytes() < 9 << 20, "{}", case.optimized.explain());

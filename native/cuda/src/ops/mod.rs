@@ -63,6 +63,7 @@ pub fn run(
         Kernel::WindowScatter { largest, window, steps, low } => {
             window_scatter::run(call, *largest, window, steps, low, args, out)
         }
+        Kernel::DotPair { .. } => unreachable!("only the CPU's programs pair products"),
         Kernel::Fft { .. } | Kernel::Factor(_) => hosted::run(call, cx, kernel, args, outs),
     }
 }
