@@ -9,31 +9,36 @@ defmodule Tenrec.Collector do
   # The VM counts the handle itself, which is about this large.
   @negligible 128
   @minor_bytes 8 * 1024 * 1024
+  # Buffers that are freed this soon are reused while the core's own cache still holds them.
+  @cached_bytes 384 * 1024
   @major_bytes 96 * 1024 * 1024
 
   @young :"$tenrec_young_bytes"
   @old :"$tenrec_old_bytes"
+  @pace :"$tenrec_pace"
 
   @doc "Counts native bytes that the calling process now keeps alive."
   @spec charge(non_neg_integer()) :: :ok
   def charge(bytes) when bytes <= @negligible, do: :ok
 
   def charge(bytes) do
-    young = Process.get(@young, 0) + bytes
+    {young, window} = Process.get(@young, {0, @minor_bytes})
+    young = young + bytes
 
-    if young < @minor_bytes do
-      Process.put(@young, young)
+    if young < window or (young < @minor_bytes and bytes > 2 * @cached_bytes) do
+      Process.put(@young, {young, window})
       :ok
     else
-      minor(young)
+      minor(young, window)
     end
   end
 
   # A full sweep copies the whole heap, so it waits until minor ones have failed to keep up.
-  defp minor(young) do
-    Process.put(@young, 0)
+  defp minor(young, window) do
+    started = :os.perf_counter()
     sweep(:minor)
     active = active_bytes()
+    Process.put(@young, {0, next_window(window, active, started)})
     {given, lowest} = Process.get(@old, {0, max(active - young, 0)})
     {given, lowest} = {given + young, min(lowest, active)}
 
@@ -42,6 +47,19 @@ defmodule Tenrec.Collector do
     else
       Process.put(@old, {given, lowest})
       :ok
+    end
+  end
+
+  # Early sweeps promote what is alive to the old heap, so they go on only while nothing piles
+  # up there, and while they take a small share of the time.
+  defp next_window(window, active, started) do
+    ended = :os.perf_counter()
+    {before, since} = Process.put(@pace, {active, ended}) || {0, started}
+
+    cond do
+      active > before -> @minor_bytes
+      4 * (ended - started) > started - since -> min(2 * window, @minor_bytes)
+      true -> max(div(window, 2), @cached_bytes)
     end
   end
 

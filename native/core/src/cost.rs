@@ -9,7 +9,7 @@ pub(crate) const DISPATCH: f64 = 300.0;
 /// Writing memory that may have to be faulted in first.
 const PER_BYTE: f64 = 0.15;
 /// An expression this cheap keeps up with memory.
-const STREAMING: f64 = 0.45;
+const STREAMING: f64 = 1.0;
 /// A gather with this many elements for each index is a copy.
 const LONG_RUN: usize = 64;
 /// Nobody knows how long a loop will run, so it is given this long before it has to pause.

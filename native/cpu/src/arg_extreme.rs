@@ -5,7 +5,8 @@ use std::slice;
 use tenrec_core::{Array, Result};
 
 use crate::contest::{Contest, STRIP};
-use crate::element::{Real, by_real_lane};
+use crate::element::by_real_lane;
+use crate::extreme::Extreme;
 use crate::scratch::Scratch;
 use crate::workers::{Shared, Workers};
 
@@ -39,7 +40,7 @@ pub unsafe fn run(
 
 /// # Safety
 /// As for [`run`], and the rows or the columns of `x` are contiguous.
-unsafe fn search<T: Real, const LARGEST: bool>(
+unsafe fn search<T: Extreme, const LARGEST: bool>(
     workers: &Workers,
     last_tie: bool,
     x: &Array,

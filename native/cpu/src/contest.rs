@@ -1,15 +1,26 @@
 //! Searches for the position of the largest or smallest element. A later NaN beats everything.
 
-use std::hint::select_unpredictable;
+use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 use std::{array, slice};
 
+use pulp::Simd;
+
 use crate::element::Real;
-use crate::simd::{prefetch_beyond, vectorized};
+use crate::extreme::{Extreme, better};
+use crate::simd::{Level, prefetch_beyond, vectorized, with_instructions};
 
 /// A row is searched for the block that holds its extreme, and then only that block for where.
 const BLOCK: usize = 1024;
 const LANES: usize = 32;
+static BITS: [u32; LANES] = {
+    let (mut bits, mut lane) = ([0; LANES], 0);
+    while lane < LANES {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
 
 /// How many rows that lie side by side are searched together, and how many windows.
 pub const STRIP: usize = 1024;
@@ -29,14 +40,9 @@ impl<const LARGEST: bool> Contest<LARGEST> {
             | later.is_nan()
     }
 
-    #[inline(always)]
-    fn extreme<T: Real>(a: T, b: T) -> T {
-        if LARGEST { a.larger(b) } else { a.smaller(b) }
-    }
-
     /// # Safety
     /// Each winner has a contiguous row that reaches to the end of `along`.
-    pub unsafe fn along_rows<T: Real>(
+    pub unsafe fn along_rows<T: Extreme>(
         self,
         first: *const T,
         stride: isize,
@@ -55,41 +61,26 @@ impl<const LARGEST: bool> Contest<LARGEST> {
             }
             return;
         }
-        vectorized(
-            #[inline(always)]
-            |_| {
-                for (row, winner) in winners.iter_mut().enumerate() {
-                    // SAFETY: the caller vouches for the row.
-                    let row = unsafe { slice::from_raw_parts(start_of(row), along.len()) };
-                    *winner = along.start + self.in_blocks(row);
-                }
-            },
-        );
+        // SAFETY: the caller vouches for the rows.
+        unsafe {
+            with_instructions!(|simd, _level, _VECTORS| for (row, winner) in
+                winners.iter_mut().enumerate()
+            {
+                let row = slice::from_raw_parts(start_of(row), along.len());
+                *winner = along.start + self.in_blocks(simd, row);
+            });
+        }
     }
 
-    /// For a row of at least `LANES` elements. Its last block and last vector overlap earlier ones.
+    /// For a row of at least `LANES` elements. Its last block may overlap the one before.
     #[inline(always)]
-    fn in_blocks<T: Real>(self, row: &[T]) -> usize {
+    fn in_blocks<S: Simd, T: Extreme>(self, simd: S, row: &[T]) -> usize {
         let (mut best, mut found) = (row[0], 0..row.len().min(BLOCK));
         for start in (0..row.len()).step_by(BLOCK) {
             let block = start.min(row.len() - LANES)..row.len().min(start + BLOCK);
-            let mut lanes: [T; LANES] =
-                *row[block.clone()].last_chunk().expect("a block fills the lanes");
-            for vector in row[block.clone()].as_chunks::<LANES>().0 {
-                prefetch_beyond(vector);
-                for i in 0..LANES {
-                    lanes[i] = Self::extreme(lanes[i], vector[i]);
-                }
-            }
-            let mut width = LANES;
-            while width > 1 {
-                width /= 2;
-                for i in 0..width {
-                    lanes[i] = Self::extreme(lanes[i], lanes[i + width]);
-                }
-            }
-            if self.beats(lanes[0], best) {
-                (best, found) = (lanes[0], block);
+            let extreme = T::extreme::<S, LARGEST>(simd, &row[block.clone()], prefetch_beyond);
+            if self.beats(extreme, best) {
+                (best, found) = (extreme, block);
             }
         }
         found.start + self.position(&row[found], best)
@@ -104,11 +95,13 @@ impl<const LARGEST: bool> Contest<LARGEST> {
         for number in 0..vectors {
             let number = if self.last_tie { vectors - 1 - number } else { number };
             let start = (number * LANES).min(block.len() - LANES);
-            let mut ties = 0u32;
-            for (i, &value) in block[start..][..LANES].iter().enumerate() {
-                ties |= u32::from(value == best) << i;
-            }
-            if ties != 0 {
+            let values = block[start..].first_chunk::<LANES>().expect("a block fills the lanes");
+            if values.iter().fold(false, |any, &value| any | (value == best)) {
+                // Knowing the bits would make the compiler treat the first lane apart.
+                let (bits, mut ties) = (black_box(&BITS), 0);
+                for i in 0..LANES {
+                    ties |= bits[i] & u32::from(values[i] == best).wrapping_neg();
+                }
                 let lane = if self.last_tie { ties.ilog2() } else { ties.trailing_zeros() };
                 return start + lane as usize;
             }
@@ -156,7 +149,10 @@ impl<const LARGEST: bool> Contest<LARGEST> {
 
     #[inline(always)]
     fn challenged<T: Real>(self, (best, held): (T, u32), value: T, mark: u32) -> (T, u32) {
-        (Self::extreme(best, value), select_unpredictable(self.beats(value, best), mark, held))
+        (
+            better::<T, LARGEST>(best, value),
+            select_unpredictable(self.beats(value, best), mark, held),
+        )
     }
 
     /// Finds the winning tap of each of some windows that start `step` apart.

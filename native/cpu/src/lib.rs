@@ -6,6 +6,7 @@ mod copy;
 mod dot;
 mod element;
 mod eval;
+mod extreme;
 mod factor;
 mod fft;
 mod grid;

@@ -141,8 +141,8 @@ const LEAD_BYTES: usize = 8 << 10;
 
 /// Asks for what lies [`LEAD_BYTES`] beyond `chunk`.
 #[inline(always)]
-pub(crate) fn prefetch_beyond<T, const N: usize>(chunk: &[T; N]) {
-    prefetch_run(chunk.as_ptr().wrapping_byte_add(LEAD_BYTES), N);
+pub(crate) fn prefetch_beyond<T>(chunk: &[T]) {
+    prefetch_run(chunk.as_ptr().wrapping_byte_add(LEAD_BYTES), chunk.len());
 }
 
 /// As [`prefetch`], for `count` elements.

@@ -41,7 +41,7 @@ fn blocks(product: &Product, depth: Range<usize>) -> impl Iterator<Item = Range<
     parts(depth, if is_one_pass(product) { most } else { most / unit * unit }, unit)
 }
 
-/// Adds the steps in `depth` to these columns of `out`, or starts them if they are the first.
+/// Adds the steps in `depth` to `out`, or starts it if they are the first.
 /// Sections of `length` steps each have sums of their own.
 ///
 /// # Safety
@@ -49,14 +49,13 @@ fn blocks(product: &Product, depth: Range<usize>) -> impl Iterator<Item = Range<
 pub unsafe fn run(
     workers: &Workers,
     product: &Product,
-    cols: Range<usize>,
     depth: Range<usize>,
     length: usize,
     epilogue: Option<&Epilogue>,
     out: &Array,
 ) -> Result<()> {
     let ([lanes, width], number_bytes) = (widths(product.lane()), product.lane().width());
-    let nanos = product.nanos(depth.len(), cols.len());
+    let nanos = product.nanos(depth.len());
     let sections = depth.len().div_ceil(length);
     let results = sections * product.count();
     let section =
@@ -66,7 +65,7 @@ pub unsafe fn run(
     // Processors with the widest vectors have at least twice the cache.
     let block_elements = DEEPEST * if level() == Level::Avx512 { 512 } else { 256 } / number_bytes;
     let (panels, most_panels) =
-        (cols.len().div_ceil(width), (block_elements / deepest).min(MOST_COLS) / width);
+        (product.n.div_ceil(width), (block_elements / deepest).min(MOST_COLS) / width);
     let [down, across] = split(results, product.m, panels, most_panels, workers.threads_for(nanos));
     let widest = panels.div_ceil(across) * width;
     let crew = workers.crew(nanos);
@@ -75,7 +74,7 @@ pub unsafe fn run(
         let mut tables = Tables::new(deepest, widest)?;
         for task in tasks {
             let (result, i, j) = (task / (down * across), task / across % down, task % across);
-            let edge = |j: usize| cols.end.min(cols.start + panels * j / across * width);
+            let edge = |j: usize| product.n.min(panels * j / across * width);
             let (rows, cols) =
                 (product.m * i / down..product.m * (i + 1) / down, edge(j)..edge(j + 1));
             let (a, b) = product.matrices(result % product.count());

@@ -28,7 +28,7 @@ pub unsafe fn run<T: Dense + Copy>(
     let &Product { m, n, .. } = product;
     let side = (m.max(n) / 2).clamp(SMALL_SIDE, SIDE).next_multiple_of(16);
     let (down, across) = (m.div_ceil(side), n.div_ceil(side));
-    let nanos = product.nanos(depth.len(), n) * 2.0;
+    let nanos = product.nanos(depth.len()) * 2.0;
     workers.each(product.count() * down * across, nanos, |task| {
         let (matrix, i, j) = (task / (down * across), task / across % down, task % across);
         let (rows, cols) = (m * i / down..m * (i + 1) / down, n * j / across..n * (j + 1) / across);

@@ -12,6 +12,7 @@ mod panel;
 mod pass;
 mod product;
 mod strips;
+mod tiny;
 mod vector;
 mod winograd;
 
@@ -19,7 +20,7 @@ use std::slice;
 
 use epilogue::Epilogue;
 use num_complex::{Complex32, Complex64};
-use product::{B, Product, step};
+use product::{A, B, Product, step};
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
@@ -63,7 +64,8 @@ pub unsafe fn run(
     if let Some(a) = &dense_a {
         product = Product::new(a, &args[1], batch, contracted);
     }
-    let (lane, turned) = (args[0].dtype().lane(), is_better_turned(&product));
+    let turned = is_better_turned(&product) || has_few_long_columns(&product);
+    let lane = args[0].dtype().lane();
     // SAFETY: passed on from the caller; the intermediate array is new and has the product's size.
     unsafe {
         if epilogue.is_none() && !turned {
@@ -72,6 +74,7 @@ pub unsafe fn run(
         let in_strips = !lane.is_complex()
             && !turned
             && !few_rows::suits(&product)
+            && !tiny::suits(&product)
             && section_length(&product).is_none()
             && product.n > 1;
         let holds_sums = out.dtype().width() == lane.width() || blocked::is_one_pass(&product);
@@ -134,6 +137,14 @@ fn is_better_turned(product: &Product) -> bool {
         && product.k >= 512
 }
 
+/// Each result is then an inner product, where a panel would be mostly padding.
+fn has_few_long_columns(product: &Product) -> bool {
+    let &Product { m, k, n, .. } = product;
+    let is_plain = product.depth.len() == 1 && product.rows.len() == 1;
+    let dense_rows = is_plain && !product.lane().is_complex() && step(&product.depth, A) == 1;
+    dense_rows && (2..=6).contains(&n) && m >= 64 && k >= 16 * n * n
+}
+
 /// Threads share a few long sums by sections of their steps. Sharing the results instead, each would
 /// have to read most of both operands.
 fn section_length(product: &Product) -> Option<usize> {
@@ -158,6 +169,10 @@ unsafe fn multiply(
     if product.n == 1 && product.m > 1 {
         product.transpose();
     }
+    if tiny::suits(&product) {
+        // SAFETY: passed on from the caller.
+        return unsafe { tiny::run(workers, &product, out) };
+    }
     let in_few_rows = few_rows::suits(&product) && epilogue.is_none();
     if !in_few_rows && let Some(length) = section_length(&product) {
         let (sections, lane) = (product.k.div_ceil(length), product.lane());
@@ -165,7 +180,7 @@ unsafe fn multiply(
         let partials = workers.cx.allocate(&Spec::new(lane, &shape)?)?;
         // SAFETY: passed on from the caller, and the partial sums are new.
         return unsafe {
-            blocked::run(workers, &product, 0..product.n, 0..product.k, length, None, &partials)?;
+            blocked::run(workers, &product, 0..product.k, length, None, &partials)?;
             reduce::run(
                 workers,
                 &Expr::identity(lane),
@@ -190,7 +205,7 @@ unsafe fn multiply(
                 DType::C64 => complex::run::<Complex32>(workers, &product, depth, out),
                 DType::C128 => complex::run::<Complex64>(workers, &product, depth, out),
                 _ if in_few_rows => few_rows::run(workers, &product, depth, out),
-                _ => blocked::run(workers, &product, 0..product.n, depth, round, epilogue, out),
+                _ => blocked::run(workers, &product, depth, round, epilogue, out),
             }
         }?;
     }

@@ -204,12 +204,11 @@ impl<'a> Pair<'a> {
         let out = Sums { start: row_of(self.arrays.len() - 1, 0).cast(), stride: self.p };
         let multiply =
             |block: Packed, a: *const V::Number, stride: isize, adds: bool, to: Sums<_>| {
-                let rows: [_; BAND] =
-                    std::array::from_fn(|row| a.wrapping_offset(row as isize * stride));
+                let rows: [_; BAND] = std::array::from_fn(|row| row as isize * stride);
                 for (group, height) in groups(band.len(), BAND / MOST_ROWS) {
                     let to = to.at(group.start, 0);
                     // SAFETY: passed on from the caller, and the bench has room for a band.
-                    unsafe { block.multiply::<V>(&rows[group], height, adds.then_some(to), to) };
+                    unsafe { block.multiply::<V>(a, &rows[group], height, adds.then_some(to), to) };
                 }
             };
         let block_at = |operand: usize, numbers: usize, cols, steps| Packed {

@@ -24,8 +24,9 @@ impl<T> Sums<T> {
 
 #[derive(Clone, Copy)]
 pub struct Panels<'a, T> {
-    /// Whole strips of the kernel's rows.
-    pub a: &'a [*const T],
+    pub a: *const T,
+    /// Where each row is in A, for whole strips of the kernel's rows.
+    pub rows: &'a [isize],
     /// Where each step of the sum is in a row of A. A table, so that windows need no copy.
     pub depth: &'a [isize],
     pub b: *const u8,
@@ -108,7 +109,8 @@ unsafe fn multiply<
 >(
     panels: &Panels<V::Number>,
 ) {
-    let &Panels { a, depth, b, b_step, b_panel, b_ahead, count, last_lanes, from, to } = panels;
+    let &Panels { a, rows, depth, b, b_step, b_panel, b_ahead, count, last_lanes, from, to } =
+        panels;
     // SAFETY: passed on from the caller.
     unsafe {
         V::enable(
@@ -120,7 +122,8 @@ unsafe fn multiply<
                     1 => (b_step, Some(b_ahead)),
                     _ => (packed_step, (size_of::<V>() < LINE_BYTES).then_some(8 * packed_step)),
                 };
-                for (strip, &a) in a.as_chunks::<ROWS>().0.iter().enumerate() {
+                for (strip, rows) in rows.as_chunks::<ROWS>().0.iter().enumerate() {
+                    let a = std::array::from_fn(|row| a.wrapping_offset(rows[row]));
                     for panel in 0..count {
                         let corner =
                             |sums: Sums<_>| sums.at(strip * ROWS, panel * WIDTH * V::LANES);

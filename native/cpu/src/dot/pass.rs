@@ -1,6 +1,7 @@
 //! Rows of A pass over one packed block of B, in bands that idle threads may take over.
 
 use std::ops::Range;
+use std::slice;
 
 use tenrec_core::{Array, Result};
 
@@ -17,6 +18,9 @@ use crate::workers::{Crew, Shared};
 pub const DEEPEST: usize = 1152;
 /// Rows of A whose offsets are worked out, or that are packed, together.
 const BAND: usize = 48;
+/// The same if B's block has no more than so many entries, and a row is over in a few cycles.
+const LIGHT_BAND: usize = 8 * BAND;
+const LIGHT_ENTRIES: usize = 512;
 /// Narrow strips are multiplied, and then finished, together up to this many results.
 const TOGETHER: usize = 2048;
 /// With fewer products than this, a pass is over before another thread could help.
@@ -41,6 +45,8 @@ pub struct Pass<'a, 'e> {
 
 /// What one thread needs to work on a pass.
 struct Bench<'a> {
+    /// Where each row of a band is in A.
+    rows: Scratch,
     /// Strips of sums that wait for the epilogue, then a packed band of A.
     scratch: Scratch,
     finisher: Option<Box<Finisher<'a>>>,
@@ -50,30 +56,36 @@ impl Pass<'_, '_> {
     /// # Safety
     /// The block is packed, and nothing else uses these rows of the pass's columns.
     pub unsafe fn run(&self, crew: Crew, rows: Range<usize>) -> Result<()> {
-        let band = |i: usize| rows.start + i * BAND..rows.end.min(rows.start + (i + 1) * BAND);
+        let length = self.band_rows();
+        let band = |i: usize| rows.start + i * length..rows.end.min(rows.start + (i + 1) * length);
         // SAFETY: passed on from the caller; each band is taken once.
         let add = |bench: &mut Bench, i| unsafe {
             by_element!(self.product.lane(), E, V => self.add::<V>(bench, band(i)))
         };
-        let (count, mut own) = (rows.len().div_ceil(BAND), self.bench()?);
+        let (count, mut own) = (rows.len().div_ceil(length), self.bench()?);
         if rows.len() * self.steps.len() * self.cols.len() < WORTH_OFFERING {
             return (0..count).try_for_each(|i| add(&mut own, i));
         }
         crew.offer(count, |i| add(&mut own, i), |i| add(&mut self.bench()?, i))
     }
 
+    fn band_rows(&self) -> usize {
+        if self.steps.len() * self.cols.len() <= LIGHT_ENTRIES { LIGHT_BAND } else { BAND }
+    }
+
     fn strips_together(&self) -> usize {
-        (TOGETHER / self.cols.len()).clamp(MOST_ROWS, BAND) / MOST_ROWS
+        (TOGETHER / self.cols.len()).clamp(MOST_ROWS, self.band_rows()) / MOST_ROWS
     }
 
     fn bench(&self) -> Result<Bench<'_>> {
         let rows = self.strips_together() * MOST_ROWS;
-        let floats = rows * self.cols.len() + BAND * self.steps.len();
+        let floats = rows * self.cols.len() + self.band_rows() * self.steps.len();
         // SAFETY: the epilogue was made for this product, and gets no more rows at a time.
         let finisher = self
             .epilogue
             .map(|epilogue| unsafe { epilogue.start(self.result, [rows, self.cols.len()]) });
         Ok(Bench {
+            rows: Scratch::new(self.band_rows() * size_of::<isize>())?,
             scratch: Scratch::new(floats * self.a.dtype.lane().width())?,
             finisher: finisher.transpose()?.map(Box::new),
         })
@@ -90,21 +102,19 @@ impl Pass<'_, '_> {
             a.dtype != a.dtype.lane() || product.has_transposed_a() && cols.len() > 2 * width;
         let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
 
-        let mut offsets = [0; BAND];
-        tabulate(&product.rows, A, band.start, &mut offsets[..band.len()]);
-        let (offsets, mut rows) = (&offsets[..band.len()], [std::ptr::null(); BAND]);
+        // SAFETY: the scratch has room for a band, and any bits are an `isize`.
+        let offsets = unsafe { slice::from_raw_parts_mut(bench.rows.address(), band.len()) };
+        tabulate(&product.rows, A, band.start, offsets);
         if packs_a {
             let block =
                 Block { from: a, depth: steps, across: offsets, period: period(&product.depth, A) };
             // SAFETY: the tables hold offsets of elements of A.
             unsafe { pack(packed_a.cast(), GROUP, GROUP, block) };
+            for (i, offset) in offsets.iter_mut().enumerate() {
+                *offset = (i / GROUP * GROUP * steps.len() + i % GROUP) as isize;
+            }
         }
-        for (i, (row, &offset)) in rows.iter_mut().zip(offsets).enumerate() {
-            *row = match packs_a {
-                true => packed_a.wrapping_add(i / GROUP * GROUP * steps.len() + i % GROUP),
-                false => a.start::<V::Number>().wrapping_offset(offset),
-            };
-        }
+        let start = if packs_a { packed_a } else { a.start() };
         let block = Packed {
             start: self.packed_b.get(),
             cols: cols.len(),
@@ -118,7 +128,7 @@ impl Pass<'_, '_> {
             let to = if bench.finisher.is_some() { waiting } else { sums };
             // SAFETY: the strips' rows of A, the packed block and the strips' results are valid.
             unsafe {
-                block.multiply::<V>(&rows[group], height, self.adds.then_some(sums), to);
+                block.multiply::<V>(start, &offsets[group], height, self.adds.then_some(sums), to);
                 if let Some(finisher) = &mut bench.finisher {
                     finisher.run(waiting, corner, [count, cols.len()])?;
                 }

@@ -108,9 +108,9 @@ impl Product {
         (self.a.at(offsets[A]), self.b.at(offsets[B]))
     }
 
-    /// About how long `depth` steps of `cols` columns take on one core.
-    pub fn nanos(&self, depth: usize, cols: usize) -> f64 {
-        let [count, m, k, n] = [self.count(), self.m, depth, cols].map(|size| size as f64);
+    /// About how long `depth` steps take on one core.
+    pub fn nanos(&self, depth: usize) -> f64 {
+        let [count, m, k, n] = [self.count(), self.m, depth, self.n].map(|size| size as f64);
         count
             * (100.0
                 + (m * k * n / 160.0 + (m + n) * k / 16.0 + m * n / 32.0)

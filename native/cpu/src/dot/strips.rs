@@ -37,14 +37,16 @@ impl Packed<'_> {
     /// The processor has the level of `V`, and the rows, the block and the sums are valid.
     pub unsafe fn multiply<V: Vector>(
         self,
-        rows: &[*const V::Number],
+        a: *const V::Number,
+        rows: &[isize],
         height: usize,
         from: Option<Sums<V::Number>>,
         to: Sums<V::Number>,
     ) {
         let (Self { start, cols, steps, in_runs }, width) = (self, V::LANES * V::WIDEST);
         let whole = Panels {
-            a: rows,
+            a,
+            rows,
             depth: steps,
             b: start,
             b_step: width as isize,

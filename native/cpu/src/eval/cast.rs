@@ -13,10 +13,6 @@ pub fn keeps_bits(lane: DType, to: DType) -> bool {
 }
 
 pub fn convert(lane: DType, to: DType) -> Primitive {
-    #[cfg(target_arch = "x86_64")]
-    if (lane, to) == (F32, F16) && crate::simd::level() >= crate::Level::Avx2 {
-        return f16c::narrow;
-    }
     by_lane!(lane, T => convert_from::<T>(to))
 }
 
@@ -36,12 +32,14 @@ fn convert_from<T: Source>(to: DType) -> Primitive {
         S64 => primitive!(T::COMMON, |_, x: T| x.integer::<64, true>()),
         F8E5M2 => primitive!(false, |_, x: T| to_e5m2(x.odd_single())),
         F8E4M3 => primitive!(false, |_, x: T| to_e4m3(x.odd_single())),
+        #[cfg(target_arch = "x86_64")]
+        F16 if T::COMMON && crate::simd::level() >= crate::Level::Avx2 => f16c::narrow::<T>,
         F16 => primitive!(false, |_, x: T| to_f16(x.odd_single())),
         BF16 => primitive!(T::COMMON, |_, x: T| to_bf16(x.odd_single())),
         F32 => primitive!(T::COMMON, |_, x: T| x.single()),
         F64 => primitive!(T::COMMON, |_, x: T| x.double()),
-        C64 => primitive!(false, |_, x: T| Complex32::new(x.single(), x.imaginary() as f32)),
-        C128 => primitive!(false, |_, x: T| Complex64::new(x.double(), x.imaginary())),
+        C64 => primitive!(T::COMMON, |_, x: T| Complex32::new(x.single(), x.imaginary() as f32)),
+        C128 => primitive!(T::COMMON, |_, x: T| Complex64::new(x.double(), x.imaginary())),
     }
 }
 
@@ -69,6 +67,7 @@ trait Source: Copy {
     fn double(self) -> f64;
     /// Rounded so that narrowing it further rounds only once in all.
     fn odd_single(self) -> f32;
+    #[inline(always)]
     fn imaginary(self) -> f64 {
         0.0
     }
@@ -159,7 +158,7 @@ mod f16c {
 
     use bytemuck::cast;
 
-    use super::{Call, from_f16, to_f16};
+    use super::{Call, Source, from_f16, to_f16};
     use crate::simd::prefetch_beyond;
 
     /// A shorter loop reads a register, and has no use for what lies beyond it.
@@ -168,10 +167,14 @@ mod f16c {
     /// # Safety
     /// As for a primitive, on a processor with F16C.
     #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn narrow(call: &Call) {
-        let eight = |wide: [f32; 8]| cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(wide)));
+    pub(super) unsafe fn narrow<T: Source>(call: &Call) {
+        let eight = |wide: [T; 8]| {
+            let mut singles = [0.0; 8];
+            singles.iter_mut().zip(wide).for_each(|(single, x)| *single = x.odd_single());
+            cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(singles)))
+        };
         // SAFETY: passed on from the caller.
-        unsafe { by_eights(call, eight, to_f16) }
+        unsafe { by_eights(call, eight, |x| to_f16(x.odd_single())) }
     }
 
     /// # Safety

@@ -7,7 +7,7 @@ use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
 use crate::element::{Lane, Real, by_lane, by_real_lane};
-use crate::math::Lanes;
+use crate::extreme::{self, Extreme};
 use crate::simd::{Level, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
 
@@ -18,27 +18,16 @@ const WIDE: usize = 32;
 /// In rows this long, folding the last few values would be most of the work.
 const SHORT: Range<usize> = 8..128;
 
-macro_rules! by_fold {
-    ($fold:expr, $lane:expr, $loop:ident) => {
-        match $fold {
-            // SAFETY: each closure is only ever called as a `Primitive`.
-            Fold::Sum => by_lane!($lane, T => |call| unsafe { $loop(call, T::plus) }),
-            // SAFETY: as above.
-            Fold::Product => by_lane!($lane, T => |call| unsafe { $loop(call, T::times) }),
-            // SAFETY: as above.
-            Fold::Min => by_real_lane!($lane, T => |call| unsafe { $loop(call, T::smaller) }),
-            // SAFETY: as above.
-            Fold::Max => by_real_lane!($lane, T => |call| unsafe { $loop(call, T::larger) }),
-        }
-    };
-}
-
 /// Folds each row of the argument to the one element in that row of the output.
 pub fn across(fold: Fold, lane: DType) -> Primitive {
-    if (fold, lane) == (Fold::Max, DType::F32) {
-        return single_maxima;
+    match fold {
+        Fold::Min => by_real_lane!(lane, T => extremes::<T, false>),
+        Fold::Max => by_real_lane!(lane, T => extremes::<T, true>),
+        // SAFETY: each closure is only ever called as a `Primitive`.
+        Fold::Sum => by_lane!(lane, T => |call| unsafe { fold_rows(call, T::plus) }),
+        // SAFETY: as above.
+        Fold::Product => by_lane!(lane, T => |call| unsafe { fold_rows(call, T::times) }),
     }
-    by_fold!(fold, lane, fold_rows)
 }
 
 /// As [`across`] for a sum, of the squares of f32.
@@ -58,7 +47,16 @@ pub const SUM_OF_SQUARED_DISTANCES: Primitive = |call| unsafe {
 
 /// Folds each element of the argument into the output, whose rows may all be the same one.
 pub fn into(fold: Fold, lane: DType) -> Primitive {
-    by_fold!(fold, lane, accumulate)
+    match fold {
+        // SAFETY: each closure is only ever called as a `Primitive`.
+        Fold::Sum => by_lane!(lane, T => |call| unsafe { accumulate(call, T::plus) }),
+        // SAFETY: as above.
+        Fold::Product => by_lane!(lane, T => |call| unsafe { accumulate(call, T::times) }),
+        // SAFETY: as above.
+        Fold::Min => by_real_lane!(lane, T => |call| unsafe { accumulate(call, T::smaller) }),
+        // SAFETY: as above.
+        Fold::Max => by_real_lane!(lane, T => |call| unsafe { accumulate(call, T::larger) }),
+    }
 }
 
 /// # Safety
@@ -68,24 +66,16 @@ unsafe fn fold_rows<T: Copy>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
     unsafe { fold_terms(call, |_| |x| x, step) }
 }
 
-/// The compiler's own loop for long rows waits for each comparison in turn.
-///
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn single_maxima(call: &Call) {
-    let [rows, cols] = call.extent;
-    // SAFETY: passed on from the caller, and a row that is not short holds a block.
+unsafe fn extremes<T: Extreme, const LARGEST: bool>(call: &Call) {
+    // SAFETY: passed on from the caller.
     unsafe {
-        if cols < SHORT.end {
-            return fold_rows(call, f32::larger);
+        if call.extent[1] < extreme::SHORTEST {
+            return fold_rows(call, extreme::better::<T, LARGEST>);
         }
-        with_instructions!(|simd, level, _VECTORS| for row in 0..rows {
-            let start = call.start::<f32>(1, row);
-            let (mut larger, block) = (Lanes::<_, 4>::load(simd, level, start), 4 * level.lanes());
-            for col in (block..cols).step_by(block) {
-                larger = larger.larger(Lanes::load(simd, level, start.add(col.min(cols - block))));
-            }
-            *call.start(0, row) = larger.largest();
+        with_instructions!(|simd, _level, _VECTORS| for row in 0..call.extent[0] {
+            *call.start(0, row) = T::extreme::<_, LARGEST>(simd, call.row(1, row), |_| ());
         });
     }
 }

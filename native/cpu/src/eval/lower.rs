@@ -12,6 +12,8 @@ use crate::tile::SHORT_ROW;
 
 /// Rows shorter than this are too short for the blocks of a chain.
 const CHAINED_ROW: usize = 64;
+/// From this length on, even a lone division by one number is quicker in a chain.
+const DIVIDED_ROW: usize = 256;
 /// Rows of f32 that are a multiple of this apart all start on a cache line.
 const ALIGNED_ROW: isize = 16;
 
@@ -308,7 +310,7 @@ impl<'a> Lowering<'a> {
         if let Some(pending) = self.forms[term].pending.take() {
             let is_plain = |&(op, _, b): &(Binary, u16, u16)| {
                 let by_one_number = op == Binary::Divide && !self.reach(b).has(Reach::COLS);
-                !by_one_number && !self.is_far_output(term)
+                (!by_one_number || self.has_rows_under(DIVIDED_ROW)) && !self.is_far_output(term)
             };
             let value = match pending.only_step().filter(is_plain) {
                 Some((op, a, b)) => self.pair(binary::primitive(op, DType::F32), DType::F32, a, b),

@@ -138,7 +138,7 @@ impl<'a> Evaluator<'a> {
                 }
                 let [out, operands @ ..] = tiles;
                 let mut work = Work { out, operands, extent, fetches: [out; _], fetch_count: 0 };
-                if self.plan.is_carrier(step) {
+                if step.is_carrier() {
                     self.ahead.load(&mut work, carrier, self.plan.carriers);
                     carrier += 1;
                 }

@@ -150,6 +150,10 @@ impl Step {
     pub fn is_long(&self) -> bool {
         self.reach.has(Reach::TILES | Reach::COLS)
     }
+
+    pub fn is_carrier(&self) -> bool {
+        self.is_long() && matches!(self.action, Action::Chain(_))
+    }
 }
 
 #[derive(Default)]
@@ -160,10 +164,7 @@ pub struct Plan {
     pub(super) once: usize,
     /// How many of those others run along the columns.
     pub(super) long_steps: usize,
-    /// How many of these only copy.
-    copies: usize,
-    /// How many are chains that fetch memory as they go. A quick chain among other steps
-    /// does so only if it streams, since reading then overlaps with writing.
+    /// How many of these are chains, which fetch memory as they go.
     pub(super) carriers: usize,
     /// Whether it is one step and the streaming of its result, which would otherwise take turns at memory.
     pub(super) fetches_in_stream: bool,
@@ -207,12 +208,6 @@ impl Plan {
         }
     }
 
-    pub(super) fn is_carrier(&self, step: &Step) -> bool {
-        let carries =
-            |chain: Chain| chain.is_slow() || chain.streamed || self.long_steps - self.copies == 1;
-        step.is_long() && matches!(step.action, Action::Chain(chain) if carries(chain))
-    }
-
     fn place_values(&mut self) {
         let mut free = SmallVec::<[u16; 16]>::new();
         for (index, step) in self.steps.iter().enumerate() {
@@ -238,10 +233,9 @@ impl Plan {
         self.once = self.steps.iter().filter(|step| !step.reach.has(Reach::TILES)).count();
         let long = self.steps.iter().filter(|step| step.is_long());
         self.long_steps = long.clone().count();
-        self.copies = long.clone().filter(|step| matches!(step.action, Action::Copy(_))).count();
         self.fetches_in_stream = self.long_steps == 2
             && long.clone().any(|step| matches!(step.action, Action::Stream(_)));
-        self.carriers = long.filter(|step| self.is_carrier(step)).count();
+        self.carriers = long.filter(|step| step.is_carrier()).count();
         if self.once > 0 {
             self.steps.sort_by_key(|step| step.reach.has(Reach::TILES));
         }

@@ -132,19 +132,6 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         })
     }
 
-    /// The [`Lanes::larger`] of all lanes.
-    #[inline(always)]
-    pub fn largest(self) -> f32 {
-        let Self { simd, level, vectors } = self;
-        let mut larger = Lanes { simd, level, vectors: [vectors[0]] };
-        for &vector in &vectors[1..] {
-            larger = larger.larger(Lanes { vectors: [vector], ..larger });
-        }
-        let has_nan =
-            cast_slice::<_, f32>(&larger.vectors).iter().fold(false, |any, x| any | x.is_nan());
-        if has_nan { f32::NAN } else { simd.reduce_max_f32s(larger.vectors[0]) }
-    }
-
     /// The same bits as a division, which takes three times as long with AVX-512. That a product
     /// and one correction round rightly, short of underflow and overflow, is shown by Brisebarre,
     /// Muller and Raina in "Accelerating correctly rounded floating-point division" (2004).

@@ -100,6 +100,7 @@ fn products_larger_than_a_cache_block_keep_full_precision() {
         [37, 300, 2500],
         [1500, 700, 1],
         [2, 70_000, 2],
+        [2, 17_000, 70],
         [50, 5001, 21],
         [57, 16_384, 1],
     ] {
@@ -328,5 +329,22 @@ fn a_depthwise_convolution_rounds_alike_with_channels_first_or_last() {
             convolution([&x, &kernel], &conv, F32)
         });
         first.assert_identical(&last);
+    });
+}
+
+#[test]
+fn thin_products_of_dense_operands_are_exact() {
+    check(300, |case| {
+        let sizes = match case.rng.u8(..3) {
+            0 => [case.rng.usize(60..3000), case.rng.usize(2..6), case.rng.usize(2..6)],
+            1 => [case.rng.usize(60..200), case.rng.usize(60..700), case.rng.usize(2..8)],
+            _ => [case.rng.usize(1..18), case.rng.usize(2..400), case.rng.usize(14..300)],
+        };
+        let dimensions = [vec![], vec![sizes[0]], vec![sizes[1]], vec![sizes[2]]];
+        let dtypes = case.pick(&[[F32, F32], [F32, F32], [F32, BF16], [F64, F64]]);
+        let [a, b] = operands(case, dtypes, &dimensions, SMALL);
+        let (a, b) =
+            (Tensor::of(&a).to_array(), if case.one_in(3) { b } else { Tensor::of(&b).to_array() });
+        dot(&a, &b, &dimensions, dtypes[0]).assert_equal(&product(&a, &b, &dimensions, dtypes[0]));
     });
 }

@@ -28,7 +28,7 @@ pub unsafe fn run(
     let groups = product.n.div_ceil(COLS);
     let stride = step(&product.cols, B);
     let matrix_bytes = product.m * product.n * out.dtype().width();
-    workers.ranges(product.count() * groups, product.nanos(depth.len(), product.n), |tasks| {
+    workers.ranges(product.count() * groups, product.nanos(depth.len()), |tasks| {
         for matrix in tasks.start / groups..tasks.end.div_ceil(groups) {
             let start = out.address().wrapping_add(matrix * matrix_bytes);
             let task = Task {
@@ -91,8 +91,9 @@ impl Task {
             if self.rows > MOST_ROWS { stride } else { (AHEAD_BYTES / size_of::<E>()) as isize };
         let line = 64 / size_of::<E>();
         let (lines, vectors) = (depth / line * line, depth / V::LANES * V::LANES);
-        let a: [*const V::Number; ROWS] =
-            std::array::from_fn(|row| self.pair.a[first_row + row].cast());
+        let a: [*const V::Number; ROWS] = std::array::from_fn(|row| {
+            self.pair.a.cast::<V::Number>().wrapping_offset(self.pair.rows[first_row + row])
+        });
         let start = self.pair.b.start::<E>();
         // SAFETY: whole vectors stay inside the rows and columns, whose ends are read from copies.
         unsafe {

@@ -1,11 +1,11 @@
 //! Where the rows of B are dense: a few of them at a time are added to all the results.
 
 use std::ops::Range;
+use std::slice;
 
 use tenrec_core::{Array, Result};
 
 use super::{FEW, Pair};
-use crate::dot::blocked;
 use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
 use crate::dot::product::{B, Product, parts, step};
 use crate::dot::vector::{Element, Vector, by_element};
@@ -42,7 +42,7 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
     out: &Array,
 ) -> Result<()> {
     let (&Product { m, n, .. }, width) = (product, V::LANES * V::WIDEST);
-    let (panels, nanos) = (n / width, product.nanos(depth.len(), n));
+    let (panels, nanos) = (n / width, product.nanos(depth.len()));
     let narrow = product.count() == 1 && m * n <= OPEN_SUMS / 4 && depth.len() >= 64 * SECTIONS;
     let sections = if narrow { SECTIONS } else { 1 };
     let shares = workers.threads_for(nanos).div_ceil(product.count() * sections);
@@ -65,31 +65,64 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
             };
             let cols = panels * piece / pieces * width..panels * (piece + 1) / pieces * width;
             let adds = section == 0 && depth.start > 0;
+            let sums = Sums { start, stride: n };
             // SAFETY: tasks cover different results.
             unsafe {
-                add::<V, E>(product, &pair, steps.len(), cols, adds, Sums { start, stride: n })
-            };
+                add::<V, E>(
+                    product,
+                    &pair,
+                    steps.len(),
+                    cols.clone(),
+                    adds,
+                    sums.at(0, cols.start),
+                );
+                if piece + 1 == pieces && cols.end < n {
+                    add_last_columns::<V, E>(product, &pair, steps.len(), adds, sums);
+                }
+            }
         }
         Ok(())
     })?;
-    // SAFETY: the tasks have ended, and have written these columns of every section.
+    for row in 0..(sections - 1) * m {
+        // SAFETY: the tasks have ended, and have written every section.
+        let (sums, parts) = unsafe {
+            let sums = slice::from_raw_parts_mut(results.get().add(row % m * n), n);
+            (sums, slice::from_raw_parts(partials.get().add(row * n), n))
+        };
+        sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += *part);
+    }
+    Ok(())
+}
+
+/// The columns after the whole panels, as the end of a panel that reaches back over the one before.
+///
+/// # Safety
+/// The processor has the level of `V`, and nothing else uses those columns of `out`.
+unsafe fn add_last_columns<V: Vector, E: Element<Number = V::Number>>(
+    product: &Product,
+    pair: &Pair,
+    depth: usize,
+    adds: bool,
+    out: Sums<V::Number>,
+) {
+    let (&Product { m, n, .. }, width) = (product, V::LANES * V::WIDEST);
+    // SAFETY: passed on from the caller; B is at least a panel wide, and none is over four vectors.
     unsafe {
-        for row in 0..(sections - 1) * m {
-            let sums =
-                std::slice::from_raw_parts_mut(results.get().add(row % m * n), panels * width);
-            let parts = std::slice::from_raw_parts(partials.get().add(row * n), panels * width);
-            sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += *part);
-        }
-        if panels * width < n {
-            blocked::run(workers, product, panels * width..n, depth.clone(), depth.len(), None, out)
-        } else {
-            Ok(())
+        let mut room = [[V::zero(); 4]; FEW];
+        let panel = Sums { start: room.as_mut_ptr().cast(), stride: width };
+        add::<V, E>(product, pair, depth, n - width..n, false, panel);
+        for row in 0..m {
+            for col in n - n % width..n {
+                let (to, sum) = (out.at(row, col).start, *panel.at(row, col + width - n).start);
+                *to = if adds { *to + sum } else { sum };
+            }
         }
     }
 }
 
 /// # Safety
-/// The processor has the level of `V`, and `cols` are whole panels of `out` that nothing else uses.
+/// The processor has the level of `V`, and `cols` are whole panels of B. Nothing else uses their
+/// sums, which start at `out`.
 unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     product: &Product,
     pair: &Pair,
@@ -118,12 +151,10 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
         (rounds * together < depth).then(|| (rounds * together, &close[..depth % together], 1));
     for (first, steps, apart) in whole.chain(rest) {
         for strip in parts(0..product.m, MOST_ROWS, 1) {
-            let sums = out.at(strip.start, cols.start);
-            let a: [_; MOST_ROWS] = std::array::from_fn(|i| {
-                pair.a[(strip.start + i) % FEW].cast::<V::Number>().wrapping_add(first)
-            });
+            let (sums, kernel) = (out.at(strip.start, 0), panel::widest::<V, E>(strip.len()));
             let panels = Panels {
-                a: &a[..strip.len()],
+                a: pair.a.cast::<V::Number>().wrapping_add(first),
+                rows: &pair.rows[strip],
                 depth: steps,
                 b: pair.b.at(first as isize * b_step + cols.start as isize).start(),
                 b_step: b_step * apart as isize,
@@ -135,7 +166,7 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
                 to: sums,
             };
             // SAFETY: passed on from the caller.
-            unsafe { panel::widest::<V, E>(strip.len())(&panels) };
+            unsafe { kernel(&panels) };
         }
     }
 }

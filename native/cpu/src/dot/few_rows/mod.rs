@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use tenrec_core::{Array, Result};
 
+use super::panel::multiples;
 use super::product::{A, B, Operand, Product, step, tabulate};
-use super::vector::{Element, by_element};
+use super::vector::{Element, by_element, widths};
 use crate::scratch::Scratch;
 use crate::workers::Workers;
 
@@ -19,9 +20,12 @@ fn has_dense_columns(product: &Product) -> bool {
 }
 
 pub fn suits(product: &Product) -> bool {
-    let dense_rows = step(&product.cols, B) == 1 && product.n >= 16;
+    let dense_rows = || step(&product.cols, B) == 1 && product.n >= widths(product.lane())[1];
     let is_plain = product.depth.len() == 1 && product.cols.len() == 1;
-    product.m <= FEW && is_plain && (dense_rows || has_dense_columns(product))
+    product.m <= FEW
+        && is_plain
+        && !product.lane().is_complex()
+        && (dense_rows() || has_dense_columns(product))
 }
 
 /// Adds the steps in `depth` to `out`, or starts it if they are the first.
@@ -41,8 +45,9 @@ pub unsafe fn run(
 
 /// One pair of matrices over some steps of the sum.
 struct Pair {
-    /// Each row of A, as adjoining numbers of the sums' type.
-    a: [*const u8; FEW],
+    a: *const u8,
+    /// Where each row of A is, as adjoining numbers of the sums' type.
+    rows: [isize; FEW],
     b: Operand,
     _copy: Option<Scratch>,
 }
@@ -51,20 +56,17 @@ impl Pair {
     fn new(product: &Product, matrix: usize, depth: &Range<usize>) -> Result<Self> {
         let (a, b) = product.matrices(matrix);
         let b = b.at(depth.start as isize * step(&product.depth, B));
-        let (mut offsets, stride) = ([0; FEW], step(&product.depth, A));
-        tabulate(&product.rows, A, 0, &mut offsets[..product.m]);
-        let rows = offsets.map(|offset| a.at(offset + depth.start as isize * stride));
+        let (mut rows, stride) = ([0; FEW], step(&product.depth, A));
+        tabulate(&product.rows, A, 0, &mut rows[..product.m]);
+        let a = a.at(depth.start as isize * stride);
         if a.dtype == product.lane() && stride == 1 {
-            return Ok(Self { a: rows.map(Operand::start), b, _copy: None });
+            return Ok(Self { a: a.start(), rows, b, _copy: None });
         }
-        let row_bytes = depth.len() * product.lane().width();
-        let mut copy = Scratch::new(product.m * row_bytes)?;
-        let start = copy.address::<u8>();
-        let copies: [_; FEW] = std::array::from_fn(|row| start.wrapping_add(row * row_bytes));
-        for (row, to) in rows.iter().zip(copies).take(product.m) {
+        let mut copy = Scratch::new(product.m * depth.len() * product.lane().width())?;
+        for (i, &row) in rows[..product.m].iter().enumerate() {
             // SAFETY: the row has these steps, and the copy has room for them.
             by_element!(a.dtype, E => unsafe {
-                let (to, from) = (to.cast::<<E as Element>::Number>(), row.start::<E>());
+                let (to, from) = (copy.address::<<E as Element>::Number>().add(i * depth.len()), a.at(row).start::<E>());
                 let widen = |stride| for k in 0..depth.len() {
                     *to.add(k) = (*from.offset(k as isize * stride)).widened();
                 };
@@ -72,6 +74,6 @@ impl Pair {
                 if stride == 1 { widen(1) } else { widen(stride) }
             });
         }
-        Ok(Self { a: copies.map(<*mut u8>::cast_const), b, _copy: Some(copy) })
+        Ok(Self { a: copy.address(), rows: multiples(depth.len()), b, _copy: Some(copy) })
     }
 }

@@ -185,10 +185,10 @@ impl<'a> Tiles<'a> {
             for strip in parts(0..count, MOST_ROWS, 1) {
                 let row =
                     |i| (strip.start + i) * self.pixels_stride() + point * self.point_stride();
-                let a: [_; MOST_ROWS] =
-                    std::array::from_fn(|i| pixels.wrapping_add(row(i)).cast_const());
+                let rows: [_; MOST_ROWS] = std::array::from_fn(|i| row(i) as isize);
                 let panels = Panels {
-                    a: &a[..strip.len()],
+                    a: pixels,
+                    rows: &rows[..strip.len()],
                     depth: &steps[..self.channels],
                     b: self.weights.address().cast::<f32>().wrapping_offset(first).cast(),
                     b_step: width as isize,

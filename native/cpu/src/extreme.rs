@@ -1,0 +1,87 @@
+//! The largest or smallest of a run of numbers.
+
+use pulp::Simd;
+
+use crate::element::Real;
+
+/// The shortest run, which fills the widest vector.
+pub const SHORTEST: usize = 16;
+const VECTORS: usize = 4;
+
+pub trait Extreme: Real {
+    /// NaN if any is. `meanwhile` sees the parts of the run in turn, and can fetch what follows.
+    ///
+    /// # Panics
+    /// If the run has fewer than [`SHORTEST`] numbers.
+    #[inline(always)]
+    fn extreme<S: Simd, const LARGEST: bool>(
+        _: S,
+        run: &[Self],
+        meanwhile: impl Fn(&[Self]),
+    ) -> Self {
+        let mut lanes: [Self; SHORTEST] = *run.last_chunk().expect("a long run");
+        for part in run.as_chunks::<SHORTEST>().0 {
+            meanwhile(part);
+            (0..SHORTEST).for_each(|i| lanes[i] = better::<_, LARGEST>(lanes[i], part[i]));
+        }
+        lanes.into_iter().fold(lanes[0], better::<_, LARGEST>)
+    }
+}
+
+#[inline(always)]
+pub fn better<T: Real, const LARGEST: bool>(a: T, b: T) -> T {
+    if LARGEST { a.larger(b) } else { a.smaller(b) }
+}
+
+#[cold]
+fn one_by_one<T: Real, const LARGEST: bool>(run: &[T]) -> T {
+    run.iter().copied().fold(run[0], better::<_, LARGEST>)
+}
+
+macro_rules! floats {
+    ($($type:ty, $vector:ident, [$max:ident, $min:ident, $add:ident], [$all_max:ident, $all_min:ident, $sum:ident];)+) => {$(
+        impl Extreme for $type {
+            /// Heeding NaN at each step would take three times as long. A sum shows if there may be one.
+            #[inline(always)]
+            fn extreme<S: Simd, const LARGEST: bool>(simd: S, run: &[Self], meanwhile: impl Fn(&[Self])) -> Self {
+                let lanes = size_of::<S::$vector>() / size_of::<Self>();
+                assert!(run.len() >= SHORTEST.max(lanes));
+                let load = std::convert::identity(#[inline(always)] |from: &[Self]| -> S::$vector {
+                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&from[..lanes]))
+                });
+                let keep = std::convert::identity(#[inline(always)] |a, b| {
+                    if LARGEST { simd.$max(a, b) } else { simd.$min(a, b) }
+                });
+                // The last vectors come first, and overlap the others.
+                let mut best = [load(run); VECTORS];
+                for (i, best) in best.iter_mut().enumerate() {
+                    *best = load(&run[run.len().saturating_sub((i + 1) * lanes)..]);
+                }
+                let mut sums = best;
+                for part in run.chunks_exact(VECTORS * lanes) {
+                    meanwhile(part);
+                    for i in 0..VECTORS {
+                        let vector = load(&part[i * lanes..]);
+                        (best[i], sums[i]) = (keep(best[i], vector), simd.$add(sums[i], vector));
+                    }
+                }
+                let sum = simd.$add(simd.$add(sums[0], sums[1]), simd.$add(sums[2], sums[3]));
+                if simd.$sum(sum).is_nan() {
+                    return one_by_one::<_, LARGEST>(run);
+                }
+                let best = keep(keep(best[0], best[1]), keep(best[2], best[3]));
+                if LARGEST { simd.$all_max(best) } else { simd.$all_min(best) }
+            }
+        }
+    )+};
+}
+
+floats! {
+    f32, f32s, [max_f32s, min_f32s, add_f32s], [reduce_max_f32s, reduce_min_f32s, reduce_sum_f32s];
+    f64, f64s, [max_f64s, min_f64s, add_f64s], [reduce_max_f64s, reduce_min_f64s, reduce_sum_f64s];
+}
+
+impl Extreme for i32 {}
+impl Extreme for u32 {}
+impl Extreme for i64 {}
+impl Extreme for u64 {}
