@@ -17,6 +17,14 @@ macro_rules! by_real_lane {
     }};
 }
 
+/// Evaluates `$body` with `$T` standing for f32 or f64.
+macro_rules! by_float {
+    ($dtype:expr, $T:ident => $body:expr) => {{
+        use tenrec_core::DType::*;
+        $crate::element::by_type!($dtype, $T => $body, { F32 => f32, F64 => f64 })
+    }};
+}
+
 /// Evaluates `$body` with `$T` standing for any lane type.
 macro_rules! by_lane {
     ($dtype:expr, $T:ident => $body:expr) => {{
@@ -41,7 +49,7 @@ macro_rules! by_type {
     };
 }
 
-pub(crate) use {by_lane, by_real_lane, by_type, by_width};
+pub(crate) use {by_float, by_lane, by_real_lane, by_type, by_width};
 
 /// A type that arithmetic is done in. Integers wrap.
 pub trait Lane: bytemuck::Pod + PartialEq + Send + Sync + std::fmt::Debug {

@@ -25,12 +25,11 @@ pub unsafe fn run(workers: &Workers, inverse: bool, x: &Array, out: &Array) -> R
         let (start, count) = (rows.start * length, rows.len() * length);
         by_type!(dtype, T => {
             // SAFETY: both arrays are row-major, and these rows of the output are this task's alone.
-            let rows = unsafe {
-                let to = to.get().cast::<T>().add(start);
-                to.copy_from_nonoverlapping(from.get().cast::<T>().add(start), count);
-                slice::from_raw_parts_mut(to, count)
+            let (rows, results) = unsafe {
+                let [from, to] = [&from, &to].map(|all| all.get().cast::<T>().add(start));
+                (slice::from_raw_parts(from, count), slice::from_raw_parts_mut(to, count))
             };
-            T::fft(rows, length, inverse).map_err(error_for)
+            T::fft(rows, results, length, inverse).map_err(error_for)
         }, { DType::C64 => Complex32, DType::C128 => Complex64 })
     })
 }

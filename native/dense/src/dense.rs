@@ -2,9 +2,7 @@
 
 use num_complex::{Complex32, Complex64};
 
-use crate::{
-    Failure, Strided, cholesky, determinant, eigh, lu, matmul, qr, solve, svd, triangular,
-};
+use crate::{Failure, cholesky, determinant, eigh, lu, qr, solve, svd, triangular};
 
 /// Linear algebra on one dense row-major matrix at a time.
 ///
@@ -13,23 +11,6 @@ use crate::{
 /// infinity gives NaN throughout, rather than a failure.
 #[expect(clippy::too_many_arguments, reason = "the signatures follow BLAS and LAPACK")]
 pub trait Dense: Copy + Send + Sync + 'static {
-    /// Writes the `m × n` product of `a` and `b` to `out`, or adds it, on the calling thread.
-    /// Strides may be zero or negative.
-    ///
-    /// # Safety
-    /// Every entry of `a` (`m × k`) and `b` (`k × n`) must be readable. Every entry of `out` must be
-    /// writable, initialised if `accumulate`, and overlap neither another entry nor an operand.
-    unsafe fn matmul(
-        out: *mut Self,
-        out_row_stride: usize,
-        accumulate: bool,
-        a: Strided<Self>,
-        b: Strided<Self>,
-        m: usize,
-        k: usize,
-        n: usize,
-    );
-
     /// `a = l lᴴ`. The upper triangle is only checked, loosely, to mirror the lower.
     fn cholesky(a: &[Self], n: usize, l: &mut [Self], threads: usize) -> Result<(), Failure>;
 
@@ -117,20 +98,6 @@ pub trait Dense: Copy + Send + Sync + 'static {
 macro_rules! impl_dense {
     ($type:ty, $wide:ty, $cholesky:ty) => {
         impl Dense for $type {
-            unsafe fn matmul(
-                out: *mut Self,
-                out_row_stride: usize,
-                accumulate: bool,
-                a: Strided<Self>,
-                b: Strided<Self>,
-                m: usize,
-                k: usize,
-                n: usize,
-            ) {
-                // SAFETY: the caller upholds the same contract.
-                unsafe { matmul::matmul(out, out_row_stride, accumulate, a, b, [m, k, n]) }
-            }
-
             fn cholesky(
                 a: &[Self],
                 n: usize,

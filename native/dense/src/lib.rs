@@ -1,4 +1,4 @@
-//! Matrix products, decompositions and FFTs.
+//! Complex products, decompositions and FFTs.
 //!
 //! No entry point is generic, so faer and rustfft are instantiated here once, and not again each
 //! time a crate that uses them changes.
@@ -30,5 +30,5 @@ mod triangular;
 pub use dense::Dense;
 pub use failure::Failure;
 pub use fourier::Fourier;
-pub use matmul::Strided;
+pub use matmul::{ComplexProduct, Strided};
 pub use solve::room_to_solve;

@@ -2,12 +2,25 @@
 
 use std::time::Duration;
 
-use rustler::{Encoder, Env, Term};
+use rustler::{Encoder, Env, OwnedBinary, Term};
 use tenrec_core::memory::Stats;
 
 use crate::caller::{dirty, inline};
 use crate::terms::{atoms, device_term, map_term, read};
 use crate::{devices, janitor};
+
+/// The VM keeps the pages of the last few large binaries that it freed: by default ten (`+MMmcs`),
+/// of over 512 KB (`+MBsbct`). While a model loads, those would add to the peak.
+const KEPT_BINARIES: usize = 10;
+const KEPT_FROM: usize = 1 << 20;
+const WORTH_MAKING_ROOM: usize = 32 << 20;
+
+/// Before a large copy, frees binaries that were never written to. They take the kept ones' places.
+pub fn make_room_to_copy(binary: &[u8]) {
+    if binary.len() >= WORTH_MAKING_ROOM {
+        drop([(); KEPT_BINARIES].map(|()| OwnedBinary::new(KEPT_FROM)));
+    }
+}
 
 /// A list of `{device, stats}`.
 #[rustler::nif]

@@ -14,6 +14,7 @@ use tenrec_core::op::{Control, Factor};
 use tenrec_core::{Builder, DType, Result, Scalar, Shape, Spec, Value, bytes, ensure, invalid};
 
 use crate::caller::Caller;
+use crate::memory;
 use crate::terms::{FromTerm, atom, length, read};
 use crate::wire::{NANOS_PER_AXIS, Values};
 
@@ -107,6 +108,7 @@ fn sources(rules: &mut Rules) {
         "from_binary", (packed: Bytes, dtype: DType, shape: Shape), [] => {
             let nanos_per_byte = if dtype.bits() < 8 { 8.0 } else { 0.4 };
             call.caller.spend(packed.len() as f64 * nanos_per_byte)?;
+            memory::make_room_to_copy(&packed);
             Ok(b.constant(bytes::unpack(&packed, &Spec::new(dtype, &shape)?)?))
         };
         "iota", (dtype: DType, shape: Shape, axis: Option<isize>), [] => b.iota(dtype, &shape, axis);

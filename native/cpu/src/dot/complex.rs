@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tenrec_core::layout::Dim;
 use tenrec_core::{Array, Result};
-use tenrec_dense::{Dense, Strided};
+use tenrec_dense::{ComplexProduct, Strided};
 
 use super::product::{A, B, Operand, Product, parts, step, tabulate};
 use crate::scratch::Scratch;
@@ -19,7 +19,7 @@ const SMALL_SIDE: usize = 64;
 ///
 /// # Safety
 /// `out` is a row-major array of the product's shape that nothing else uses.
-pub unsafe fn run<T: Dense + Copy>(
+pub unsafe fn run<T: ComplexProduct>(
     workers: &Workers,
     product: &Product,
     depth: Range<usize>,
@@ -41,7 +41,7 @@ pub unsafe fn run<T: Dense + Copy>(
                 let (b, _b_copy) =
                     block::<T>(b, B, [&product.depth, &product.cols], [&depth, &cols])?;
                 let to = out.address().cast::<T>().add((matrix * m + rows.start) * n + cols.start);
-                T::matmul(to, n, depth.start > 0, a, b, rows.len(), depth.len(), cols.len());
+                T::matmul(to, n, depth.start > 0, [a, b], [rows.len(), depth.len(), cols.len()]);
             }
         }
         Ok(())

@@ -95,11 +95,10 @@ impl Pass<'_, '_> {
     /// As for [`Pass::run`], and the processor has the level of `V`.
     unsafe fn add<V: Vector>(&self, bench: &mut Bench, band: Range<usize>) -> Result<()> {
         let &Self { product, a, steps, ref cols, .. } = self;
-        let (width, together) = (V::LANES * V::WIDEST, self.strips_together());
+        let together = self.strips_together();
         let waiting = Sums::<V::Number> { start: bench.scratch.address(), stride: cols.len() };
         let packed_a = waiting.at(together * MOST_ROWS, 0).start;
-        let packs_a =
-            a.dtype != a.dtype.lane() || product.has_transposed_a() && cols.len() > 2 * width;
+        let packs_a = a.dtype != a.dtype.lane() || product.has_transposed_a();
         let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
 
         // SAFETY: the scratch has room for a band, and any bits are an `isize`.

@@ -7,7 +7,7 @@ use tenrec_core::{Array, DType, Result};
 
 use super::product::{A, B, Product, step};
 use super::vector::Number;
-use crate::element::by_type;
+use crate::element::by_float;
 use crate::simd::vectorized;
 use crate::workers::{Shared, Workers};
 
@@ -31,9 +31,8 @@ pub fn suits(product: &Product) -> bool {
 /// The product [`suits`], and `out` is a row-major array of its shape that nothing else uses.
 pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<()> {
     let &Product { m, k, n, .. } = product;
-    let kernels = by_type!(out.dtype(), T => [of_depth::<T, 2>, of_depth::<T, 3>, of_depth::<T, 4>], {
-        DType::F32 => f32, DType::F64 => f64
-    });
+    let kernels =
+        by_float!(out.dtype(), T => [of_depth::<T, 2>, of_depth::<T, 3>, of_depth::<T, 4>]);
     let (kernel, to) = (kernels[k - 2](n), Shared::new(out.address()));
     workers.ranges(m, (m * (k + n) * out.dtype().width()) as f64 * NANOS_PER_BYTE, |rows| {
         // SAFETY: the kernel is for this product, and tasks have different rows.

@@ -42,7 +42,7 @@ impl Ahead {
         let is_one_run = grid.tile[0] == 1 || row_stride == grid.tile[1] as isize;
         let lead = if is_one_run && plan.long_steps == 1 { CHAIN_LEAD } else { step };
         let stream = Stream { array, width, lead, next: Tile::dense(std::ptr::null_mut(), 0) };
-        if width == size_of::<f32>() && self.carried.len() < plan.carriers * FETCHES {
+        if width == plan.carried_width && self.carried.len() < plan.carriers * FETCHES {
             self.carried.push(stream);
         } else if is_one_run && (plan.long_steps > 2 || plan.carriers > 0 || plan.fetches_in_stream)
         {

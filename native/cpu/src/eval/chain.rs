@@ -1,5 +1,5 @@
-//! Steps of f32 arithmetic, and at most one slow function among them, in one loop. Each step feeds
-//! only the next, and rounds as it would alone.
+//! Steps of float arithmetic, and in f32 at most one slow function among them, in one loop. Each step
+//! feeds only the next, and rounds as it would alone.
 //!
 //! Every place in the chain has its own code and so its own branches, which the processor always
 //! predicts. That makes the loop about as quick as one compiled for the expression.
@@ -8,9 +8,10 @@ use std::convert::identity;
 use std::ops::Range;
 
 use pulp::Simd;
+use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Unary};
 
-use crate::math::{self, Lanes};
+use crate::math::{self, Lanes, Vectored};
 use crate::simd::{LINE_BYTES, Level, level, prefetch_run, vectorized, with_instructions};
 use crate::tile::{Extent, Tile};
 
@@ -22,8 +23,10 @@ pub const OPERANDS: usize = 1 + BEFORE + AFTER;
 /// How many runs of memory one loop can fetch meanwhile.
 pub const FETCHES: usize = 3;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Chain {
+    /// F32 or F64.
+    pub lane: DType,
     function: Option<Unary>,
     before: [Option<Binary>; BEFORE],
     after: [Option<Binary>; AFTER],
@@ -77,9 +80,13 @@ impl Link {
 }
 
 impl Chain {
-    pub fn has_step(op: Binary) -> bool {
+    pub fn new(lane: DType) -> Self {
+        Self { lane, function: None, before: [None; _], after: [None; _], streamed: false }
+    }
+
+    pub fn has_step(op: Binary, dtype: DType) -> bool {
         use Binary::*;
-        matches!(op, Add | Subtract | Multiply | Divide | Max)
+        matches!((op, dtype), (Add | Subtract | Multiply | Divide | Max, DType::F32 | DType::F64))
     }
 
     pub fn has_function(op: Unary) -> bool {
@@ -112,12 +119,12 @@ impl Chain {
         (!self.is_slow() && self.after[BEFORE].is_none()).then(|| {
             operands[1..].rotate_left(BEFORE);
             let before = std::array::from_fn(|step| self.after[step]);
-            Self { function: Some(function), before, ..Self::default() }
+            Self { function: Some(function), before, ..Self::new(self.lane) }
         })
     }
 
     /// # Safety
-    /// The tiles hold `extent` valid f32 in dense rows, but those after the first operand may have
+    /// The tiles hold `extent` valid numbers in dense rows, but those after the first operand may have
     /// a column stride of zero. The output overlaps no operand. If the chain is streamed,
     /// [`crate::streaming::finish`] must follow.
     pub unsafe fn run(&self, work: &Work) {
@@ -129,7 +136,8 @@ impl Chain {
         // SAFETY: passed on from the caller.
         unsafe {
             match self.function {
-                None => run::<Unchanged>(&links, work),
+                None if self.lane == DType::F64 => run::<Doubles>(&links, work),
+                None => run::<Singles>(&links, work),
                 Some(Unary::Erf) => run::<Erf>(&links, work),
                 Some(Unary::Exp) => run::<Exp>(&links, work),
                 Some(Unary::Sigmoid) => run::<Sigmoid>(&links, work),
@@ -139,21 +147,54 @@ impl Chain {
     }
 }
 
-trait Function {
-    const EXISTS: bool;
+/// A chain's type and function.
+trait Kind {
+    type Number: Vectored;
+    const HAS_FUNCTION: bool = false;
 
-    fn of<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N>;
+    #[inline(always)]
+    fn function<S: Simd, const N: usize>(
+        x: Lanes<S, N, Self::Number>,
+    ) -> Lanes<S, N, Self::Number> {
+        x
+    }
+
+    #[inline(always)]
+    fn divided<S: Simd, const N: usize>(
+        x: Lanes<S, N, Self::Number>,
+        by: Self::Number,
+    ) -> Lanes<S, N, Self::Number> {
+        x / x.all(by)
+    }
+}
+
+struct Doubles;
+struct Singles;
+
+impl Kind for Doubles {
+    type Number = f64;
+}
+
+impl Kind for Singles {
+    type Number = f32;
+
+    /// Beside a function, by contrast, the divider works while the multipliers are busy.
+    #[inline(always)]
+    fn divided<S: Simd, const N: usize>(x: Lanes<S, N>, by: f32) -> Lanes<S, N> {
+        if N == 1 { x / x.all(by) } else { x.divided_by(by) }
+    }
 }
 
 macro_rules! functions {
-    ($($name:ident $exists:literal $function:path),+) => {$(
+    ($($name:ident $function:path),+) => {$(
         struct $name;
 
-        impl Function for $name {
-            const EXISTS: bool = $exists;
+        impl Kind for $name {
+            type Number = f32;
+            const HAS_FUNCTION: bool = true;
 
             #[inline(always)]
-            fn of<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+            fn function<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
                 $function(x)
             }
         }
@@ -161,24 +202,24 @@ macro_rules! functions {
 }
 
 functions!(
-    Unchanged false identity,
-    Erf true math::single_erf,
-    Exp true math::single_exp,
-    Sigmoid true math::single_sigmoid,
-    Tanh true math::single_tanh
+    Erf math::single_erf,
+    Exp math::single_exp,
+    Sigmoid math::single_sigmoid,
+    Tanh math::single_tanh
 );
 
 /// # Safety
 /// As for [`Chain::run`].
-unsafe fn run<F: Function>(links: &Links, work: &Work) {
-    let (cols, lanes) = (work.extent[1], level().lanes());
+unsafe fn run<K: Kind>(links: &Links, work: &Work) {
+    let (cols, lanes) =
+        (work.extent[1], level().lanes() * size_of::<f32>() / size_of::<K::Number>());
     let block = lanes * level().vectors();
     // A block takes about as long as a third of its vectors do singly.
     let split = if cols < block || cols % block <= block / 3 { cols / block * block } else { cols };
     // SAFETY: passed on from the caller, and a row has room for each kind of block that is used.
     unsafe {
         if split > 0 {
-            with_instructions!(|simd, level, VECTORS| blocks::<_, F, VECTORS>(
+            with_instructions!(|simd, level, VECTORS| blocks::<_, K, VECTORS>(
                 simd,
                 level,
                 links,
@@ -189,10 +230,10 @@ unsafe fn run<F: Function>(links: &Links, work: &Work) {
         if cols < lanes {
             vectorized(
                 #[inline(always)]
-                |level| blocks::<_, F, 1>(pulp::Scalar, level, links, work, 0..cols),
+                |level| blocks::<_, K, 1>(pulp::Scalar, level, links, work, 0..cols),
             );
         } else if split < cols {
-            with_instructions!(|simd, level, _VECTORS| blocks::<_, F, 1>(
+            with_instructions!(|simd, level, _VECTORS| blocks::<_, K, 1>(
                 simd,
                 level,
                 links,
@@ -208,16 +249,17 @@ unsafe fn run<F: Function>(links: &Links, work: &Work) {
 /// # Safety
 /// As for [`Chain::run`], and the columns up to the last of these hold `N` vectors.
 #[inline(always)]
-unsafe fn blocks<S: Simd, F: Function, const N: usize>(
+unsafe fn blocks<S: Simd, K: Kind, const N: usize>(
     simd: S,
     level: Level,
     links: &Links,
     work: &Work,
     columns: Range<usize>,
 ) {
-    let (rows, block) = (work.extent[0], Lanes::<S, N>::COUNT);
+    let (rows, block) = (work.extent[0], Lanes::<S, N, K::Number>::COUNT);
     for row in 0..rows {
-        let start = |tile: Tile| tile.moved([row, 0], size_of::<f32>()).start.cast::<f32>();
+        let start =
+            |tile: Tile| tile.moved([row, 0], size_of::<K::Number>()).start.cast::<K::Number>();
         let (out, operands) = (start(work.out), work.operands.map(start));
         let fetches = work.fetches.map(start);
         let mut next = columns.start;
@@ -234,7 +276,7 @@ unsafe fn blocks<S: Simd, F: Function, const N: usize>(
             let each = identity(
                 #[inline(always)]
                 |operand: usize| unsafe {
-                    Lanes::<S, N>::load(simd, level, operands[operand].add(col))
+                    Lanes::<S, N, K::Number>::load(simd, level, operands[operand].add(col))
                 },
             );
             let mut x = each(0);
@@ -251,18 +293,16 @@ unsafe fn blocks<S: Simd, F: Function, const N: usize>(
                         Link::SubtractEach => x - each(1 + $link),
                         Link::MultiplyOne => x * one(),
                         Link::MultiplyEach => x * each(1 + $link),
-                        // Beside a function, the divider works while the multipliers are busy.
-                        Link::DivideOne if F::EXISTS || N == 1 => x / one(),
-                        Link::DivideOne => x.divided_by(number()),
+                        Link::DivideOne => K::divided(x, number()),
                         Link::DivideEach => x / each(1 + $link),
                         Link::MaxOne => x.larger(one()),
                         Link::MaxEach => x.larger(each(1 + $link)),
                     };
                 )+}};
             }
-            if F::EXISTS {
+            if K::HAS_FUNCTION {
                 follow!(0 1);
-                x = F::of(x);
+                x = K::function(x);
             }
             follow!(2 3 4 5 6);
             // SAFETY: as for the operands, and no vector is longer than a line.

@@ -6,7 +6,7 @@ use tenrec_core::DType;
 use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
-use crate::element::{Lane, Real, by_lane, by_real_lane};
+use crate::element::{Lane, Real, by_float, by_lane, by_real_lane};
 use crate::extreme::{self, Extreme};
 use crate::simd::{Level, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
@@ -30,20 +30,23 @@ pub fn across(fold: Fold, lane: DType) -> Primitive {
     }
 }
 
-/// As [`across`] for a sum, of the squares of f32.
-// SAFETY: the closure is only ever called as a `Primitive`.
-pub const SUM_OF_SQUARES: Primitive =
-    |call| unsafe { fold_terms(call, |_| |x: f32| x * x, f32::plus) };
+/// As [`across`] for a sum, of the squares of floats.
+pub fn sum_of_squares(lane: DType) -> Primitive {
+    // SAFETY: the closure is only ever called as a `Primitive`.
+    by_float!(lane, T => |call| unsafe { fold_terms(call, |_| |x: T| x * x, T::plus) })
+}
 
 /// The same, of the distances from the second argument, which has one number for each row.
-// SAFETY: as above.
-pub const SUM_OF_SQUARED_DISTANCES: Primitive = |call| unsafe {
-    let of_row = |row| {
-        let centre = *call.start::<f32>(2, row);
-        move |x: f32| (x - centre) * (x - centre)
-    };
-    fold_terms(call, of_row, f32::plus)
-};
+pub fn sum_of_squared_distances(lane: DType) -> Primitive {
+    // SAFETY: the closure is only ever called as a `Primitive`.
+    by_float!(lane, T => |call| unsafe {
+        let of_row = |row| {
+            let centre = *call.start::<T>(2, row);
+            move |x: T| (x - centre) * (x - centre)
+        };
+        fold_terms(call, of_row, T::plus)
+    })
+}
 
 /// Folds each element of the argument into the output, whose rows may all be the same one.
 pub fn into(fold: Fold, lane: DType) -> Primitive {

@@ -14,7 +14,7 @@ use crate::tile::SHORT_ROW;
 const CHAINED_ROW: usize = 64;
 /// From this length on, even a lone division by one number is quicker in a chain.
 const DIVIDED_ROW: usize = 256;
-/// Rows of f32 that are a multiple of this apart all start on a cache line.
+/// Rows of floats that are a multiple of this apart all start on a cache line.
 const ALIGNED_ROW: isize = 16;
 
 /// The forms that a term is at hand in; each is made when it is first needed.
@@ -113,14 +113,14 @@ impl<'a> Lowering<'a> {
                 if let Some(sides) = self.distances(a).filter(|_| self.is_summed_square(term)) {
                     return self.forms[term].squared_distances = Some(sides);
                 }
-                let chains = Chain::has_step(op) && dtype == DType::F32;
+                let chains = Chain::has_step(op, dtype);
                 if chains && let Some(pending) = self.after_pending(op, a, b) {
                     return self.put_off(term, pending);
                 }
                 let (a, b) = self.operands(op, lane_of(a), a, b);
                 if chains
                     && (self.forms[term].reads > 0 || self.is_far_output(term))
-                    && let Some(pending) = self.then(self.start(a), op, b)
+                    && let Some(pending) = self.then(self.start(dtype, a), op, b)
                 {
                     return self.put_off(term, pending);
                 }
@@ -155,11 +155,12 @@ impl<'a> Lowering<'a> {
 
     /// A sum that makes the squares in `term` as it adds them, and its operands.
     fn sum_of_squares(&self, term: TermId) -> Option<(Primitive, [u16; 2])> {
+        let lane = self.expr.dtype(term);
         if let Some(sides) = self.forms[term].squared_distances {
-            return Some((fold::SUM_OF_SQUARED_DISTANCES, sides));
+            return Some((fold::sum_of_squared_distances(lane), sides));
         }
         let (op, a, b) = self.forms[term].pending?.only_step()?;
-        (op == Binary::Multiply && a == b).then_some((fold::SUM_OF_SQUARES, [a; 2]))
+        (op == Binary::Multiply && a == b).then(|| (fold::sum_of_squares(lane), [a; 2]))
     }
 
     /// Whether the term is a square that only a row's sum reads.
@@ -216,8 +217,8 @@ impl<'a> Lowering<'a> {
             .any(|access| access.short_rows.is_some_and(|cols| usize::from(cols) < length))
     }
 
-    fn start(&self, value: u16) -> Pending {
-        Pending { chain: Chain::default(), operands: [value; OPERANDS], reach: self.reach(value) }
+    fn start(&self, lane: DType, value: u16) -> Pending {
+        Pending { chain: Chain::new(lane), operands: [value; OPERANDS], reach: self.reach(value) }
     }
 
     /// `pending` with one more step, if one loop can do that well.
@@ -247,7 +248,7 @@ impl<'a> Lowering<'a> {
         };
         self.forms[a].pending.and_then(through).unwrap_or_else(|| {
             let a = self.in_lane(a);
-            through(self.start(a)).expect("an empty chain has room")
+            through(self.start(DType::F32, a)).expect("an empty chain has room")
         })
     }
 
@@ -308,12 +309,14 @@ impl<'a> Lowering<'a> {
             return value;
         }
         if let Some(pending) = self.forms[term].pending.take() {
+            let lane = pending.chain.lane;
             let is_plain = |&(op, _, b): &(Binary, u16, u16)| {
-                let by_one_number = op == Binary::Divide && !self.reach(b).has(Reach::COLS);
+                let by_one_number =
+                    (op, lane) == (Binary::Divide, DType::F32) && !self.reach(b).has(Reach::COLS);
                 (!by_one_number || self.has_rows_under(DIVIDED_ROW)) && !self.is_far_output(term)
             };
             let value = match pending.only_step().filter(is_plain) {
-                Some((op, a, b)) => self.pair(binary::primitive(op, DType::F32), DType::F32, a, b),
+                Some((op, a, b)) => self.pair(binary::primitive(op, lane), lane, a, b),
                 None => self.compute(Action::Chain(pending.chain), pending.reach, pending.operands),
             };
             return *self.forms[term].in_lane.insert(value);

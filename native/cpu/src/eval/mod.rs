@@ -138,7 +138,7 @@ impl<'a> Evaluator<'a> {
                 }
                 let [out, operands @ ..] = tiles;
                 let mut work = Work { out, operands, extent, fetches: [out; _], fetch_count: 0 };
-                if step.is_carrier() {
+                if step.is_long() {
                     self.ahead.load(&mut work, carrier, self.plan.carriers);
                     carrier += 1;
                 }

@@ -150,10 +150,6 @@ impl Step {
     pub fn is_long(&self) -> bool {
         self.reach.has(Reach::TILES | Reach::COLS)
     }
-
-    pub fn is_carrier(&self) -> bool {
-        self.is_long() && matches!(self.action, Action::Chain(_))
-    }
 }
 
 #[derive(Default)]
@@ -166,6 +162,8 @@ pub struct Plan {
     pub(super) long_steps: usize,
     /// How many of these are chains, which fetch memory as they go.
     pub(super) carriers: usize,
+    /// Of the elements that they fetch, which is that of their own.
+    pub(super) carried_width: usize,
     /// Whether it is one step and the streaming of its result, which would otherwise take turns at memory.
     pub(super) fetches_in_stream: bool,
     pub(super) result: u16,
@@ -235,7 +233,11 @@ impl Plan {
         self.long_steps = long.clone().count();
         self.fetches_in_stream = self.long_steps == 2
             && long.clone().any(|step| matches!(step.action, Action::Stream(_)));
-        self.carriers = long.filter(|step| step.is_carrier()).count();
+        for step in long {
+            if let Action::Chain(chain) = step.action {
+                (self.carriers, self.carried_width) = (self.carriers + 1, chain.lane.width());
+            }
+        }
         if self.once > 0 {
             self.steps.sort_by_key(|step| step.reach.has(Reach::TILES));
         }

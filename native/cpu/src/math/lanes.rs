@@ -1,4 +1,4 @@
-//! Several vectors of f32 as one number. A formula on these issues each of its steps for all the
+//! Several vectors of floats as one number. A formula on these issues each of its steps for all the
 //! vectors before the next, so the processor need not wait for one step to start another.
 
 use std::ops::{Add, Div, Mul, Range, Sub};
@@ -6,6 +6,7 @@ use std::ops::{Add, Div, Mul, Range, Sub};
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 use pulp::Simd;
 
+use super::Vectored;
 use crate::simd::Level;
 use crate::streaming;
 
@@ -16,10 +17,10 @@ const SAFE_DIVIDENDS: [f32; 2] = [1e-23, 1e28];
 
 /// `level` says how to round, so single numbers can round as a level's vectors do.
 #[derive(Clone, Copy)]
-pub struct Lanes<S: Simd, const N: usize> {
+pub struct Lanes<S: Simd, const N: usize, T: Vectored = f32> {
     simd: S,
     level: Level,
-    vectors: [S::f32s; N],
+    vectors: [T::Vector<S>; N],
 }
 
 /// The lanes whose vectors are `$body`, for each `$i`.
@@ -33,44 +34,85 @@ macro_rules! each {
     }};
 }
 
-impl<S: Simd, const N: usize> Lanes<S, N> {
-    pub const COUNT: usize = N * S::F32_LANES;
+impl<S: Simd, const N: usize, T: Vectored> Lanes<S, N, T> {
+    pub const COUNT: usize = N * size_of::<T::Vector<S>>() / size_of::<T>();
 
     /// # Safety
     /// `from` has `COUNT` readable elements, and the processor has `level`.
     #[inline(always)]
-    pub unsafe fn load(simd: S, level: Level, from: *const f32) -> Self {
-        let zeros = Self { simd, level, vectors: [simd.splat_f32s(0.0); N] };
+    pub unsafe fn load(simd: S, level: Level, from: *const T) -> Self {
+        let zeros = Self { simd, level, vectors: [bytemuck::Zeroable::zeroed(); N] };
         // SAFETY: passed on from the caller.
-        each!(zeros, |_, i| unsafe { from.cast::<S::f32s>().add(i).read_unaligned() })
+        each!(zeros, |_, i| unsafe { from.cast::<T::Vector<S>>().add(i).read_unaligned() })
     }
 
     /// # Safety
     /// `to` has `COUNT` writable elements.
     #[inline(always)]
-    pub unsafe fn store(self, to: *mut f32) {
+    pub unsafe fn store(self, to: *mut T) {
         for (i, &vector) in self.vectors.iter().enumerate() {
             // SAFETY: passed on from the caller.
-            unsafe { to.cast::<S::f32s>().add(i).write_unaligned(vector) };
+            unsafe { to.cast::<T::Vector<S>>().add(i).write_unaligned(vector) };
         }
     }
 
     /// # Safety
     /// As for [`Lanes::store`] and [`streaming::store`].
     #[inline(always)]
-    pub unsafe fn stream(self, to: *mut f32) {
+    pub unsafe fn stream(self, to: *mut T) {
         for (i, &vector) in self.vectors.iter().enumerate() {
             // SAFETY: passed on from the caller.
-            unsafe { streaming::store(to.cast::<S::f32s>().add(i), vector) };
+            unsafe { streaming::store(to.cast::<T::Vector<S>>().add(i), vector) };
         }
     }
 
     /// `x` in every lane.
     #[inline(always)]
-    pub fn all(self, x: f32) -> Self {
-        Self { vectors: [self.simd.splat_f32s(x); N], ..self }
+    pub fn all(self, x: T) -> Self {
+        Self { vectors: [x.splat(self.simd); N], ..self }
     }
 
+    #[inline(always)]
+    pub fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
+        each!(self, |simd, i| T::if_less(
+            simd,
+            [self.vectors[i], other.vectors[i], then.vectors[i], otherwise.vectors[i]]
+        ))
+    }
+
+    /// x86's own minimum and maximum give their second operand on a tie or a NaN. No others do.
+    #[inline(always)]
+    fn is_x86(self) -> bool {
+        self.level >= Level::Avx2 && S::F32_LANES > 1
+    }
+
+    /// NaN stays.
+    #[inline(always)]
+    pub fn at_most(self, limit: Self) -> Self {
+        if !self.is_x86() {
+            return limit.if_less(self, limit, self);
+        }
+        each!(self, |simd, i| T::min(simd, limit.vectors[i], self.vectors[i]))
+    }
+
+    /// NaN stays.
+    #[inline(always)]
+    pub fn at_least(self, limit: Self) -> Self {
+        if !self.is_x86() {
+            return self.if_less(limit, limit, self);
+        }
+        each!(self, |simd, i| T::max(simd, limit.vectors[i], self.vectors[i]))
+    }
+
+    /// As [`crate::element::Real::larger`].
+    #[inline(always)]
+    pub fn larger(self, other: Self) -> Self {
+        let larger = self.at_least(other);
+        each!(self, |simd, i| T::unless_nan(simd, other.vectors[i], larger.vectors[i]))
+    }
+}
+
+impl<S: Simd, const N: usize> Lanes<S, N> {
     /// As [`Level::mul_add`].
     #[inline(always)]
     pub fn mul_add(self, by: Self, plus: Self) -> Self {
@@ -88,48 +130,6 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
             sum = sum.mul_add(self, self.all(coefficient as f32));
         }
         sum
-    }
-
-    #[inline(always)]
-    pub fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
-        each!(self, |simd, i| {
-            let less = simd.less_than_f32s(self.vectors[i], other.vectors[i]);
-            simd.select_f32s(less, then.vectors[i], otherwise.vectors[i])
-        })
-    }
-
-    /// x86's own minimum and maximum give their second operand on a tie or a NaN. No others do.
-    #[inline(always)]
-    fn is_x86(self) -> bool {
-        self.level >= Level::Avx2 && S::F32_LANES > 1
-    }
-
-    /// NaN stays.
-    #[inline(always)]
-    pub fn at_most(self, limit: Self) -> Self {
-        if !self.is_x86() {
-            return limit.if_less(self, limit, self);
-        }
-        each!(self, |simd, i| simd.min_f32s(limit.vectors[i], self.vectors[i]))
-    }
-
-    /// NaN stays.
-    #[inline(always)]
-    pub fn at_least(self, limit: Self) -> Self {
-        if !self.is_x86() {
-            return self.if_less(limit, limit, self);
-        }
-        each!(self, |simd, i| simd.max_f32s(limit.vectors[i], self.vectors[i]))
-    }
-
-    /// As [`crate::element::Real::larger`].
-    #[inline(always)]
-    pub fn larger(self, other: Self) -> Self {
-        let larger = self.at_least(other);
-        each!(self, |simd, i| {
-            let is_number = simd.equal_f32s(other.vectors[i], other.vectors[i]);
-            simd.select_f32s(is_number, larger.vectors[i], other.vectors[i])
-        })
     }
 
     /// The same bits as a division, which takes three times as long with AVX-512. That a product
@@ -220,7 +220,7 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
     #[inline(always)]
     pub fn mended(self, arguments: Self, limit: f32, exact: fn(f64) -> f64) -> Self {
         let Self { simd, level, .. } = self;
-        let mut highest = Lanes { simd, level, vectors: [simd.splat_f32s(limit)] };
+        let mut highest = Lanes::<S, 1> { simd, level, vectors: [simd.splat_f32s(limit)] };
         for vector in arguments.vectors {
             highest = highest.at_least(Lanes { vectors: [vector], ..highest });
         }
@@ -242,16 +242,16 @@ fn mend(results: &mut [f32], arguments: &[f32], limit: f32, exact: fn(f64) -> f6
 }
 
 macro_rules! operators {
-    ($($trait:ident $method:ident $instruction:ident),+) => {$(
-        impl<S: Simd, const N: usize> $trait for Lanes<S, N> {
+    ($($trait:ident $method:ident),+) => {$(
+        impl<S: Simd, const N: usize, T: Vectored> $trait for Lanes<S, N, T> {
             type Output = Self;
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                each!(self, |simd, i| simd.$instruction(self.vectors[i], other.vectors[i]))
+                each!(self, |simd, i| T::$method(simd, self.vectors[i], other.vectors[i]))
             }
         }
     )+};
 }
 
-operators!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32s);
+operators!(Add add, Sub sub, Mul mul, Div div);

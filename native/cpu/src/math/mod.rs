@@ -13,6 +13,7 @@ mod logarithm;
 mod periodic;
 mod powers;
 mod saturating;
+mod vectored;
 
 pub use angles::{acos, asin, atan2};
 pub use complex::*;
@@ -26,6 +27,7 @@ use num_traits::{PrimInt, WrappingAdd, WrappingSub};
 pub use periodic::{cos, is_far_angle, sin, tan};
 pub use powers::*;
 pub use saturating::{single_erf, single_tanh};
+pub use vectored::Vectored;
 
 use crate::element::Lane;
 use crate::simd::Level;

@@ -3,6 +3,7 @@
 
 use std::mem::MaybeUninit;
 use std::slice;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use smallvec::{SmallVec, smallvec};
@@ -66,23 +67,26 @@ pub unsafe fn sort<K: Key>(
     let longest =
         (length / (TASKS_PER_THREAD * workers.threads_for(nanos))).clamp(BATCH, LONGEST_TASK);
     let (mut pending, mut tasks) = (vec![whole], Vec::new());
-    while let Some(segment) = pending.pop() {
-        if segment.length <= longest {
-            tasks.push(segment);
-        } else if segment.is_settled(keep) {
-            let pieces = (0..segment.length).step_by(longest);
-            tasks.extend(pieces.map(|i| Segment {
-                start: segment.start + i,
-                length: longest.min(segment.length - i),
-                ..segment
-            }));
-        } else {
-            workers.cx.check_wanted()?;
-            // SAFETY: the segment is inside the buffers.
-            let (pivot, low) = unsafe { buffers.partition_together(workers, segment) }?;
-            pending.extend(segment.split(pivot, low));
+    while !pending.is_empty() {
+        let mut long = Vec::new();
+        for segment in pending {
+            if segment.length <= longest {
+                tasks.push(segment);
+            } else if segment.is_settled(keep) {
+                let pieces = (0..segment.length).step_by(longest);
+                tasks.extend(pieces.map(|i| Segment {
+                    start: segment.start + i,
+                    length: longest.min(segment.length - i),
+                    ..segment
+                }));
+            } else {
+                long.push(segment);
+            }
         }
+        // SAFETY: the segments are disjoint parts of the buffers.
+        pending = unsafe { buffers.split_all(workers, &long) }?;
     }
+    tasks.sort_unstable_by_key(|segment| segment.start);
     workers.each(tasks.len(), nanos, |task| {
         // SAFETY: the segments are disjoint.
         unsafe { buffers.finish(tasks[task], keep) };
@@ -142,6 +146,51 @@ impl<K: Key> Buffers<K> {
         pivot.min(segment.highest - 1)
     }
 
+    /// Partitions each segment once, and returns the parts. Sharing a partition takes a further
+    /// copy, so threads do that only while there are too few.
+    ///
+    /// # Safety
+    /// As for [`Self::finish`], for each.
+    unsafe fn split_all(&self, workers: &Workers, segments: &[Segment]) -> Result<Vec<Segment>> {
+        let lengths = || segments.iter().map(|segment| segment.length);
+        let (total, longest) = (lengths().sum::<usize>(), lengths().max().unwrap_or(0));
+        let nanos = (total * size_of::<K>()) as f64 * NANOS_PER_BYTE;
+        let is_even = 3 * longest * workers.threads_for(nanos) <= 4 * total;
+        let parts: Vec<_> = segments.iter().map(|_| OnceLock::new()).collect();
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if is_even && longest <= 4 * LONGEST_TASK {
+                workers.each(segments.len(), nanos, |i| {
+                    parts[i].get_or_init(|| self.split(segments[i]));
+                    Ok(())
+                })?;
+            } else {
+                for (&segment, parts) in segments.iter().zip(&parts) {
+                    workers.cx.check_wanted()?;
+                    let (pivot, low) = self.partition_together(workers, segment)?;
+                    parts.get_or_init(|| segment.split(pivot, low));
+                }
+            }
+        }
+        Ok(parts
+            .into_iter()
+            .filter_map(OnceLock::into_inner)
+            .flat_map(|[upper, lower]| [lower, upper])
+            .collect())
+    }
+
+    /// # Safety
+    /// As for [`Self::finish`].
+    #[inline(always)]
+    unsafe fn split(&self, segment: Segment) -> [Segment; 2] {
+        let [from, to] = [segment.side, 1 - segment.side].map(|side| self.at(side, segment));
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let pivot = self.pivot(segment);
+            segment.split(pivot, partition(from, to, segment.length, K::wrapping_from(pivot)))
+        }
+    }
+
     /// Returns the pivot, and how many keys were at most that.
     ///
     /// # Safety
@@ -199,14 +248,7 @@ impl<K: Key> Buffers<K> {
                 } else if length <= longest_leaf {
                     sort_leaf(from, self.at(0, segment), length, keep - segment.start);
                 } else {
-                    let pivot = self.pivot(segment);
-                    let low = partition(
-                        from,
-                        self.at(1 - segment.side, segment),
-                        length,
-                        K::wrapping_from(pivot),
-                    );
-                    let [upper, lower] = segment.split(pivot, low);
+                    let [upper, lower] = self.split(segment);
                     pending.push(upper);
                     pending.push(lower);
                 }

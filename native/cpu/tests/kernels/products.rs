@@ -338,7 +338,7 @@ fn thin_products_of_dense_operands_are_exact() {
         let sizes = match case.rng.u8(..3) {
             0 => [case.rng.usize(60..3000), case.rng.usize(2..6), case.rng.usize(2..6)],
             1 => [case.rng.usize(60..200), case.rng.usize(60..700), case.rng.usize(2..8)],
-            _ => [case.rng.usize(1..18), case.rng.usize(2..400), case.rng.usize(14..300)],
+            _ => [case.rng.usize(1..35), case.rng.usize(2..400), case.rng.usize(14..300)],
         };
         let dimensions = [vec![], vec![sizes[0]], vec![sizes[1]], vec![sizes[2]]];
         let dtypes = case.pick(&[[F32, F32], [F32, F32], [F32, BF16], [F64, F64]]);

@@ -208,7 +208,7 @@ fn a_variance_is_right_whatever_else_reads_its_distances() {
         [5, 37, 128, 301, 4500].into_iter().flat_map(|n| (0..8).map(move |i| (n, i)))
     {
         let mut s = Sketch::default();
-        let x = s.input(&[11, cols]);
+        let x = s.typed(if others % 3 == 1 { DType::F64 } else { DType::F32 }, &[11, cols]);
         let centre = mean(&mut s, x);
         let distances = s.bin(Subtract, x, centre);
         let before = (others & 1 > 0).then(|| s.un(Unary::Abs, distances));

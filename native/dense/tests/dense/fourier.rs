@@ -9,11 +9,11 @@ fn check<T: Element + Fourier>() {
     for n in (0..40).chain([97, 128, 360, 509]) {
         let signal = Random(3).matrix::<T>(3, n);
         let angle = |i, j| -std::f64::consts::TAU * (i * j % n) as f64 / n as f64;
-        let mut rows = signal.clone();
-        T::fft(&mut rows.data, n, false).unwrap();
-        rows.assert_near(&signal.dot(&Matrix::new(n, n, |i, j| Complex64::cis(angle(i, j)))));
-        T::fft(&mut rows.data, n, true).unwrap();
-        rows.assert_near(&signal);
+        let [mut spectrum, mut back] = [(); 2].map(|()| Matrix::<T>::new(3, n, |_, _| f64::NAN));
+        T::fft(&signal.data, &mut spectrum.data, n, false).unwrap();
+        spectrum.assert_near(&signal.dot(&Matrix::new(n, n, |i, j| Complex64::cis(angle(i, j)))));
+        T::fft(&spectrum.data, &mut back.data, n, true).unwrap();
+        back.assert_near(&signal);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Products against the naive one, over every kind of stride.
 
 use num_complex::{Complex32, Complex64};
-use tenrec_dense::Strided;
+use tenrec_dense::{ComplexProduct, Strided};
 
 use crate::matrix::{Element, Matrix, Random};
 
@@ -22,7 +22,7 @@ fn view<T: Element>(
     (Strided { start: data.as_ptr().wrapping_add(middle), row_stride, col_stride }, matrix)
 }
 
-fn check<T: Element>() {
+fn check<T: Element + ComplexProduct>() {
     let random = &mut Random(2);
     let data = random.matrix::<T>(200, 200).data;
     let shapes = [
@@ -44,7 +44,9 @@ fn check<T: Element>() {
                 let mut out = Matrix::<T>::new(m, n + 1, |_, j| if j < n { f64::NAN } else { 1.0 });
                 for (accumulate, times) in [(false, 1.0), (true, 2.0)] {
                     // SAFETY: `view` indexed every entry of the operands, and `out` has `m` rows.
-                    unsafe { T::matmul(out.data.as_mut_ptr(), n + 1, accumulate, a, b, m, k, n) };
+                    unsafe {
+                        T::matmul(out.data.as_mut_ptr(), n + 1, accumulate, [a, b], [m, k, n])
+                    };
                     out.assert_near(&Matrix::new(m, n + 1, |i, j| {
                         if j < n { product.at(i, j) * times } else { 1.0.into() }
                     }));
@@ -52,12 +54,6 @@ fn check<T: Element>() {
             }
         }
     }
-}
-
-#[test]
-fn real_products() {
-    check::<f32>();
-    check::<f64>();
 }
 
 #[test]

@@ -10,22 +10,31 @@ use tenrec_core::{Array, Result};
 use super::panel::multiples;
 use super::product::{A, B, Operand, Product, step, tabulate};
 use super::vector::{Element, by_element, widths};
+use crate::grid::FAR_BYTES;
 use crate::scratch::Scratch;
 use crate::workers::Workers;
 
-const FEW: usize = 16;
+const FEW: usize = 32;
+/// Packing pays sooner for a B that is too large for the core's caches.
+const FEW_BY_FAR_ROWS: usize = 24;
+const FEW_BY_COLUMNS: usize = 16;
 
 fn has_dense_columns(product: &Product) -> bool {
     step(&product.depth, B) == 1 && product.k >= 16
 }
 
 pub fn suits(product: &Product) -> bool {
-    let dense_rows = || step(&product.cols, B) == 1 && product.n >= widths(product.lane())[1];
-    let is_plain = product.depth.len() == 1 && product.cols.len() == 1;
-    product.m <= FEW
-        && is_plain
-        && !product.lane().is_complex()
-        && (dense_rows() || has_dense_columns(product))
+    let &Product { b, m, k, n, .. } = product;
+    if product.depth.len() != 1 || product.cols.len() != 1 || product.lane().is_complex() {
+        return false;
+    }
+    if has_dense_columns(product) {
+        return m <= FEW_BY_COLUMNS;
+    }
+    let is_near = k * n * b.dtype.width() <= FAR_BYTES;
+    step(&product.cols, B) == 1
+        && n >= widths(product.lane())[1]
+        && m <= if is_near { FEW } else { FEW_BY_FAR_ROWS }
 }
 
 /// Adds the steps in `depth` to `out`, or starts it if they are the first.
