@@ -34,6 +34,8 @@ def _odd_size() -> list[Row]:
         ),
         Row("odd: take 517 columns", "take", [odd, indices(517, below=1031)], {"axis": 1}),
         Row("odd: softmax 30011x37", "softmax", [f32(30011, 37)]),
+        Row("odd: softmax 12x50257", "softmax", [f32(12, 50257)]),
+        Row("odd: argmax along rows, 5003x181", "argmax", [f32(5003, 181)], {"axis": 1}),
         Row("odd: layer norm 1021x1031", "layer_norm", [odd, f32(1031), f32(1031)]),
         matmul("odd: matmul 67x61 by 61x71", f32(67, 61), f32(61, 71)),
         matmul("odd: matmul 509x521 by 521x503", f32(509, 521), f32(521, 503)),
@@ -51,6 +53,8 @@ def _double() -> list[Row]:
         Row("f64: sum along rows", "sum", [x], {"axis": 1}, tolerance=1e-12),
         Row("f64: argmax along rows", "argmax", [x], {"axis": 1}),
         Row("f64: softmax", "softmax", [x], tolerance=1e-12),
+        Row("f64: layer norm", "layer_norm", [x, f64(1024), f64(1024)], tolerance=1e-9),
+        Row("f64: cast to f16", "to_f16", [x], tolerance=1e-3),
         Row("f64: sort 2^18", "sort", [f64(2**18)], tolerance=0),
         matmul("f64: matmul 512 cube", f64(512, 512), f64(512, 512)),
         matmul("f64: matmul, one row", f64(1, 1024), x),
@@ -106,6 +110,8 @@ def _thin() -> list[Row]:
     return [
         Row("thin: sum along rows, 200000x20", "sum", [f32(200_000, 20)], {"axis": 1}),
         matmul("thin: matmul 50x10000 by 10000x50", f32(50, 10_000), f32(10_000, 50)),
+        matmul("thin: matmul 4000x1000 by 1000x4", f32(4000, 1000), f32(1000, 4)),
+        matmul("thin: matmul 100000x8 by 8x8", f32(100_000, 8), f32(8, 8)),
         matmul("thin: matmul 300000x3 by 3x3", f32(300_000, 3), f32(3, 3)),
         Row(
             "thin: depthwise conv 3x3, 144x56x56",

@@ -11,7 +11,8 @@ defmodule Bench.Ops do
     %{job | answer: &Nx.as_type(&1, :f32)}
   end
 
-  def prepare(op, inputs, views, _args, defn_options) when op in ~w(gelu softmax layer_norm attention) do
+  def prepare(op, inputs, views, _args, defn_options)
+      when op in ~w(gelu softmax layer_norm attention) do
     fun = fused(op)
     viewed = &apply(fun, through(Tuple.to_list(&1), views))
     Job.compile(viewed, [List.to_tuple(inputs)], defn_options)
