@@ -13,7 +13,7 @@ defmodule Tenrec.Collector do
   @cached_bytes 384 * 1024
   @major_bytes 96 * 1024 * 1024
 
-  @young :"$tenrec_young_bytes"
+  @young :"$tenrec_young"
   @old :"$tenrec_old_bytes"
   @pace :"$tenrec_pace"
 

@@ -19,12 +19,13 @@ pub trait Extreme: Real {
         run: &[Self],
         meanwhile: impl Fn(&[Self]),
     ) -> Self {
-        let mut lanes: [Self; SHORTEST] = *run.last_chunk().expect("a long run");
-        for part in run.as_chunks::<SHORTEST>().0 {
-            meanwhile(part);
-            (0..SHORTEST).for_each(|i| lanes[i] = better::<_, LARGEST>(lanes[i], part[i]));
-        }
-        lanes.into_iter().fold(lanes[0], better::<_, LARGEST>)
+        in_lanes::<_, LARGEST>(run, meanwhile)
+    }
+
+    /// The first in the run that equals this `extreme` of it, which matters for the sign of a zero.
+    #[inline(always)]
+    fn first(extreme: Self, _run: &[Self]) -> Self {
+        extreme
     }
 }
 
@@ -33,9 +34,25 @@ pub fn better<T: Real, const LARGEST: bool>(a: T, b: T) -> T {
     if LARGEST { a.larger(b) } else { a.smaller(b) }
 }
 
-#[cold]
-fn one_by_one<T: Real, const LARGEST: bool>(run: &[T]) -> T {
-    run.iter().copied().fold(run[0], better::<_, LARGEST>)
+#[inline(always)]
+fn in_lanes<T: Real, const LARGEST: bool>(run: &[T], meanwhile: impl Fn(&[T])) -> T {
+    let mut lanes: [T; SHORTEST] = *run.last_chunk().expect("a long run");
+    for part in run.as_chunks::<SHORTEST>().0 {
+        meanwhile(part);
+        (0..SHORTEST).for_each(|i| lanes[i] = better::<_, LARGEST>(lanes[i], part[i]));
+    }
+    lanes.into_iter().fold(lanes[0], better::<_, LARGEST>)
+}
+
+#[inline(always)]
+fn first_zero<T: Real>(run: &[T]) -> T {
+    let (parts, mut skipped) = (run.as_chunks::<SHORTEST>().0, 0);
+    while skipped < parts.len()
+        && !parts[skipped].iter().fold(false, |any, &x| any | (x == T::ZERO))
+    {
+        skipped += 1;
+    }
+    run[skipped * SHORTEST..].iter().copied().find(|&x| x == T::ZERO).expect("a zero")
 }
 
 macro_rules! floats {
@@ -67,10 +84,15 @@ macro_rules! floats {
                 }
                 let sum = simd.$add(simd.$add(sums[0], sums[1]), simd.$add(sums[2], sums[3]));
                 if simd.$sum(sum).is_nan() {
-                    return one_by_one::<_, LARGEST>(run);
+                    return in_lanes::<_, LARGEST>(run, |_| ());
                 }
                 let best = keep(keep(best[0], best[1]), keep(best[2], best[3]));
                 if LARGEST { simd.$all_max(best) } else { simd.$all_min(best) }
+            }
+
+            #[inline(always)]
+            fn first(extreme: Self, run: &[Self]) -> Self {
+                if extreme == 0.0 { first_zero(run) } else { extreme }
             }
         }
     )+};

@@ -1,15 +1,17 @@
 //! Joins two products and the map between them, as in attention, into one kernel for the CPU. What
-//! passes between them then never leaves a core's own cache.
+//! passes between them is then a band of rows at a time, which stays in the cache.
 
 use rustc_hash::FxHashMap;
 
 use super::plan::{Operand, Plan, Step};
 use crate::{DType, Kernel, Layout, Op, Value};
 
-/// Fewer rows do not repay packing the right operands.
+/// Fewer rows have kernels of their own.
 const FEWEST_ROWS: usize = 17;
-/// Each thread packs both right operands whole.
-const MOST_PACKED_BYTES: usize = 8 << 20;
+/// One thread packs both right operands whole, which enough rows must repay. They are then read for
+/// each band, so they must stay near.
+const PACKED_BYTES_PER_ROW: usize = 2 << 10;
+const MOST_PACKED_BYTES: usize = 2 << 20;
 
 pub struct Pair {
     /// Of the first product, the map and the second product.
@@ -90,8 +92,9 @@ fn matrices(plan: &Plan, step: &Step) -> Option<[Operand; 2]> {
 
 fn pays(plan: &Plan, a: &Operand, c: &Operand) -> bool {
     let (&[.., m, k], &[.., n, p]) = (a.shape(), c.shape()) else { unreachable!("matrices") };
-    let most_packed = MOST_PACKED_BYTES / plan.specs[a.value].dtype.width();
+    let column_bytes = (k + p.next_multiple_of(64)) * plan.specs[a.value].dtype.width();
+    let most_packed = m.saturating_mul(PACKED_BYTES_PER_ROW).min(MOST_PACKED_BYTES);
     m >= FEWEST_ROWS
         && k.max(p) <= Kernel::DOT_PAIR_SIDE
-        && (1..=most_packed / (k + p).next_multiple_of(128)).contains(&n)
+        && (1..=most_packed / column_bytes).contains(&n)
 }

@@ -102,6 +102,14 @@ pub fn cut(Step { op, args, .. }: &mut Step, region: &Region) {
                 }
                 args[2..].iter_mut().for_each(|arg| arg.cut(axis, range));
             }
+            Op::Kernel(Kernel::DotPair { .. }) => {
+                let is_rows = axis + 2 == args[0].shape().len();
+                for (_, arg) in
+                    args.iter_mut().enumerate().filter(|(i, _)| !(is_rows && matches!(i, 1 | 2)))
+                {
+                    arg.cut(axis, range);
+                }
+            }
             _ => unreachable!("only these steps are cut"),
         }
     }

@@ -1,6 +1,6 @@
 //! Runs a chain of kernels piece by piece when what passes between them is large and their result
-//! is small. Attention thus never holds its whole matrix of scores, and each piece of that is still
-//! in the cache when the next kernel reads it.
+//! is small. Distances between all pairs of points are thus never held whole, and each piece of them
+//! is still in the cache when the next kernel reads it.
 
 use std::ops::Range;
 
@@ -52,8 +52,11 @@ fn find(plan: &Plan, piece_bytes: usize) -> Vec<Chain> {
             .enumerate()
             .find_map(|(arg, operand)| Some((arg, open.remove(&operand.value)?)))
         {
-            let is_cut_alike = plan.is_in_order(&step.args[arg])
-                && !(arg == 1 && matches!(step.op, Op::Kernel(Kernel::Dot { .. })));
+            let is_right_factor = matches!(
+                (&step.op, arg),
+                (Op::Kernel(Kernel::Dot { .. }), 1) | (Op::Kernel(Kernel::DotPair { .. }), 1 | 2)
+            );
+            let is_cut_alike = plan.is_in_order(&step.args[arg]) && !is_right_factor;
             let shared =
                 outer.iter().zip(&before.outer).take_while(|(ours, theirs)| ours == theirs).count();
             if is_cut_alike && outer[..shared].iter().any(|&size| size > 1) {
@@ -107,6 +110,7 @@ fn outer_axes(plan: &Plan, step: &Step) -> Option<Shape> {
         Kernel::Map { shape, .. } => shape.len().checked_sub(1)?,
         Kernel::Reduce { axes, .. } => *axes.first()?,
         Kernel::Dot { contracted, .. } => step.args[0].shape().len() - contracted,
+        Kernel::DotPair { .. } => step.args[0].shape().len() - 1,
         _ => return None,
     };
     Some(Shape::from_slice(&plan.specs[out].shape[..count]))

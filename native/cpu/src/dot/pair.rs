@@ -9,7 +9,7 @@ use tenrec_core::{Array, Result};
 
 use super::pack::{Block, GROUP, pack};
 use super::panel::{MOST_ROWS, Sums, is_in_runs};
-use super::pass::WORTH_OFFERING;
+use super::pass::{BAND, WORTH_OFFERING};
 use super::product::{Operand, parts};
 use super::strips::{Packed, groups};
 use super::vector::{Vector, by_element, widths};
@@ -25,11 +25,11 @@ const A: usize = 0;
 const B: usize = 1;
 const C: usize = 2;
 
-const BAND: usize = 48;
 /// The right operands are multiplied in blocks of at most so many columns of B, or rows of C.
 const BLOCK: usize = 512;
 /// Bounds the time to notice a cancellation.
-const MOST_TASK_PRODUCTS: usize = 1 << 29;
+const TASK_NANOS: f64 = 15e6;
+const NANOS_PER_ROW: f64 = 20.0;
 
 /// `[m, k]` by `[k, n]`, and what the expression makes of that by `[n, p]`.
 struct Pair<'a> {
@@ -59,9 +59,11 @@ struct Bench<'a> {
 pub unsafe fn run(workers: &Workers, between: &Expr, args: &[Array], out: &Array) -> Result<()> {
     let pair = Pair::new(between, args, out);
     let ([m, n], count) = (pair.inner.each_ref().map(|dim| dim.size), points(&pair.outer));
-    let (sides, width) = (pair.k + pair.p, out.dtype().width());
-    let nanos = (count * m) as f64 * n as f64 * ((sides * width) as f64 / 160.0 + between.cost());
-    let (down, crew) = (m.div_ceil(MOST_TASK_PRODUCTS / (n * sides)), workers.crew(nanos));
+    let products = n * (pair.k + pair.p);
+    let row_nanos =
+        NANOS_PER_ROW + (products * pair.number_bytes()) as f64 / 160.0 + n as f64 * between.cost();
+    let nanos = (count * m) as f64 * row_nanos;
+    let (down, crew) = (m.div_ceil((TASK_NANOS / row_nanos).ceil() as usize), workers.crew(nanos));
     workers.ranges(count * down, nanos, |tasks| {
         let mut packed = [Scratch::new(pair.packed_bytes(B))?, Scratch::new(pair.packed_bytes(C))?];
         let packed = packed.each_mut().map(|scratch| Shared::new(scratch.address()));
@@ -84,7 +86,7 @@ pub unsafe fn run(workers: &Workers, between: &Expr, args: &[Array], out: &Array
                 })
             };
             let bands = rows.len().div_ceil(BAND);
-            if rows.len() * n * sides < WORTH_OFFERING {
+            if rows.len() * products < WORTH_OFFERING {
                 (0..bands).try_for_each(|band| pass(&mut bench, band))?;
             } else {
                 crew.offer(bands, |i| pass(&mut bench, i), |i| pass(&mut pair.bench()?, i))?;
@@ -120,7 +122,7 @@ impl<'a> Pair<'a> {
             [middle].into_iter().chain(others).chain([middle]).collect();
         let plan = Plan::storing(between, &accesses, accesses.len() - 1);
         let tile_rows = (plan.tile_elements() / cols.size).clamp(1, BAND);
-        let steps = [multiples(k, cols.strides[A]), multiples(cols.size.min(BLOCK), 1)];
+        let steps = [offsets_along(k, cols.strides[A]), offsets_along(cols.size.min(BLOCK), 1)];
         Self { arrays, outer, inner: [rows, cols], k, p, plan, tile_rows, steps }
     }
 
@@ -152,10 +154,10 @@ impl<'a> Pair<'a> {
         let (array, [lanes, width]) = (self.arrays[operand], widths(self.arrays[A].dtype()));
         let [down, across] = self.inner.each_ref().map(|dim| dim.strides[operand]);
         let (along, side) = match operand {
-            B => (across, multiples(self.k, down)),
-            _ => (down, multiples(self.p, across)),
+            B => (across, offsets_along(self.k, down)),
+            _ => (down, offsets_along(self.p, across)),
         };
-        let offsets = multiples(self.n().min(BLOCK), along);
+        let offsets = offsets_along(self.n().min(BLOCK), along);
         for block in self.blocks() {
             let from = Operand::of(array).at(offset + block.start as isize * along);
             let (depth, across, numbers) = match operand {
@@ -251,6 +253,6 @@ impl<'a> Pair<'a> {
     }
 }
 
-fn multiples(count: usize, stride: isize) -> Vec<isize> {
+fn offsets_along(count: usize, stride: isize) -> Vec<isize> {
     (0..count as isize).map(|i| i * stride).collect()
 }

@@ -17,7 +17,7 @@ use crate::workers::{Crew, Shared};
 /// The most steps of the sum in any block.
 pub const DEEPEST: usize = 1152;
 /// Rows of A whose offsets are worked out, or that are packed, together.
-const BAND: usize = 48;
+pub const BAND: usize = 48;
 /// The same if B's block has no more than so many entries, and a row is over in a few cycles.
 const LIGHT_BAND: usize = 8 * BAND;
 const LIGHT_ENTRIES: usize = 512;

@@ -158,7 +158,7 @@ mod f16c {
 
     use bytemuck::cast;
 
-    use super::{Call, Source, from_f16, to_f16};
+    use super::{Call, Source};
     use crate::simd::prefetch_beyond;
 
     /// A shorter loop reads a register, and has no use for what lies beyond it.
@@ -174,7 +174,7 @@ mod f16c {
             cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(singles)))
         };
         // SAFETY: passed on from the caller.
-        unsafe { by_eights(call, eight, |x| to_f16(x.odd_single())) }
+        unsafe { by_eights::<T, u16>(call, eight) }
     }
 
     /// # Safety
@@ -182,17 +182,13 @@ mod f16c {
     #[target_feature(enable = "avx2,f16c")]
     pub unsafe fn widen(call: &Call) {
         // SAFETY: passed on from the caller.
-        unsafe { by_eights(call, |halves: [u16; 8]| cast(_mm256_cvtph_ps(cast(halves))), from_f16) }
+        unsafe { by_eights::<u16, f32>(call, |halves| cast(_mm256_cvtph_ps(cast(halves)))) }
     }
 
     /// # Safety
     /// As for a primitive.
     #[inline(always)]
-    unsafe fn by_eights<A: Copy, O>(
-        call: &Call,
-        eight: impl Fn([A; 8]) -> [O; 8],
-        one: impl Fn(A) -> O,
-    ) {
+    unsafe fn by_eights<A: Copy, O: Copy>(call: &Call, eight: impl Fn([A; 8]) -> [O; 8]) {
         let streams = call.extent[0] * call.extent[1] >= STREAMING_ELEMENTS;
         let convert = std::convert::identity(
             #[inline(always)]
@@ -201,7 +197,7 @@ mod f16c {
                 for (out, &from) in out.iter_mut().zip(from) {
                     *out = eight(from);
                 }
-                out_tail.iter_mut().zip(tail).for_each(|(out, &x)| *out = one(x));
+                out_tail.iter_mut().zip(tail).for_each(|(out, &x)| *out = eight([x; 8])[0]);
             },
         );
         for row in 0..call.extent[0] {

@@ -78,7 +78,8 @@ unsafe fn extremes<T: Extreme, const LARGEST: bool>(call: &Call) {
             return fold_rows(call, extreme::better::<T, LARGEST>);
         }
         with_instructions!(|simd, _level, _VECTORS| for row in 0..call.extent[0] {
-            *call.start(0, row) = T::extreme::<_, LARGEST>(simd, call.row(1, row), |_| ());
+            let values = call.row(1, row);
+            *call.start(0, row) = T::first(T::extreme::<_, LARGEST>(simd, values, |_| ()), values);
         });
     }
 }

@@ -162,7 +162,7 @@ pub struct Plan {
     pub(super) long_steps: usize,
     /// How many of these are chains, which fetch memory as they go.
     pub(super) carriers: usize,
-    /// Of the elements that they fetch, which is that of their own.
+    /// Of the elements that they fetch: the last chain's own.
     pub(super) carried_width: usize,
     /// Whether it is one step and the streaming of its result, which would otherwise take turns at memory.
     pub(super) fetches_in_stream: bool,

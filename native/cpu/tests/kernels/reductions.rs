@@ -1,5 +1,7 @@
 //! Folds over any axes.
 
+use std::cmp::Ordering;
+
 use tenrec_core::Scalar::{Complex, Integer, Real};
 use tenrec_core::build::Aggregate;
 use tenrec_core::expr::Fold;
@@ -106,5 +108,21 @@ fn inexact_sums_have_the_same_bits_on_any_number_of_threads() {
             b.reduce(Aggregate::Fold(Fold::Sum), x, &signed(&axes), true, DType::F32)
         });
         sums.assert_within(&expected, 4e-6 * (x.size() / expected.values.len()) as f64);
+    });
+}
+
+#[test]
+fn an_extreme_of_zero_has_the_sign_of_the_first() {
+    check(200, |case| {
+        let (dtype, length) = (case.pick(&[DType::F32, DType::F64]), case.rng.usize(16..700));
+        let (fold, other) = case.pick(&[(Fold::Max, -1.0), (Fold::Min, 1.0)]);
+        let (first, zero) = (case.rng.usize(..length), case.pick(&[0.0, -0.0]));
+        let row = Tensor::from_fn(dtype, &[length], |index| match index[0].cmp(&first) {
+            Ordering::Less => Real(other),
+            Ordering::Equal => Real(zero),
+            Ordering::Greater => Real(-zero),
+        });
+        run([&row.to_array()], |b, [x]| b.reduce(Aggregate::Fold(fold), x, &[0], false, dtype))
+            .assert_identical(&Tensor::from_fn(dtype, &[], |_| Real(zero)));
     });
 }

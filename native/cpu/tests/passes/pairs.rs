@@ -1,5 +1,6 @@
 use tenrec_core::build::DotAxes;
 use tenrec_core::expr::Binary::*;
+use tenrec_core::expr::Fold;
 use tenrec_core::{DType, Value};
 
 use crate::fusion::softmax;
@@ -29,9 +30,10 @@ fn attention_is_one_kernel_at_any_size_and_layout() {
     for seed in 0..120 {
         let (mut s, rng) = (Sketch::default(), &mut fastrand::Rng::with_seed(seed));
         let dtype = if seed % 4 == 0 { DType::F64 } else { DType::F32 };
-        let (heads, m) = (rng.usize(1..5), rng.usize(17..130));
-        let n = if seed % 5 == 0 { rng.usize(500..1100) } else { rng.usize(2..140) };
-        let [k, p] = [(); 2].map(|()| rng.usize(2..if seed % 7 == 0 { 257 } else { 70 }));
+        let heads = rng.usize(1..5);
+        let n = if seed % 5 == 0 { rng.usize(500..800) } else { rng.usize(2..140) };
+        let [k, p] = [(); 2].map(|()| rng.usize(2..if seed % 10 == 7 { 257 } else { 70 }));
+        let m = rng.usize(17..130) + n * (k + p + 64) * dtype.width() / 2048;
         let [a, b, c] = [[m, k], [k, n], [n, p]]
             .map(|[rows, cols]| shuffled(&mut s, rng, dtype, [heads, rows, cols]));
         let bias_shape = [heads, m, n].map(|size| if rng.bool() { size } else { 1 });
@@ -85,4 +87,32 @@ fn what_is_read_elsewhere_is_still_computed() {
         let case = s.finish(&[result, [scores, weights][kept]]);
         assert_eq!((case.check(1e-5).kernels, is_paired(&case)), (3, false));
     }
+}
+
+#[test]
+fn a_pair_amid_large_results_runs_piece_by_piece() {
+    for (groups, rows) in [(700, 700), (1, 500_000)] {
+        let mut s = Sketch::default();
+        let [left, right] = [[groups, rows, 1], [groups, 1, 16]].map(|shape| s.input(&shape));
+        let (differences, bias) = (s.bin(Subtract, left, right), s.input(&[rows, 1]));
+        let scores = s.dense(differences, 20);
+        let scores = s.bin(Multiply, scores, bias);
+        let weights = softmax(&mut s, scores);
+        let results = s.dense(weights, 16);
+        let largest = s.along(Fold::Max, results, -1);
+        let case = s.finish(&[largest]);
+        case.check(1e-5);
+        let is_small = case.optimized.peak_bytes() < 14 << 20;
+        assert!(is_small && is_paired(&case), "{}", case.optimized.explain());
+    }
+}
+
+#[test]
+fn few_rows_do_not_pair_large_operands() {
+    let mut s = Sketch::default();
+    let [a, b, c] = [[1, 32, 64], [1, 64, 2048], [1, 2048, 64]].map(|shape| s.input(&shape));
+    let scores = product(&mut s, a, b);
+    let weights = softmax(&mut s, scores);
+    let result = product(&mut s, weights, c);
+    assert!(!is_paired(&s.finish(&[result])));
 }
