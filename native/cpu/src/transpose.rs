@@ -100,9 +100,8 @@ unsafe fn transpose_block<T: Copy, const N: usize>(
                     _mm512_shuffle_ps::<0xEE>(ab_high, cd_high),
                 ];
             }
-            for j in 0..4 {
-                let (left, right, to) =
-                    (quarters[0][j], quarters[1][j], to.offset(j as isize * stride));
+            for (j, (left, right)) in quarters[0].into_iter().zip(quarters[1]).enumerate() {
+                let to = to.offset(j as isize * stride);
                 _mm512_storeu_ps(to.cast(), _mm512_shuffle_f32x4::<0x88>(left, right));
                 _mm512_storeu_ps(
                     to.offset(4 * stride).cast(),

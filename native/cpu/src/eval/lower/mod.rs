@@ -1,17 +1,18 @@
 //! Turns an expression's terms into steps.
 
+mod pending;
+
+use pending::Pending;
 use smallvec::SmallVec;
 use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Compare, Expr, Fold, Form, TermId, Unary};
 
-use super::chain::{Chain, OPERANDS};
+use super::chain::Chain;
 use super::loops::Primitive;
 use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
 use super::{binary, cast, fold, unary};
 use crate::tile::SHORT_ROW;
 
-/// Rows shorter than this are too short for the blocks of a chain.
-const CHAINED_ROW: usize = 64;
 /// From this length on, even a lone division by one number is quicker in a chain.
 const DIVIDED_ROW: usize = 256;
 /// Rows of floats that are a multiple of this apart all start on a cache line.
@@ -30,15 +31,7 @@ struct Forms {
     squared_reads: u8,
     /// If it is left to that sum, the two sides of the difference that it is the square of.
     squared_distances: Option<[u16; 2]>,
-    /// Arithmetic that is put off, so that its one reader can go on in the same loop.
     pending: Option<Pending>,
-}
-
-#[derive(Clone, Copy)]
-struct Pending {
-    chain: Chain,
-    operands: [u16; OPERANDS],
-    reach: Reach,
 }
 
 pub struct Lowering<'a> {
@@ -46,12 +39,6 @@ pub struct Lowering<'a> {
     expr: &'a Expr,
     arrays: &'a [Access],
     forms: SmallVec<[Forms; 16]>,
-}
-
-impl Pending {
-    fn only_step(self) -> Option<(Binary, u16, u16)> {
-        Some((self.chain.only_step()?, self.operands[0], self.operands[Chain::operand(0)]))
-    }
 }
 
 impl<'a> Lowering<'a> {
@@ -66,24 +53,6 @@ impl<'a> Lowering<'a> {
         }
         (0..expr.terms.len()).for_each(|term| lowering.lower(term));
         lowering
-    }
-
-    fn count_reads(&mut self) {
-        let Expr { terms, outputs } = self.expr;
-        for term in
-            terms.iter().flat_map(|term| term.form.operands()).chain(outputs.iter().copied())
-        {
-            self.forms[term].reads = self.forms[term].reads.saturating_add(1);
-        }
-        for term in terms {
-            let Form::Row(Fold::Sum, summed) = term.form else { continue };
-            self.forms[summed].is_summed = true;
-            if let Form::Binary(_, root, _) = terms[summed].form
-                && self.is_summed_square(summed)
-            {
-                self.forms[root].squared_reads = 2;
-            }
-        }
     }
 
     fn lower(&mut self, term: TermId) {
@@ -153,30 +122,6 @@ impl<'a> Lowering<'a> {
         self.forms[term].in_lane = Some(value);
     }
 
-    /// A sum that makes the squares in `term` as it adds them, and its operands.
-    fn sum_of_squares(&self, term: TermId) -> Option<(Primitive, [u16; 2])> {
-        let lane = self.expr.dtype(term);
-        if let Some(sides) = self.forms[term].squared_distances {
-            return Some((fold::sum_of_squared_distances(lane), sides));
-        }
-        let (op, a, b) = self.forms[term].pending?.only_step()?;
-        (op == Binary::Multiply && a == b).then(|| (fold::sum_of_squares(lane), [a; 2]))
-    }
-
-    /// Whether the term is a square that only a row's sum reads.
-    fn is_summed_square(&self, term: TermId) -> bool {
-        let Forms { reads, is_summed, .. } = self.forms[term];
-        matches!(self.expr.terms[term].form, Form::Binary(Binary::Multiply, a, b) if a == b)
-            && is_summed
-            && reads == 1
-    }
-
-    /// The rows and their centres, if the term is their difference and is still put off.
-    fn distances(&self, term: TermId) -> Option<[u16; 2]> {
-        let (op, rows, centres) = self.forms[term].pending?.only_step()?;
-        (op == Binary::Subtract && !self.reach(centres).has(Reach::COLS)).then_some([rows, centres])
-    }
-
     fn literal(&mut self, n: i64, lane: DType) -> u16 {
         let bits = match lane.component() {
             DType::F32 => (n as f32).to_bits().into(),
@@ -215,51 +160,6 @@ impl<'a> Lowering<'a> {
         self.arrays
             .iter()
             .any(|access| access.short_rows.is_some_and(|cols| usize::from(cols) < length))
-    }
-
-    fn start(&self, lane: DType, value: u16) -> Pending {
-        Pending { chain: Chain::new(lane), operands: [value; OPERANDS], reach: self.reach(value) }
-    }
-
-    /// `pending` with one more step, if one loop can do that well.
-    fn then(&self, mut pending: Pending, op: Binary, right: u16) -> Option<Pending> {
-        let (reach, whole) = (self.reach(right), Reach::ROWS | Reach::COLS);
-        let parts_rows = reach.inner() != Reach::NONE && !reach.has(whole);
-        let suits = pending.reach.has(reach | Reach::COLS)
-            && !(parts_rows && pending.reach.has(whole) && self.has_rows_under(CHAINED_ROW));
-        pending.chain = pending.chain.then(op, &mut pending.operands, right).filter(|_| suits)?;
-        Some(pending)
-    }
-
-    /// Does `op` in one loop with the pending arithmetic of an operand, if that is possible.
-    fn after_pending(&mut self, op: Binary, a: TermId, b: TermId) -> Option<Pending> {
-        let is_slow =
-            |term: TermId| self.forms[term].pending.map(|pending| pending.chain.is_slow());
-        let (left, right) = if commutes(op) && is_slow(b) > is_slow(a) { (b, a) } else { (a, b) };
-        let pending = self.forms[left].pending?;
-        let right = self.in_lane(right);
-        self.then(pending, op, right)
-    }
-
-    fn chain_through(&mut self, function: Unary, a: TermId) -> Pending {
-        let through = |mut pending: Pending| {
-            pending.chain = pending.chain.through(function, &mut pending.operands)?;
-            Some(pending)
-        };
-        self.forms[a].pending.and_then(through).unwrap_or_else(|| {
-            let a = self.in_lane(a);
-            through(self.start(DType::F32, a)).expect("an empty chain has room")
-        })
-    }
-
-    /// Only a term with one reader can wait for it, but a sum of squared distances does not count.
-    fn put_off(&mut self, term: TermId, pending: Pending) {
-        self.forms[term].pending = Some(pending);
-        let Forms { reads, squared_reads, .. } = self.forms[term];
-        let spared = if self.distances(term).is_some() { squared_reads } else { 0 };
-        if !(1..=1 + spared).contains(&reads) {
-            self.in_lane(term);
-        }
     }
 
     fn compare(&mut self, op: Compare, lane: DType, a: TermId, b: TermId) -> u16 {
