@@ -98,7 +98,8 @@ impl Pass<'_, '_> {
         let together = self.strips_together();
         let waiting = Sums::<V::Number> { start: bench.scratch.address(), stride: cols.len() };
         let packed_a = waiting.at(together * MOST_ROWS, 0).start;
-        let packs_a = a.dtype != a.dtype.lane() || product.has_transposed_a();
+        let packs_a = a.dtype != a.dtype.lane()
+            || product.has_transposed_a() && cols.len() > V::LANES * V::WIDEST;
         let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
 
         // SAFETY: the scratch has room for a band, and any bits are an `isize`.
