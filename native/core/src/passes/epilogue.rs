@@ -2,7 +2,7 @@
 //! norm or a residual is then applied to each tile while that is still in the cache.
 
 use super::plan::{Plan, Step};
-use crate::{Kernel, Layout, Op};
+use crate::{Kernel, Op};
 
 pub fn run(plan: &mut Plan) {
     let reads = plan.read_counts();
@@ -39,11 +39,8 @@ pub fn run(plan: &mut Plan) {
 /// The product with `map`, whose argument at `input` it is, as its epilogue.
 fn fuse(plan: &Plan, product: &Step, map: &Step, input: usize) -> Option<Step> {
     let Op::Kernel(Kernel::Dot { batch, contracted, .. }) = product.op else { return None };
-    let (space, mut args) =
-        (Layout::dense(&plan.specs[product.outs[0]].shape), product.args.clone());
-    for (_, arg) in map.args.iter().enumerate().filter(|&(i, _)| i != input) {
-        args.push(plan.compose(arg, &space)?);
-    }
+    let mut args = product.args.clone();
+    args.extend(plan.other_inputs(map, input, &plan.specs[product.outs[0]].shape)?);
     let expr = map.plain_map()?.with_input_first(input);
     Some(Step {
         op: Op::Kernel(Kernel::Dot { batch, contracted, epilogue: Some(expr) }),

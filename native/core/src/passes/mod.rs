@@ -41,14 +41,17 @@ pub fn optimize(mut graph: Graph, host: &Context) -> Result<Optimized> {
         host.check_wanted()?;
         pass(&mut plan);
     }
-    let finish = |mut plan, piece_bytes| {
-        tiles::run(&mut plan, piece_bytes);
+    let finish = |mut plan, chains| {
+        tiles::split(&mut plan, chains);
         in_place::run(&mut plan);
         lower::run(plan)
     };
-    let pairs = pairs::find(&plan);
-    let differs = !pairs.is_empty() || tiles::applies(&plan);
-    let gpu = differs.then(|| finish(plan.clone(), tiles::GPU_PIECE_BYTES));
+    let (pairs, gpu_chains) = (pairs::find(&plan), tiles::find(&plan, tiles::GPU_PIECE_BYTES));
+    let unpaired = (!pairs.is_empty()).then(|| plan.clone());
     pairs::join(&mut plan, pairs);
-    Ok(Optimized { cpu: finish(plan, tiles::CPU_PIECE_BYTES), gpu })
+    let chains = tiles::find(&plan, tiles::CPU_PIECE_BYTES);
+    let is_cut = !chains.is_empty() || !gpu_chains.is_empty();
+    let gpu =
+        unpaired.or_else(|| is_cut.then(|| plan.clone())).map(|plan| finish(plan, gpu_chains));
+    Ok(Optimized { cpu: finish(plan, chains), gpu })
 }

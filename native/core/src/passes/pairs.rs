@@ -63,10 +63,8 @@ fn ending_at(plan: &Plan, last: usize, sources: &FxHashMap<Value, usize>) -> Opt
         if !(is_alike && pays(plan, &a, &c)) {
             return None;
         }
-        let (mut args, space) = (vec![a, b, c.clone()], Layout::dense(middle.shape()));
-        for (_, other) in map.args.iter().enumerate().filter(|&(i, _)| i != input) {
-            args.push(plan.compose(other, &space)?);
-        }
+        let mut args = vec![a, b, c.clone()];
+        args.extend(plan.other_inputs(map, input, middle.shape())?);
         let op = Op::Kernel(Kernel::DotPair { between: expr.with_input_first(input) });
         let joined = Step { op, args, outs: plan.steps[last].outs.clone() };
         Some(Pair { positions: [first, position, last], joined })

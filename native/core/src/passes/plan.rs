@@ -184,6 +184,13 @@ impl Plan {
         .then_some(composed)
     }
 
+    /// The arguments of `map` but for the one at `input`, over a space of another `shape`.
+    pub fn other_inputs(&self, map: &Step, input: usize, shape: &[usize]) -> Option<Vec<Operand>> {
+        let (space, others) =
+            (Layout::dense(shape), map.args.iter().enumerate().filter(|&(i, _)| i != input));
+        others.map(|(_, arg)| self.compose(arg, &space)).collect()
+    }
+
     /// The operand's elements, if they are known.
     pub fn constant(&self, operand: &Operand) -> Option<Array> {
         self.constants.get(&operand.value)?.viewed(&operand.view(), &self.spec(operand))

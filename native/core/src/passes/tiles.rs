@@ -24,19 +24,14 @@ const LARGE: usize = 4;
 const BUDGET: usize = 50_000;
 
 /// Steps that each feed only the next.
-struct Chain {
+pub struct Chain {
     positions: Vec<usize>,
     piece_bytes: usize,
     /// The leading axes that all of them can be cut along.
     outer: Shape,
 }
 
-/// Whether it may cut anything, on any device.
-pub fn applies(plan: &Plan) -> bool {
-    [CPU_PIECE_BYTES, GPU_PIECE_BYTES].iter().any(|&bytes| !find(plan, bytes).is_empty())
-}
-
-fn find(plan: &Plan, piece_bytes: usize) -> Vec<Chain> {
+pub fn find(plan: &Plan, piece_bytes: usize) -> Vec<Chain> {
     let reads = plan.read_counts();
     // The chains that may go on, by their last result, and those worth cutting, by their last step.
     let (mut open, mut found) = (FxHashMap::<Value, Chain>::default(), Vec::new());
@@ -82,8 +77,7 @@ fn find(plan: &Plan, piece_bytes: usize) -> Vec<Chain> {
     found
 }
 
-pub fn run(plan: &mut Plan, piece_bytes: usize) {
-    let found = find(plan, piece_bytes);
+pub fn split(plan: &mut Plan, found: Vec<Chain>) {
     if found.is_empty() {
         return;
     }

@@ -8,7 +8,7 @@ use tenrec_core::layout::{Dim, Dims, merge};
 use tenrec_core::{Array, Result};
 
 use super::pack::{Block, GROUP, pack};
-use super::panel::{MOST_ROWS, Sums, is_in_runs};
+use super::panel::{MOST_ROWS, Sums, is_in_runs, multiples};
 use super::pass::{BAND, WORTH_OFFERING};
 use super::product::{Operand, parts};
 use super::strips::{Packed, groups};
@@ -27,6 +27,7 @@ const C: usize = 2;
 
 /// The right operands are multiplied in blocks of at most so many columns of B, or rows of C.
 const BLOCK: usize = 512;
+static ADJOINING: [isize; BLOCK] = multiples(1);
 /// Bounds the time to notice a cancellation.
 const TASK_NANOS: f64 = 15e6;
 const NANOS_PER_ROW: f64 = 20.0;
@@ -42,8 +43,8 @@ struct Pair<'a> {
     plan: Plan,
     /// How many rows the expression takes at a time.
     tile_rows: usize,
-    /// Where the steps of the sums are in a row of A, and in one of the expression's results.
-    steps: [Vec<isize>; 2],
+    /// Where the steps of the sums are in a row of A.
+    steps: Vec<isize>,
 }
 
 /// What one thread needs to work on bands.
@@ -122,7 +123,7 @@ impl<'a> Pair<'a> {
             [middle].into_iter().chain(others).chain([middle]).collect();
         let plan = Plan::storing(between, &accesses, accesses.len() - 1);
         let tile_rows = (plan.tile_elements() / cols.size).clamp(1, BAND);
-        let steps = [offsets_along(k, cols.strides[A]), offsets_along(cols.size.min(BLOCK), 1)];
+        let steps = offsets_along(k, cols.strides[A]);
         Self { arrays, outer, inner: [rows, cols], k, p, plan, tile_rows, steps }
     }
 
@@ -221,7 +222,7 @@ impl<'a> Pair<'a> {
         };
 
         for cols in self.blocks() {
-            let block = block_at(B, cols.start * self.k, cols.len(), &self.steps[0]);
+            let block = block_at(B, cols.start * self.k, cols.len(), &self.steps);
             multiply(
                 block,
                 row_of(A, 0).cast(),
@@ -239,7 +240,7 @@ impl<'a> Pair<'a> {
             unsafe { bench.evaluator.run(&bench.tiles, extent) }?;
         }
         for depth in self.blocks() {
-            let steps = &self.steps[1][..depth.len()];
+            let steps = &ADJOINING[..depth.len()];
             let block = block_at(C, depth.start * self.padded(self.p), self.p, steps);
             multiply(
                 block,

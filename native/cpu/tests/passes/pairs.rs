@@ -16,6 +16,13 @@ fn product(s: &mut Sketch, a: Value, b: Value) -> Value {
     s.dot(a, &axes(2), b, &axes(1), dtype).unwrap()
 }
 
+/// The scores, the weights and the result.
+fn attention(s: &mut Sketch, [queries, keys, values]: [Value; 3]) -> [Value; 3] {
+    let scores = product(s, queries, keys);
+    let weights = softmax(s, scores);
+    [scores, weights, product(s, weights, values)]
+}
+
 /// An input whose axes lie in memory in any order.
 fn shuffled(s: &mut Sketch, rng: &mut fastrand::Rng, dtype: DType, shape: [usize; 3]) -> Value {
     let mut order = [0, 1, 2];
@@ -58,9 +65,7 @@ fn heads_may_share_their_keys_and_values() {
         let x = s.broadcast(x, &[2, 3, rows, cols]).unwrap();
         s.reshape(x, &[6, rows, cols]).unwrap()
     });
-    let scores = product(&mut s, queries, keys);
-    let weights = softmax(&mut s, scores);
-    let result = product(&mut s, weights, values);
+    let [.., result] = attention(&mut s, [queries, keys, values]);
     let case = s.finish(&[result]);
     assert_eq!((case.check(1e-5).bytes_copied, is_paired(&case)), (0, true));
 }
@@ -69,9 +74,7 @@ fn heads_may_share_their_keys_and_values() {
 fn many_rows_of_one_head_are_several_tasks() {
     let mut s = Sketch::default();
     let [a, b, c] = [[1, 1101, 128], [1, 128, 2001], [1, 2001, 128]].map(|shape| s.input(&shape));
-    let scores = product(&mut s, a, b);
-    let weights = softmax(&mut s, scores);
-    let result = product(&mut s, weights, c);
+    let [.., result] = attention(&mut s, [a, b, c]);
     let case = s.finish(&[result]);
     assert_eq!((case.check(1e-5).kernels, is_paired(&case)), (1, true));
 }
@@ -81,9 +84,7 @@ fn what_is_read_elsewhere_is_still_computed() {
     for kept in 0..2 {
         let mut s = Sketch::default();
         let [a, b, c] = [[2, 40, 8], [2, 8, 30], [2, 30, 8]].map(|shape| s.input(&shape));
-        let scores = product(&mut s, a, b);
-        let weights = softmax(&mut s, scores);
-        let result = product(&mut s, weights, c);
+        let [scores, weights, result] = attention(&mut s, [a, b, c]);
         let case = s.finish(&[result, [scores, weights][kept]]);
         assert_eq!((case.check(1e-5).kernels, is_paired(&case)), (3, false));
     }
@@ -111,8 +112,6 @@ fn a_pair_amid_large_results_runs_piece_by_piece() {
 fn few_rows_do_not_pair_large_operands() {
     let mut s = Sketch::default();
     let [a, b, c] = [[1, 32, 64], [1, 64, 2048], [1, 2048, 64]].map(|shape| s.input(&shape));
-    let scores = product(&mut s, a, b);
-    let weights = softmax(&mut s, scores);
-    let result = product(&mut s, weights, c);
+    let [.., result] = attention(&mut s, [a, b, c]);
     assert!(!is_paired(&s.finish(&[result])));
 }
