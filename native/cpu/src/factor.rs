@@ -1,5 +1,6 @@
 //! Decompositions and solvers for batches of matrices.
 
+use std::ops::Range;
 use std::slice;
 
 use num_complex::{Complex32, Complex64};
@@ -29,10 +30,12 @@ pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Arr
     });
     let (count, nanos) = (args[0].shape()[0], nanos_per_matrix(factor, &args, outs));
     let failed = |failure| error_for(failure).in_op(name(factor));
-    // SAFETY: each matrix of the outputs is written by one call.
-    let one = |index, threads| unsafe {
-        let mut room = Scratch::new(room_entries(factor, outs) * outs[0].dtype().width())?;
-        one(factor, &args, outs, index, &mut room, threads).map_err(failed)
+    let some = |mut indices: Range<usize>, threads| {
+        let mut room = Scratch::new(room_bytes(factor, &args, outs))?;
+        // SAFETY: each matrix of the outputs is written by one call.
+        indices
+            .try_for_each(|index| unsafe { one(factor, &args, outs, index, &mut room, threads) })
+            .map_err(failed)
     };
     let in_turn = count == 1 || nanos > LONG_NANOS;
     let at_once = if in_turn { 1 } else { workers.threads_for(nanos * count as f64).min(count) };
@@ -40,12 +43,10 @@ pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Arr
     if in_turn {
         return (0..count).try_for_each(|index| {
             workers.cx.check_wanted()?;
-            workers.install(nanos / 20.0, |threads| one(index, threads))?
+            workers.install(nanos / 20.0, |threads| some(index..index + 1, threads))?
         });
     }
-    workers.ranges(count, nanos * count as f64, |mut indices| {
-        indices.try_for_each(|index| one(index, 1))
-    })
+    workers.ranges(count, nanos * count as f64, |indices| some(indices, 1))
 }
 
 pub fn error_for(failure: Failure) -> Error {
@@ -78,24 +79,29 @@ fn nanos_per_matrix(factor: Factor, args: &[Array], outs: &[Array]) -> f64 {
 }
 
 /// The working memory that a routine takes from its caller.
-fn room_entries(factor: Factor, outs: &[Array]) -> usize {
+fn room_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
     match (factor, outs[0].shape()) {
-        (Factor::Solve, &[_, n, columns]) => room_to_solve(n, columns),
+        (Factor::Solve, &[_, n, columns]) => room_to_solve(n, columns) * outs[0].dtype().width(),
+        (Factor::Determinant, _) => 3 * matrix_size(&args[0]) * wide_bytes(outs),
         _ => 0,
     }
 }
 
-/// An estimate, since the routines allocate for themselves.
+/// An estimate of what the routines allocate for themselves.
 fn working_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
-    let wide = if outs[0].dtype().is_complex() { size_of::<Complex64>() } else { size_of::<f64>() };
     let all: usize = args.iter().chain(outs).map(matrix_size).sum();
-    match factor {
-        Factor::TriangularSolve { .. } => 0,
-        Factor::Qr => all * wide,
-        Factor::Eigh | Factor::Svd { .. } => 2 * all * wide,
-        Factor::Cholesky | Factor::Solve => matrix_size(&args[0]) * wide,
-        Factor::Lu | Factor::Determinant => 2 * matrix_size(&args[0]) * wide,
-    }
+    let entries = match factor {
+        Factor::Qr => all,
+        Factor::Cholesky if outs[0].dtype() == DType::C64 => all,
+        Factor::Eigh | Factor::Svd { .. } => 2 * all,
+        Factor::Solve => matrix_size(&args[0]),
+        _ => 0,
+    };
+    entries * wide_bytes(outs)
+}
+
+fn wide_bytes(outs: &[Array]) -> usize {
+    if outs[0].dtype().is_complex() { size_of::<Complex64>() } else { size_of::<f64>() }
 }
 
 fn matrix_size(batch: &Array) -> usize {
@@ -104,7 +110,7 @@ fn matrix_size(batch: &Array) -> usize {
 
 /// # Safety
 /// The arrays are row-major batches of `T`, and nothing else uses matrix `index` of the outputs.
-/// `room` has [`room_entries`] of `T`.
+/// `room` has [`room_bytes`].
 unsafe fn one_matrix<T: Dense>(
     factor: Factor,
     args: &[Array],
@@ -127,7 +133,7 @@ unsafe fn one_matrix<T: Dense>(
         Factor::Solve => {
             // SAFETY: passed on from the caller, and any bits are a `T`.
             let room =
-                unsafe { slice::from_raw_parts_mut(room.address(), room_entries(factor, outs)) };
+                unsafe { slice::from_raw_parts_mut(room.address(), room_to_solve(n, columns)) };
             T::solve(a, arg(1), n, columns, out(0), room, threads)
         }
         Factor::TriangularSolve { lower } => {
@@ -137,6 +143,10 @@ unsafe fn one_matrix<T: Dense>(
         Factor::Lu => T::lu(a, n, out(0), out(1), out(2), threads),
         Factor::Eigh => T::eigh(a, n, out(0), out(1), threads),
         Factor::Svd { full } => T::svd(a, m, n, full, out(0), out(1), out(2), threads),
-        Factor::Determinant => T::determinant(a, n, threads).map(|value| out(0)[0] = value),
+        Factor::Determinant => {
+            // SAFETY: as for a solution's.
+            let room = unsafe { slice::from_raw_parts_mut(room.address(), 3 * a.len()) };
+            T::determinant(a, n, room, threads).map(|value| out(0)[0] = value)
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The Cholesky factor.
 
+use std::cmp::Ordering;
+
 use faer::MatMut;
 use faer::dyn_stack::MemStack;
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
@@ -9,28 +11,36 @@ use crate::{Failure, entries, scalar::Scalar, scratch};
 /// A squared pivot within this many roundings of its diagonal entry is only noise.
 const NOISE_ROUNDINGS: f64 = 2.0;
 
-pub fn cholesky<T: Scalar, Work: Scalar>(
+pub fn cholesky<T: Scalar>(a: &[T], n: usize, l: &mut [T], threads: usize) -> Result<(), Failure> {
+    if !entries::all_finite(a) {
+        entries::fill_with_nan([l]);
+        return Ok(());
+    }
+    l.copy_from_slice(a);
+    entries::transpose_square(l, n);
+    factor(l, n, threads)?;
+    entries::transpose_square(l, n);
+    for (k, row) in l.chunks_exact_mut(n.max(1)).enumerate() {
+        let noise = (NOISE_ROUNDINGS * T::EPSILON).sqrt() * a[k * n + k].magnitude().sqrt();
+        if row[k].magnitude().partial_cmp(&noise) != Some(Ordering::Greater) {
+            return Err(Failure::NotPositiveDefinite);
+        }
+        row[k] = T::from_real(row[k].to_complex().re);
+        row[k + 1..].fill(T::zero());
+    }
+    Ok(())
+}
+
+/// The same, computed in `Wide`.
+pub fn widened<T: Scalar, Wide: Scalar>(
     a: &[T],
     n: usize,
     l: &mut [T],
     threads: usize,
 ) -> Result<(), Failure> {
-    if !entries::all_finite(a) {
-        entries::fill_with_nan([l]);
-        return Ok(());
-    }
-    let mut columns = scratch::zeros::<Work>(n * n)?;
-    entries::store(&mut columns, n, |j, i| if i >= j { a[i * n + j] } else { T::zero() });
-    factor(&mut columns, n, threads)?;
-    let noise = |k| (NOISE_ROUNDINGS * Work::EPSILON).sqrt() * T::magnitude(a[k * n + k]).sqrt();
-    if !(0..n).all(|k| columns[k * n + k].magnitude() > noise(k)) {
-        return Err(Failure::NotPositiveDefinite);
-    }
-    entries::store(l, n, |i, j| match i.cmp(&j) {
-        std::cmp::Ordering::Greater => columns[j * n + i],
-        std::cmp::Ordering::Equal => Work::from_real(columns[j * n + i].to_complex().re),
-        std::cmp::Ordering::Less => Work::zero(),
-    });
+    let mut wide = scratch::zeros::<Wide>(n * n)?;
+    cholesky(&entries::converted(a)?, n, &mut wide, threads)?;
+    entries::store(l, n, |i, j| wide[i * n + j]);
     Ok(())
 }
 

@@ -11,6 +11,9 @@ use crate::{Failure, cholesky, determinant, eigh, lu, qr, solve, svd, triangular
 /// infinity gives NaN throughout, rather than a failure.
 #[expect(clippy::too_many_arguments, reason = "the signatures follow BLAS and LAPACK")]
 pub trait Dense: Copy + Send + Sync + 'static {
+    /// The same kind of number in double precision.
+    type Wide: Copy + Default;
+
     /// `a = l lᴴ`. The upper triangle is only checked, loosely, to mirror the lower.
     fn cholesky(a: &[Self], n: usize, l: &mut [Self], threads: usize) -> Result<(), Failure>;
 
@@ -92,19 +95,27 @@ pub trait Dense: Copy + Send + Sync + 'static {
     ) -> Result<(), Failure>;
 
     /// Zero for the matrices that [`Dense::solve`] calls singular; an integer for integer entries.
-    fn determinant(a: &[Self], n: usize, threads: usize) -> Result<Self, Failure>;
+    /// `room` has three times as many entries as the matrix, of any value.
+    fn determinant(
+        a: &[Self],
+        n: usize,
+        room: &mut [Self::Wide],
+        threads: usize,
+    ) -> Result<Self, Failure>;
 }
 
 macro_rules! impl_dense {
-    ($type:ty, $wide:ty, $cholesky:ty) => {
+    ($type:ty, $wide:ty, $cholesky:path) => {
         impl Dense for $type {
+            type Wide = $wide;
+
             fn cholesky(
                 a: &[Self],
                 n: usize,
                 l: &mut [Self],
                 threads: usize,
             ) -> Result<(), Failure> {
-                cholesky::cholesky::<Self, $cholesky>(a, n, l, threads)
+                $cholesky(a, n, l, threads)
             }
 
             fn solve(
@@ -177,15 +188,20 @@ macro_rules! impl_dense {
                 svd::svd::<Self, $wide>(a, [m, n], full, [u, s, vt], threads)
             }
 
-            fn determinant(a: &[Self], n: usize, threads: usize) -> Result<Self, Failure> {
-                determinant::determinant::<Self, $wide>(a, n, threads)
+            fn determinant(
+                a: &[Self],
+                n: usize,
+                room: &mut [Self::Wide],
+                threads: usize,
+            ) -> Result<Self, Failure> {
+                determinant::determinant::<Self, $wide>(a, n, room, threads)
             }
         }
     };
 }
 
 // Each further type that faer's decompositions are compiled for lengthens the build.
-impl_dense!(f32, f64, f32);
-impl_dense!(f64, f64, f64);
-impl_dense!(Complex32, Complex64, Complex64);
-impl_dense!(Complex64, Complex64, Complex64);
+impl_dense!(f32, f64, cholesky::cholesky);
+impl_dense!(f64, f64, cholesky::cholesky);
+impl_dense!(Complex32, Complex64, cholesky::widened::<Complex32, Complex64>);
+impl_dense!(Complex64, Complex64, cholesky::cholesky);

@@ -3,16 +3,19 @@
 use num_complex::Complex64;
 
 use crate::scaling::{self, EXPONENT_LIMIT};
-use crate::{Failure, entries, lu::Factors, scalar::Scalar, singularity};
+use crate::{Failure, lu::Factors, scalar::Scalar, singularity};
 
 pub fn determinant<T: Scalar, Wide: Scalar>(
     a: &[T],
     n: usize,
+    room: &mut [Wide],
     threads: usize,
 ) -> Result<T, Failure> {
-    let mut wide: Vec<Wide> = entries::converted(a)?;
-    let Some(scales) = scaling::row_scales(&wide, n, threads)? else { return Ok(T::nan()) };
-    let factors = Factors::in_place(&mut wide, n, Some(&scales), threads)?;
+    let (wide, room) = room.split_at_mut(n * n);
+    let (room, packed) = room.split_at_mut(n * n);
+    wide.iter_mut().zip(a).for_each(|(wide, value)| *wide = value.cast());
+    let Some(scales) = scaling::row_scales(wide, n, threads)? else { return Ok(T::nan()) };
+    let factors = Factors::of(wide, n, Some(&scales), [room, packed], threads)?;
     if singularity::has_noise_pivot(&factors, singularity::singular_margin(n))? {
         return Ok(T::zero());
     }

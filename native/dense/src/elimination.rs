@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{MatMut, MatRef};
+use smallvec::SmallVec;
 
 use crate::lu::Factors;
 use crate::matmul::subtract_product;
@@ -241,10 +242,10 @@ impl<T: Scalar> Eliminated<'_, T> {
     }
 
     /// `packed` is room for as many entries as the matrix has.
-    pub fn factors<'p>(&self, packed: &'p mut [T]) -> Result<Factors<'p, T>, Failure> {
+    pub fn factors<'p>(&self, packed: &'p mut [T]) -> Factors<'p, T> {
         let (n, mut odd_permutation) = (self.n, false);
         // Where each row ends up, once the blocks seen so far have swapped.
-        let mut places = scratch::collected(0..n)?;
+        let mut places: SmallVec<_> = (0..n).collect();
         for (first, values, pivots) in self.backwards() {
             for (row, &place) in values.row_iter().zip(&places) {
                 let row = row.try_as_row_major().expect("rows are contiguous").as_slice();
@@ -255,6 +256,6 @@ impl<T: Scalar> Eliminated<'_, T> {
                 odd_permutation ^= row != pivot;
             }
         }
-        Ok(Factors { n, packed, places, odd_permutation })
+        Factors { n, packed, places, odd_permutation }
     }
 }

@@ -1,5 +1,7 @@
 //! Checks and copies over every entry of a row-major matrix.
 
+use std::array::from_fn;
+
 use crate::{Failure, scalar::Scalar, scratch};
 
 pub fn all_finite<T: Scalar>(values: &[T]) -> bool {
@@ -30,5 +32,32 @@ pub fn store<T: Scalar, U: Scalar>(
         for (j, value) in row.iter_mut().enumerate() {
             *value = entry(i, j).cast();
         }
+    }
+}
+
+/// Transposes in place, in squares that are moved as vectors.
+pub fn transpose_square<T: Scalar>(values: &mut [T], n: usize) {
+    const SIDE: usize = 4;
+    /// Rows that are done together, so that all of each cache line in their columns is used.
+    const BAND: usize = 16;
+    let whole = n / SIDE * SIDE;
+    let turned = |values: &[T], i: usize, j: usize| -> [[T; SIDE]; SIDE] {
+        let square: [[T; SIDE]; SIDE] =
+            from_fn(|d| *values[(i + d) * n + j..].first_chunk().expect("a square"));
+        from_fn(|d| square.map(|line| line[d]))
+    };
+    for band in (0..whole).step_by(BAND) {
+        for j in (band..whole).step_by(SIDE) {
+            for i in (band..(band + BAND).min(j + SIDE)).step_by(SIDE) {
+                let (upper, lower) = (turned(values, i, j), turned(values, j, i));
+                for d in 0..SIDE {
+                    values[(j + d) * n + i..][..SIDE].copy_from_slice(&upper[d]);
+                    values[(i + d) * n + j..][..SIDE].copy_from_slice(&lower[d]);
+                }
+            }
+        }
+    }
+    for j in whole..n {
+        (0..j).for_each(|i| values.swap(i * n + j, j * n + i));
     }
 }

@@ -23,6 +23,7 @@ mod scaling;
 mod scratch;
 mod simd;
 mod singularity;
+mod small;
 mod solve;
 mod svd;
 mod triangular;

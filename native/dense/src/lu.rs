@@ -2,15 +2,17 @@
 //!
 //! faer's own turns a zero pivot into NaN, whereas singular matrices must factor too.
 
+use smallvec::SmallVec;
+
 use crate::elimination::System;
-use crate::{Failure, entries, scalar::Scalar, scratch};
+use crate::{Failure, entries, scalar::Scalar, small};
 
 pub struct Factors<'a, T> {
     pub n: usize,
     /// Row-major: U on and above the diagonal, L without its unit diagonal below.
     pub packed: &'a [T],
     /// Row `i` of the matrix is row `places[i]` of LU.
-    pub places: Vec<usize>,
+    pub places: SmallVec<[usize; small::LARGEST]>,
     pub odd_permutation: bool,
 }
 
@@ -27,29 +29,32 @@ pub fn lu<T: Scalar>(
         entries::fill_with_nan([l, u]);
         return Ok(());
     }
-    let mut a = entries::converted(a)?;
-    let Factors { packed, places, .. } = Factors::<T>::in_place(&mut a, n, None, threads)?;
-    entries::store(p, n, |i, j| if places[i] == j { one } else { zero });
-    entries::store(u, n, |i, j| if i <= j { packed[i * n + j] } else { zero });
-    entries::store(l, n, |i, j| match i.cmp(&j) {
-        std::cmp::Ordering::Greater => packed[i * n + j],
-        std::cmp::Ordering::Equal => one,
-        std::cmp::Ordering::Less => zero,
-    });
+    // The other two outputs are room to work in.
+    let places = Factors::of(a, n, None, [l, u], threads)?.places;
+    p.fill(zero);
+    l.fill(zero);
+    for (i, &place) in places.iter().enumerate() {
+        let below = i * n..i * n + i;
+        l[below.clone()].swap_with_slice(&mut u[below]);
+        (l[i * n + i], p[i * n + place]) = (one, one);
+    }
     Ok(())
 }
 
 impl<'a, T: Scalar> Factors<'a, T> {
-    /// Replaces `a` with its factors, once each row is multiplied by its scale.
-    pub fn in_place(
-        a: &'a mut [T],
+    /// Those of `a`, once each row is multiplied by its scale. Both rooms are as large as it, and
+    /// the second keeps them.
+    pub fn of(
+        a: &[T],
         n: usize,
         scales: Option<&[f64]>,
+        [room, packed]: [&'a mut [T]; 2],
         threads: usize,
     ) -> Result<Self, Failure> {
-        let mut room = scratch::zeros(n * n)?;
-        let eliminated = System { a, b: &[], n, scales }.eliminate(&mut room, &mut [], threads)?;
-        eliminated.factors(a)
+        if n <= small::LARGEST {
+            return Ok(small::factor(a, n, scales, packed));
+        }
+        Ok(System { a, b: &[], n, scales }.eliminate(room, &mut [], threads)?.factors(packed))
     }
 
     pub fn at(&self, row: usize, column: usize) -> T {

@@ -1,5 +1,8 @@
 //! Scaling by powers of two, which rounds nothing and keeps intermediate values in range.
 
+use smallvec::SmallVec;
+
+use crate::small::{self, unrolled};
 use crate::{Failure, agenda, entries, scalar::Scalar, scratch};
 
 const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
@@ -31,9 +34,13 @@ pub fn row_scales<T: Scalar>(
     a: &[T],
     n: usize,
     threads: usize,
-) -> Result<Option<Vec<f64>>, Failure> {
+) -> Result<Option<SmallVec<[f64; small::LARGEST]>>, Failure> {
     const ROWS: usize = 64;
-    let mut scales = scratch::zeros(n)?;
+    let mut scales = SmallVec::<[f64; small::LARGEST]>::from_elem(0.0, n);
+    if n <= small::LARGEST {
+        unrolled!(n => (0..n).for_each(|i| scales[i] = row_scale(&a[i * n..][..n])));
+        return Ok(scales.iter().all(|scale| scale.is_finite()).then_some(scales));
+    }
     let bands = a.chunks(ROWS * n.max(1)).zip(scales.chunks_mut(ROWS));
     let threads = scratch::parallelism(threads, n, n, n).degree();
     agenda::work_through(
@@ -60,13 +67,14 @@ pub fn row_scales<T: Scalar>(
 #[inline(always)]
 fn row_scale<T: Scalar>(row: &[T]) -> f64 {
     // Magnitudes order as their bits do, and integer reductions vectorise.
-    let (mut largest, mut below_smallest) = (0, u64::MAX);
+    let (mut largest, mut below_smallest, mut faults) = (0, u64::MAX, 0);
     for value in row {
         let bits = value.largest_part().to_bits();
         largest = largest.max(bits);
         below_smallest = below_smallest.min(bits.wrapping_sub(1));
+        faults |= u64::from(!value.finite());
     }
-    if !entries::all_finite(row) {
+    if faults != 0 {
         return f64::NAN;
     }
     let smallest = f64::from_bits(below_smallest.wrapping_add(1));

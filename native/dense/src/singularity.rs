@@ -5,6 +5,7 @@
 //! pivot or on the condition number, that fraction does not depend on how A's rows and columns
 //! are scaled.
 
+use crate::small::{self, unrolled};
 use crate::{Failure, lu::Factors, scalar::Scalar, scratch, triangular::subtract_multiple};
 
 /// Weighing a pivot takes quadratic time, so larger matrices have only two pivots weighed.
@@ -16,6 +17,9 @@ pub fn has_noise_pivot<T: Scalar>(factors: &Factors<T>, margin: f64) -> Result<b
     let n = factors.n;
     if (0..n).any(|k| factors.at(k, k).is_zero()) {
         return Ok(true);
+    }
+    if n <= small::LARGEST && margin * unrolled!(n => noise_bound(factors.packed, n)) < 1.0 {
+        return Ok(false);
     }
     let mut vectors = scratch::zeros(2 * n)?;
     let mut weights = scratch::zeros(2 * n)?;
@@ -31,6 +35,22 @@ pub fn has_noise_pivot<T: Scalar>(factors: &Factors<T>, margin: f64) -> Result<b
             false
         },
     ))
+}
+
+/// No less than any pivot's [`relative_noise`], and enough to clear most small matrices. It
+/// substitutes magnitudes, which bounds every column of U⁻¹ and every row of L⁻¹ at once.
+#[inline(always)]
+fn noise_bound<T: Scalar>(packed: &[T], n: usize) -> f64 {
+    let at = |i: usize, j: usize| packed[i * n + j].magnitude();
+    let (mut x, mut y, mut total) = ([0.0; small::LARGEST], [0.0; small::LARGEST], 0.0);
+    for i in (0..n).rev() {
+        let remainder = (i + 1..n).fold(1.0, |sum, j| sum + at(i, j) * x[j]);
+        y[i] = (i + 1..n).fold(1.0, |sum, j| sum + at(j, i) * y[j]);
+        x[i] = remainder / at(i, i);
+        // Each of the two weights is at most twice the square of its sum here.
+        total += 2.0 * remainder * y[i];
+    }
+    T::EPSILON * total
 }
 
 /// The pivot that is smallest beside the terms that were subtracted to give it.

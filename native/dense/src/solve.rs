@@ -1,7 +1,7 @@
 //! General square systems.
 
 use crate::elimination::System;
-use crate::{Failure, entries, scalar::Scalar, scaling, scratch, singularity};
+use crate::{Failure, entries, lu::Factors, scalar::Scalar, scaling, scratch, singularity, small};
 
 /// Single precision is trusted while its pivots are this many times clear of singular.
 const SINGLE_PRECISION_CAUTION: f64 = 4.0;
@@ -25,17 +25,24 @@ fn solve<T: Scalar>(
     };
     let (matrix, room) = room.split_at_mut(n * n);
     let (packed, sides) = room.split_at_mut(n * n);
-    let eliminated = System { a, b, n, scales: Some(&scales) }.eliminate(matrix, sides, threads)?;
     let caution = if T::EPSILON > f64::EPSILON { SINGLE_PRECISION_CAUTION } else { 1.0 };
     let mut is_finite = true;
-    eliminated.substitute(sides, x, threads, || {
-        let factors = eliminated.factors(packed)?;
+    let mut check = |factors: &Factors<T>| {
         is_finite = entries::all_finite(factors.packed);
-        match singularity::has_noise_pivot(&factors, caution * singularity::singular_margin(n))? {
+        match singularity::has_noise_pivot(factors, caution * singularity::singular_margin(n))? {
             true => Err(Failure::Singular),
             false => Ok(()),
         }
-    })?;
+    };
+    if n <= small::LARGEST && b.len() <= small::LARGEST * n {
+        let factors = small::factor(a, n, Some(&scales), packed);
+        check(&factors)?;
+        small::solve(&factors, &scales, b, x);
+    } else {
+        let eliminated =
+            System { a, b, n, scales: Some(&scales) }.eliminate(matrix, sides, threads)?;
+        eliminated.substitute(sides, x, threads, || check(&eliminated.factors(packed)))?;
+    }
     if !is_finite {
         // Dividing by a pivot that overflowed would give plausible zeros.
         entries::fill_with_nan([x]);

@@ -174,6 +174,13 @@ impl<T: Element> Matrix<T> {
     }
 
     pub fn determinant(&self) -> Complex64 {
-        T::determinant(&self.data, self.n, threads()).unwrap().widen()
+        T::determinant(
+            &self.data,
+            self.n,
+            &mut vec![Default::default(); 3 * self.data.len()],
+            threads(),
+        )
+        .unwrap()
+        .widen()
     }
 }
