@@ -16,6 +16,11 @@ fn operands(case: &mut Case, values: Values) -> [Tensor; 2] {
     let (images, channels) = (case.rng.usize(1..3), case.rng.usize(32..50));
     let shape = [images, channels, case.rng.usize(13..18), case.rng.usize(13..20)];
     let filters = case.pick(&[32, 37, 64, 75]);
+    sized(case, shape, filters, values)
+}
+
+fn sized(case: &mut Case, shape: [usize; 4], filters: usize, values: Values) -> [Tensor; 2] {
+    let channels = shape[1];
     let x = Tensor::from_fn(F32, &shape, |_| case.value(F32, values));
     let weights = Tensor::from_fn(F32, &[filters, channels, 3, 3], |_| {
         let weight = case.value(F32, values).real();
@@ -70,6 +75,16 @@ fn whole_numbers_are_exact() {
     check(30, |case| {
         let [x, weights] = operands(case, Values::Whole(-3, 3));
         let operands = [x, weights.cast(case.pick(&[F32, F32, BF16]))];
+        convolve(case, &operands).assert_equal(&plain(&operands, |a, b| a + b));
+    });
+}
+
+#[test]
+fn few_tiles_by_many_weights_are_exact_even_if_a_late_weight_does_not_suit() {
+    check(4, |case| {
+        let (shape, filters) = case.pick(&[([1, 130, 13, 14], 131), ([2, 97, 14, 15], 170)]);
+        let mut operands = sized(case, shape, filters, Values::Whole(1, 3));
+        *operands[1].values.last_mut().unwrap() = Real(case.pick(&[1.0, 1.0, f64::INFINITY]));
         convolve(case, &operands).assert_equal(&plain(&operands, |a, b| a + b));
     });
 }

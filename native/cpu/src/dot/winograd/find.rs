@@ -1,13 +1,14 @@
 //! Recognises a product with 3x3 windows that move one step at a time.
 
-use std::ops::RangeInclusive;
-
 use tenrec_core::{Array, DType};
 
 /// Below these, the transforms cost as much as they save.
 const FEWEST_CHANNELS: usize = 32;
-/// More are needed once the transformed weights outgrow the core's caches.
-const FEWEST_TILES: RangeInclusive<usize> = 36..=128;
+const FEWEST_TILES: usize = 36;
+/// With so many pairs of a channel and a filter, the transformed weights outgrow the core's caches.
+const MANY_PAIRS: usize = 128 * 128;
+/// Up to this many tiles, such weights are better transformed as they are needed.
+const FEW_TILES: usize = 128;
 /// Each task reads all the transformed weights, so they must stay near.
 pub const MOST_CHANNELS: usize = 512;
 
@@ -18,6 +19,7 @@ pub struct Convolution {
     pub weights: Array,
     /// The product's axes for the image (if it has one), y, x and filter.
     pub axes: [Option<usize>; 4],
+    pub has_few_tiles: bool,
 }
 
 /// An axis of the product, and its strides in the windows and in the weights.
@@ -68,13 +70,14 @@ impl Convolution {
         let (down, across) = (tap(y)?, tap(x)?);
         let channel = summed.iter().find(|axis| axis.size != 3)?;
         let (windows, weights) = (&args[side], &args[1 - side]);
+        let tiles = image.size * y.size.div_ceil(2) * x.size.div_ceil(2);
+        let has_few_tiles = tiles <= FEW_TILES && channel.size * filter.size >= MANY_PAIRS;
         let suits = windows.dtype() == DType::F32
             && images.len() <= 1
             && filter.strides[0] == 0
             && y.strides[0] != x.strides[0]
             && y.size.min(x.size) >= 4
-            && image.size * y.size.div_ceil(2) * x.size.div_ceil(2)
-                >= (channel.size / 2).clamp(*FEWEST_TILES.start(), *FEWEST_TILES.end())
+            && tiles >= FEWEST_TILES
             && [channel.size, filter.size]
                 .iter()
                 .all(|size| (FEWEST_CHANNELS..=MOST_CHANNELS).contains(size));
@@ -90,6 +93,7 @@ impl Convolution {
                     &[down, across, channel, &filter].map(|axis| axis.strides[1]),
                 ),
                 axes: [image, y, x, &filter].map(|axis| axis.position),
+                has_few_tiles,
             }
         })
     }

@@ -28,8 +28,9 @@ fn exponent(x: f32) -> u32 {
 /// A weight of zero is meant to hide its pixel entirely.
 #[inline(always)]
 pub fn weights_suit(weights: &[f32]) -> bool {
-    let unsuited = |weight: f32| (weight == 0.0) | (exponent(weight) >= HUGE);
-    weights.iter().fold(0, |any, &weight| any | -i32::from(unsuited(weight))) == 0
+    // Magnitudes order as their bits do, and zero wraps round to the top.
+    let below = |weight: &f32| weight.abs().to_bits().wrapping_sub(1);
+    weights.iter().map(below).fold(0, u32::max) < (HUGE << 23) - 1
 }
 
 /// `images` is `[image, y, x, channel]`, of f32, and one of its axes is dense.

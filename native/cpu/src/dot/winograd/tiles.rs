@@ -1,10 +1,12 @@
 //! Takes a few tiles at a time from pixels to results, within the second-level cache.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tenrec_core::{Array, Result};
 
 use super::find::MOST_CHANNELS;
+use super::weights::{Transformer, point_stride};
 use super::{POINTS, load, store, transforms};
 use crate::dot::epilogue::{Epilogue, Finisher};
 use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
@@ -15,9 +17,11 @@ use crate::simd::prefetch;
 use crate::tile::{self, Extent, Tile};
 use crate::workers::Workers;
 
-/// Tiles and filters in one task. Both are multiples of any kernel's.
-const TILES: usize = 30;
+/// Filters and tiles in one task. Both are multiples of any kernel's.
 const FILTERS: usize = 64;
+const TILES: usize = 30;
+/// The same where weights are transformed as they are needed.
+const SHARING_TILES: usize = 66;
 /// Floats between rows that would otherwise compete for the same cache sets.
 const GAP: usize = 16;
 /// Floats from one tile's products to the next's.
@@ -25,7 +29,6 @@ const PRODUCTS: usize = POINTS * FILTERS + GAP;
 
 pub struct Tiles<'a> {
     images: &'a Array,
-    weights: &'a Array,
     /// Its matrices are the lines of the result, as `[x, filter]`.
     epilogue: &'a Epilogue<'a>,
     /// The result's.
@@ -43,51 +46,136 @@ struct Row {
     corner: [usize; 3],
 }
 
+/// Tiles that are multiplied together.
+#[derive(Clone, Copy)]
+struct Group {
+    count: usize,
+    pixels: *mut f32,
+    products: *mut f32,
+}
+
+/// Transformed weights, with the floats from one panel and from one point to the next.
+#[derive(Clone, Copy)]
+struct Weights {
+    start: *mut f32,
+    panel: isize,
+    point: isize,
+}
+
 impl<'a> Tiles<'a> {
-    pub fn new(
-        images: &'a Array,
-        weights: &'a Array,
-        epilogue: &'a Epilogue<'a>,
-        shape: [usize; 4],
-    ) -> Self {
-        Self { images, weights, epilogue, shape, channels: images.shape()[3] }
+    pub fn new(images: &'a Array, epilogue: &'a Epilogue<'a>, shape: [usize; 4]) -> Self {
+        Self { images, epilogue, shape, channels: images.shape()[3] }
     }
 
+    /// With `weights` that are transformed.
+    ///
     /// # Safety
     /// As for [`super::run`].
-    pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
-        let [images, height, width, filters] = self.shape;
-        let count = images * height.div_ceil(2) * width.div_ceil(2);
-        let (strips, blocks) = (count.div_ceil(MOST_ROWS), filters.div_ceil(FILTERS));
-        let groups = count.div_ceil(TILES);
-        let edge = |group: usize| count.min(strips * group / groups * MOST_ROWS);
-        let nanos = (count * POINTS * self.channels * filters) as f64 / 40.0;
-        workers.ranges(groups * blocks, nanos, |tasks| {
-            let lines = 4 * (2 * TILES + 2) * self.channels.max(FILTERS);
-            let floats = TILES * (self.pixels_stride() + PRODUCTS) + lines;
-            let mut scratch = Scratch::new(floats * size_of::<f32>())?;
-            let products = scratch.address::<f32>();
-            let pixels = products.wrapping_add(TILES * PRODUCTS);
-            let lines = pixels.wrapping_add(TILES * self.pixels_stride());
-            // SAFETY: there is a first line.
-            let mut finisher = unsafe { self.epilogue.start(0, [2 * TILES, FILTERS]) }?;
-            for task in tasks.clone() {
-                let (group, block) = (task / blocks, task % blocks);
-                let tiles = edge(group)..edge(group + 1);
-                let cols = block * FILTERS..filters.min((block + 1) * FILTERS);
-                // SAFETY: tasks cover different results, and the scratch fits a whole group.
-                by_vector!(V of f32 => unsafe {
-                    if block == 0 || task == tasks.start {
-                        self.rows(tiles.clone()).for_each(|row| self.read::<V>(row, lines, pixels));
+    pub unsafe fn run(&self, workers: &Workers, weights: &Array) -> Result<()> {
+        let strides = &weights.layout().strides;
+        workers.ranges(self.tasks(TILES), self.nanos(), |tasks| {
+            // SAFETY: tasks cover different results, and the weights have all their panels.
+            by_vector!(V of f32 => unsafe {
+                self.work::<V>(TILES, tasks, |group, cols| {
+                    let panel = (cols.start / (V::LANES * V::WIDEST)) as isize;
+                    let start = weights.address().cast::<f32>().offset(panel * strides[0]);
+                    let weights = Weights { start, panel: strides[0], point: strides[1] };
+                    self.multiply::<V>(group, 0..cols.len(), weights);
+                    true
+                })
+            })
+        })
+    }
+
+    /// Transforms the weights a panel at a time, for use while they are in the cache, and returns
+    /// whether they suit.
+    ///
+    /// # Safety
+    /// As for [`super::run`].
+    pub unsafe fn run_by_filters(&self, workers: &Workers, weights: &Array) -> Result<bool> {
+        let (count, suit) = (self.tasks(SHARING_TILES), AtomicBool::new(true));
+        // Each share transforms the pixels again.
+        let shares = count.min(workers.threads_for(self.nanos()));
+        let stride = point_stride(self.channels);
+        workers.each(shares, self.nanos(), |share| {
+            let mut transformer = Transformer::new(weights)?;
+            let mut room = Scratch::new(POINTS * stride * size_of::<f32>())?;
+            let own = Weights { start: room.address(), panel: 0, point: stride as isize };
+            let tasks = count * share / shares..count * (share + 1) / shares;
+            // SAFETY: tasks cover different results, and the room fits a panel.
+            by_vector!(V of f32 => unsafe {
+                let width = V::LANES * V::WIDEST;
+                self.work::<V>(SHARING_TILES, tasks, |group, cols| {
+                    for col in (0..cols.len()).step_by(width) {
+                        let panel = (cols.start + col) / width;
+                        if !(suit.load(Relaxed) && transformer.run(panel, 0..self.channels, own.start)) {
+                            suit.store(false, Relaxed);
+                            return false;
+                        }
+                        self.multiply::<V>(group, col..col + width, own);
                     }
-                    self.multiply::<V>(tiles.len(), cols.clone(), pixels, products);
-                    self.rows(tiles).try_for_each(|row| {
-                        self.write::<V>(row, &cols, products, lines, &mut finisher)
-                    })
+                    true
+                })
+            })
+        })?;
+        Ok(suit.into_inner())
+    }
+
+    fn count(&self) -> usize {
+        self.shape[0] * self.shape[1].div_ceil(2) * self.shape[2].div_ceil(2)
+    }
+
+    /// Each has at most so many tiles, and a block of filters.
+    fn tasks(&self, tiles: usize) -> usize {
+        self.count().div_ceil(tiles) * self.shape[3].div_ceil(FILTERS)
+    }
+
+    fn nanos(&self) -> f64 {
+        (self.count() * POINTS * self.channels * self.shape[3]) as f64 / 40.0
+    }
+
+    /// `multiply` makes a group's products for some filters, or else returns false, which ends the work.
+    ///
+    /// # Safety
+    /// The processor has the level of `V`, and nothing else uses the results of these tasks.
+    unsafe fn work<V: Vector<Number = f32>>(
+        &self,
+        most_tiles: usize,
+        tasks: Range<usize>,
+        mut multiply: impl FnMut(Group, Range<usize>) -> bool,
+    ) -> Result<()> {
+        let (count, filters) = (self.count(), self.shape[3]);
+        let (strips, blocks) = (count.div_ceil(MOST_ROWS), filters.div_ceil(FILTERS));
+        let groups = count.div_ceil(most_tiles);
+        let edge = |group: usize| count.min(strips * group / groups * MOST_ROWS);
+        let (most_tiles, longest) =
+            (most_tiles.min(count), most_tiles.min(self.shape[2].div_ceil(2)));
+        let lines = 4 * (2 * longest + 2) * self.channels.max(FILTERS);
+        let floats = most_tiles * (self.pixels_stride() + PRODUCTS) + lines;
+        let mut scratch = Scratch::new(floats * size_of::<f32>())?;
+        let products = scratch.address::<f32>();
+        let pixels = products.wrapping_add(most_tiles * PRODUCTS);
+        let lines = pixels.wrapping_add(most_tiles * self.pixels_stride());
+        // SAFETY: there is a first line.
+        let mut finisher = unsafe { self.epilogue.start(0, [2 * longest, FILTERS]) }?;
+        for task in tasks.clone() {
+            let (group, block) = (task / blocks, task % blocks);
+            let tiles = edge(group)..edge(group + 1);
+            let cols = block * FILTERS..filters.min((block + 1) * FILTERS);
+            // SAFETY: passed on from the caller, and the scratch fits a whole group.
+            unsafe {
+                if block == 0 || task == tasks.start {
+                    self.rows(tiles.clone()).for_each(|row| self.read::<V>(row, lines, pixels));
+                }
+                if !multiply(Group { count: tiles.len(), pixels, products }, cols.clone()) {
+                    break;
+                }
+                self.rows(tiles).try_for_each(|row| {
+                    self.write::<V>(row, &cols, products, lines, &mut finisher)
                 })?;
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     fn point_stride(&self) -> usize {
@@ -168,36 +256,38 @@ impl<'a> Tiles<'a> {
         }
     }
 
+    /// Makes some columns of the products.
+    ///
     /// # Safety
-    /// The processor has the level of `V`, and both pointers are valid for `count` tiles.
+    /// The processor has the level of `V`, the group is valid, and the weights are for these.
     unsafe fn multiply<V: Vector<Number = f32>>(
         &self,
-        count: usize,
+        Group { count, pixels, products }: Group,
         cols: Range<usize>,
-        pixels: *mut f32,
-        products: *mut f32,
+        weights: Weights,
     ) {
         let steps: &[isize; MOST_CHANNELS] = &const { panel::multiples(1) };
-        let (width, strides) = (V::LANES * V::WIDEST, &self.weights.layout().strides);
-        let in_runs = panel::is_in_runs(&steps[..self.channels]);
+        let (width, steps) = (V::LANES * V::WIDEST, &steps[..self.channels]);
+        let in_runs = panel::is_in_runs(steps);
         for point in 0..POINTS {
-            let first = (cols.start / width) as isize * strides[0] + point as isize * strides[1];
             for strip in parts(0..count, MOST_ROWS, 1) {
                 let row =
                     |i| (strip.start + i) * self.pixels_stride() + point * self.point_stride();
                 let rows: [_; MOST_ROWS] = std::array::from_fn(|i| row(i) as isize);
+                let to = Sums { start: products, stride: PRODUCTS }
+                    .at(strip.start, point * FILTERS + cols.start);
                 let panels = Panels {
                     a: pixels,
                     rows: &rows[..strip.len()],
-                    depth: &steps[..self.channels],
-                    b: self.weights.address().cast::<f32>().wrapping_offset(first).cast(),
+                    depth: steps,
+                    b: weights.start.wrapping_offset(point as isize * weights.point).cast(),
                     b_step: width as isize,
-                    b_panel: strides[0],
-                    b_ahead: if strip.end == count { strides[1] } else { 8 * width as isize },
+                    b_panel: weights.panel,
+                    b_ahead: if strip.end == count { weights.point } else { 8 * width as isize },
                     count: cols.len().div_ceil(width),
                     last_lanes: V::LANES,
                     from: None,
-                    to: Sums { start: products, stride: PRODUCTS }.at(strip.start, point * FILTERS),
+                    to,
                 };
                 // Only the kernel of single steps heeds `b_ahead`, which the last strip needs.
                 let kernel =
