@@ -37,7 +37,7 @@ defmodule Tenrec.Collector do
   defp minor(young, window) do
     started = :os.perf_counter()
     sweep(:minor)
-    active = active_bytes()
+    active = Native.active_bytes()
     Process.put(@young, {0, next_window(window, active, started)})
     {given, lowest} = Process.get(@old, {0, max(active - young, 0)})
     {given, lowest} = {given + young, min(lowest, active)}
@@ -66,10 +66,10 @@ defmodule Tenrec.Collector do
   @doc "Frees every array that the calling process has let go of."
   @spec collect(:growth | :out_of_memory) :: :ok
   def collect(reason) do
-    before = active_bytes()
+    before = Native.active_bytes()
     sweep(:major)
     :ok = Native.tidy(false)
-    active = active_bytes()
+    active = Native.active_bytes()
     Process.put(@old, {0, active})
     measurements = %{active: active, freed: max(before - active, 0)}
     Telemetry.execute([:memory, :collect], measurements, %{reason: reason})
@@ -80,6 +80,4 @@ defmodule Tenrec.Collector do
     :erlang.garbage_collect(self(), type: type)
     :erlang.yield()
   end
-
-  defp active_bytes, do: Enum.sum_by(Native.memory_stats(), fn {_, stats} -> stats.active end)
 end

@@ -9,6 +9,7 @@ defmodule Tenrec.Native do
 
   @functions [
     abandon: 1,
+    active_bytes: 0,
     compile: 2,
     deallocate: 1,
     describe: 1,

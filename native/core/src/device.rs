@@ -89,7 +89,7 @@ pub trait Device: Send + Sync {
         }
     }
 
-    /// As [`Device::launch`], for a node of a program.
+    /// As [`Device::launch`], for a node that is run many times.
     ///
     /// # Safety
     /// As for [`Device::launch`], and `memo` is only ever passed with this kernel and these specs.

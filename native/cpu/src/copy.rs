@@ -27,7 +27,7 @@ pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
     let touched = if is_apart(&grid.rows) && is_apart(&grid.cols) { LINE_BYTES } else { width };
     let nanos =
         to.size() as f64 * (touched as f64 * NANOS_PER_BYTE + if strided { 0.3 } else { 0.0 });
-    let streams = has_runs && streaming::pays(to.bytes(), to.bytes());
+    let streams = has_runs && streaming::pays_for_copy(to.bytes());
     let next = [0, 1].map(|i| if to.bytes() >= FAR_BYTES { grid.step(i) } else { 0 });
     workers.ranges(grid.count(), nanos, |range| {
         let outcome = grid.visit(&arrays, range, |tiles, extent| {

@@ -17,6 +17,14 @@ macro_rules! by_real_lane {
     }};
 }
 
+/// Evaluates `$body` with `$T` standing for an integer of 8 or 16 bits.
+macro_rules! by_narrow {
+    ($dtype:expr, $T:ident => $body:expr) => {{
+        use tenrec_core::DType::*;
+        $crate::element::by_type!($dtype, $T => $body, { U8 => u8, S8 => i8, U16 => u16, S16 => i16 })
+    }};
+}
+
 /// Evaluates `$body` with `$T` standing for f32 or f64.
 macro_rules! by_float {
     ($dtype:expr, $T:ident => $body:expr) => {{
@@ -49,7 +57,7 @@ macro_rules! by_type {
     };
 }
 
-pub(crate) use {by_float, by_lane, by_real_lane, by_type, by_width};
+pub(crate) use {by_float, by_lane, by_narrow, by_real_lane, by_type, by_width};
 
 /// A type that arithmetic is done in. Integers wrap.
 pub trait Lane: bytemuck::Pod + PartialEq + Send + Sync + std::fmt::Debug {
@@ -99,10 +107,14 @@ macro_rules! lanes {
 }
 
 use std::ops::{Add, Mul, Sub};
-lanes!(u8, u16, i32, u32, i64, u64: 0, 1, wrapping_add, wrapping_sub, wrapping_mul);
+lanes!(u8, i8, u16, i16, i32, u32, i64, u64: 0, 1, wrapping_add, wrapping_sub, wrapping_mul);
 lanes!(f32, f64: 0.0, 1.0, add, sub, mul);
 lanes!(Complex32, Complex64: Self::new(0.0, 0.0), Self::new(1.0, 0.0), add, sub, mul);
 
+impl Real for i8 {}
+impl Real for u8 {}
+impl Real for i16 {}
+impl Real for u16 {}
 impl Real for i32 {}
 impl Real for u32 {}
 impl Real for i64 {}

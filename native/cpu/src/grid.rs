@@ -145,12 +145,13 @@ impl Grid {
         Ok(())
     }
 
+    #[inline]
     pub fn first_tiles(&self, arrays: &[&Array]) -> Tiles {
-        let tile = |(i, array): (usize, &&Array)| Tile {
-            start: array.address(),
-            row_stride: self.rows.strides[i],
-            col_stride: self.cols.strides[i],
-        };
-        arrays.iter().enumerate().map(tile).collect()
+        let (rows, cols) = (&self.rows.strides[..], &self.cols.strides[..]);
+        let mut tiles = Tiles::new();
+        for ((array, &row_stride), &col_stride) in arrays.iter().zip(rows).zip(cols) {
+            tiles.push(Tile { start: array.address(), row_stride, col_stride });
+        }
+        tiles
     }
 }

@@ -14,6 +14,7 @@ mod indexing;
 mod iota;
 mod map;
 mod math;
+mod memo;
 mod reduce;
 mod scan;
 mod scratch;
@@ -111,6 +112,10 @@ impl Device for Cpu {
             match kernel {
                 Kernel::Map { expr, shape } => {
                     map::rerun(&Workers::new(&self.pool, cx), expr, shape, args, outs, memo)
+                }
+                Kernel::Reduce { expr, shape, fold, .. } => {
+                    let workers = &Workers::new(&self.pool, cx);
+                    reduce::rerun(workers, expr, shape, *fold, args, &outs[0], memo)
                 }
                 _ => self.launch(cx, kernel, args, outs),
             }

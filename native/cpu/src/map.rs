@@ -2,14 +2,13 @@
 
 use smallvec::SmallVec;
 use tenrec_core::expr::Expr;
-use tenrec_core::layout::Strides;
 use tenrec_core::{Array, Memo, Result};
 
 use crate::eval::{Access, Evaluator, Plan};
 use crate::grid::{FAR_BYTES, Grid, Space, Tiles};
-use crate::streaming;
 use crate::tile::Tile;
 use crate::workers::Workers;
+use crate::{memo, streaming};
 
 /// Up to this size, cutting the work into tiles would cost more than the work.
 const ONE_LINE: usize = 2048;
@@ -39,8 +38,6 @@ pub unsafe fn run(
     }
 }
 
-/// Preparing a small kernel takes longer than running it, so a program does that once.
-///
 /// # Safety
 /// As for [`tenrec_core::Device::relaunch`].
 pub unsafe fn rerun(
@@ -51,14 +48,10 @@ pub unsafe fn rerun(
     outs: &[Array],
     memo: &Memo,
 ) -> Result<()> {
-    let strides = || args.iter().map(|arg| &arg.layout().strides);
-    let kept = memo.get_or_init(|| {
-        Box::new((Prepared::new(expr, shape, args, outs), strides().cloned().collect::<Vec<_>>()))
-    });
     // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
     unsafe {
-        match kept.downcast_ref::<(Prepared, Vec<Strides>)>() {
-            Some((prepared, first)) if strides().eq(first) => prepared.run(workers, args, outs),
+        match memo::for_strides(memo, args, || Prepared::new(expr, shape, args, outs)) {
+            Some(prepared) => prepared.run(workers, args, outs),
             _ => run(workers, expr, shape, args, outs),
         }
     }
@@ -103,6 +96,12 @@ impl Prepared {
     unsafe fn run(&self, workers: &Workers, args: &[Array], outs: &[Array]) -> Result<()> {
         let (Self { plan, accesses, grid, nanos }, arrays) =
             (self, args.iter().chain(outs).collect::<SmallVec<[_; 6]>>());
+        let extent @ [rows, cols] = [grid.rows.size, grid.cols.size];
+        if grid.dims.is_empty() && rows * cols <= ONE_LINE {
+            let tiles = grid.first_tiles(&arrays);
+            // SAFETY: the plan was made for such arrays, which are one tile.
+            return unsafe { Evaluator::new(plan, &tiles, extent)?.run(&tiles, extent) };
+        }
         workers.ranges(grid.count(), *nanos, |range| {
             // SAFETY: the plan was made for such arrays, and each tile is visited once.
             unsafe {

@@ -8,10 +8,11 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::{Dim, Dims, merge};
-use tenrec_core::{Array, DType, Result, Spec};
+use tenrec_core::{Array, DType, Memo, Result, Spec};
 
 use crate::eval::{Access, Call, Evaluator, Plan, Primitive, fold};
-use crate::grid::Space;
+use crate::grid::{Grid, Space};
+use crate::memo;
 use crate::scratch::Scratch;
 use crate::stencil::Stencil;
 use crate::tile::{self, Extent, Tile};
@@ -47,64 +48,116 @@ pub unsafe fn run(
         // SAFETY: passed on from the caller.
         return unsafe { stencil.run(workers) };
     }
-    let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
-    let folded = |dim: &Dim| dim.strides[args.len()] == 0;
-    let space = space(shape, &arrays);
-    let plan = Plan::keeping(expr, &Access::all(&space));
-    let folds = [folded(&space.rows), folded(&space.cols)];
-    let size = shape.iter().product::<usize>();
-    let elements = if plan.is_empty() && size >= LARGE { LARGE_TILE } else { plan.tile_elements() };
-    let mut tile = space.tile(if folds[1] { elements } else { elements.min(OPEN_SUMS) });
-    if folds == [true, false] {
-        tile[0] = (elements / tile[1]).max(tile[0]).min(space.rows.size).min(RUN);
-    }
-    let grid = space.cut(tile, folded);
-    let out_tiles = points(&grid.dims[..grid.dims.partition_point(|dim| !folded(dim))]);
-    let steps = grid.count() / out_tiles;
-    let work = steps * tile[0] * tile[1];
-    let pieces =
-        (ENOUGH_TASKS / out_tiles).min(work / SHORTEST_TASK).max(work.div_ceil(LONGEST_TASK));
-    let length = steps.div_ceil(pieces);
-    let pieces = steps.div_ceil(length);
+    // SAFETY: as above.
+    unsafe { Prepared::new(expr, shape, args, out).run(workers, fold, args, out) }
+}
 
-    let lane = out.dtype();
-    let partials =
-        (pieces > 1).then(|| workers.cx.allocate(&Spec::new(lane, &[pieces, out.size()])?));
-    let partials = partials.transpose()?;
-    let nanos = size as f64 * expr.cost();
-    workers.ranges(out_tiles * pieces, nanos, |tasks| {
-        // SAFETY: the plan was made for these arrays, and each task writes other results.
-        unsafe {
-            let mut evaluator = Evaluator::new(&plan, &grid.first_tiles(&arrays), tile)?;
-            let mut total = Total::new(fold, lane, folds, tile, length)?;
-            for task in tasks {
-                let (piece, first) = (task / out_tiles, task % out_tiles * steps);
-                let mut left = length.min(steps - piece * length);
-                let range = first + piece * length..first + piece * length + left;
-                grid.visit(&arrays, range, |tiles, extent| {
-                    evaluator.run(tiles, extent)?;
-                    total.add(evaluator.result(), extent);
-                    left -= 1;
-                    if left == 0 {
-                        let mut to = tiles[args.len()];
-                        if let Some(partials) = &partials {
-                            let offset = to.start.byte_offset_from_unsigned(out.address());
-                            to.start = partials.address().add(piece * out.bytes() + offset);
-                        }
-                        total.finish(to, extent);
-                    }
-                    Ok(())
-                })?;
-            }
+/// # Safety
+/// As for [`tenrec_core::Device::relaunch`].
+pub unsafe fn rerun(
+    workers: &Workers,
+    expr: &Expr,
+    shape: &[usize],
+    fold: Fold,
+    args: &[Array],
+    out: &Array,
+    memo: &Memo,
+) -> Result<()> {
+    let prepare = || {
+        let is_stencil = fold == Fold::Sum && Stencil::find(expr, shape, args, out).is_some();
+        (!is_stencil).then(|| Prepared::new(expr, shape, args, out))
+    };
+    // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
+    unsafe {
+        match memo::for_strides(memo, args, prepare) {
+            Some(Some(prepared)) => prepared.run(workers, fold, args, out),
+            _ => run(workers, expr, shape, fold, args, out),
         }
-        Ok(())
-    })?;
+    }
+}
 
-    let Some(partials) = partials else { return Ok(()) };
-    let identity = Expr::identity(lane);
-    let shape = [pieces, out.size()];
-    // SAFETY: every partial result was written, and `out` has one element for each column.
-    unsafe { run(workers, &identity, &shape, fold, &[partials], &out.flattened()) }
+/// All that follows from the kernel and the specs and strides of its arrays.
+struct Prepared {
+    plan: Plan,
+    grid: Grid,
+    /// Whether the rows and the columns of a tile are folded.
+    folds: [bool; 2],
+    /// How many tiles are folded into each of the output's.
+    steps: usize,
+    /// How many of those one task takes.
+    length: usize,
+    nanos: f64,
+}
+
+impl Prepared {
+    #[inline(always)]
+    fn new(expr: &Expr, shape: &[usize], args: &[Array], out: &Array) -> Self {
+        let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
+        let folded = |dim: &Dim| dim.strides[args.len()] == 0;
+        let space = space(shape, &arrays);
+        let plan = Plan::keeping(expr, &Access::all(&space));
+        let folds = [folded(&space.rows), folded(&space.cols)];
+        let size = shape.iter().product::<usize>();
+        let elements =
+            if plan.is_empty() && size >= LARGE { LARGE_TILE } else { plan.tile_elements() };
+        let mut tile = space.tile(if folds[1] { elements } else { elements.min(OPEN_SUMS) });
+        if folds == [true, false] {
+            tile[0] = (elements / tile[1]).max(tile[0]).min(space.rows.size).min(RUN);
+        }
+        let grid = space.cut(tile, folded);
+        let out_tiles = points(&grid.dims[..grid.dims.partition_point(|dim| !folded(dim))]);
+        let steps = grid.count() / out_tiles;
+        let work = steps * tile[0] * tile[1];
+        let pieces =
+            (ENOUGH_TASKS / out_tiles).min(work / SHORTEST_TASK).max(work.div_ceil(LONGEST_TASK));
+        let length = steps.div_ceil(pieces);
+        Self { plan, grid, folds, steps, length, nanos: size as f64 * expr.cost() }
+    }
+
+    /// # Safety
+    /// As for [`run`], with arrays like those that it was prepared for.
+    unsafe fn run(&self, workers: &Workers, fold: Fold, args: &[Array], out: &Array) -> Result<()> {
+        let &Self { ref plan, ref grid, folds, steps, length, nanos } = self;
+        let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
+        let (tile, out_tiles, pieces) = (grid.tile, grid.count() / steps, steps.div_ceil(length));
+        let lane = out.dtype();
+        let partials =
+            (pieces > 1).then(|| workers.cx.allocate(&Spec::new(lane, &[pieces, out.size()])?));
+        let partials = partials.transpose()?;
+        workers.ranges(out_tiles * pieces, nanos, |tasks| {
+            // SAFETY: the plan was made for these arrays, and each task writes other results.
+            unsafe {
+                let mut evaluator = Evaluator::new(plan, &grid.first_tiles(&arrays), tile)?;
+                let mut total = Total::new(fold, lane, folds, tile, length)?;
+                for task in tasks {
+                    let (piece, first) = (task / out_tiles, task % out_tiles * steps);
+                    let mut left = length.min(steps - piece * length);
+                    let range = first + piece * length..first + piece * length + left;
+                    grid.visit(&arrays, range, |tiles, extent| {
+                        evaluator.run(tiles, extent)?;
+                        total.add(evaluator.result(), extent);
+                        left -= 1;
+                        if left == 0 {
+                            let mut to = tiles[args.len()];
+                            if let Some(partials) = &partials {
+                                let offset = to.start.byte_offset_from_unsigned(out.address());
+                                to.start = partials.address().add(piece * out.bytes() + offset);
+                            }
+                            total.finish(to, extent);
+                        }
+                        Ok(())
+                    })?;
+                }
+            }
+            Ok(())
+        })?;
+
+        let Some(partials) = partials else { return Ok(()) };
+        let identity = Expr::identity(lane);
+        let shape = [pieces, out.size()];
+        // SAFETY: every partial result was written, and `out` has one element for each column.
+        unsafe { run(workers, &identity, &shape, fold, &[partials], &out.flattened()) }
+    }
 }
 
 /// Orders the axes as the largest argument has them in memory. The last array is the output.

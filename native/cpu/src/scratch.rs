@@ -2,50 +2,51 @@
 
 use std::cell::RefCell;
 
-use tenrec_core::memory::HOST;
-use tenrec_core::{Buffer, Result};
+use tenrec_core::memory::{Block, HOST};
+use tenrec_core::{Buffer, Error, ErrorKind, Result};
+
+use crate::simd::LINE_BYTES;
 
 /// Larger requests go to the host allocator, which counts them and takes them back.
 const KEPT_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "only read through pointers")] [u8; 64]);
+/// Smaller blocks would not start on a cache line.
+const LEAST_BYTES: usize = 4096;
 
 thread_local! {
-    static SPARE: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
+    static SPARE: RefCell<Vec<Block>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Bytes with arbitrary contents, aligned to a cache line.
 pub struct Scratch {
-    lines: Vec<Line>,
+    kept: Option<Block>,
     large: Option<Buffer>,
 }
 
 impl Scratch {
     pub fn new(bytes: usize) -> Result<Self> {
         if bytes == 0 || bytes > KEPT_BYTES {
-            return Ok(Self {
-                lines: Vec::new(),
-                large: (bytes > 0).then(|| Buffer::host(bytes)).transpose()?,
-            });
+            let large = (bytes > 0).then(|| Buffer::host(bytes)).transpose()?;
+            return Ok(Self { kept: None, large });
         }
-        let mut lines = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
-        if lines.len() * size_of::<Line>() < bytes {
-            lines = vec![Line([0; 64]); bytes.div_ceil(size_of::<Line>())];
-        }
-        Ok(Self { lines, large: None })
+        let spare = SPARE.with_borrow_mut(Vec::pop).filter(|block| block.capacity >= bytes);
+        let block = spare.or_else(|| Block::new(bytes.next_power_of_two().max(LEAST_BYTES)));
+        let lacking = || Error::new(ErrorKind::OutOfMemory, "cannot allocate working memory");
+        Ok(Self { kept: Some(block.ok_or_else(lacking)?), large: None })
     }
 
     pub fn address<T>(&mut self) -> *mut T {
-        self.large.as_ref().map_or(self.lines.as_mut_ptr().cast(), |buffer| buffer.address().cast())
+        match (&self.kept, &self.large) {
+            (Some(block), _) => block.address() as *mut T,
+            (_, Some(buffer)) => buffer.address().cast(),
+            _ => std::ptr::without_provenance_mut(LINE_BYTES),
+        }
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if !self.lines.is_empty() {
-            SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.lines)));
+        if let Some(block) = self.kept.take() {
+            SPARE.with_borrow_mut(|spare| spare.push(block));
         }
     }
 }

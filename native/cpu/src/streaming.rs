@@ -11,6 +11,16 @@ pub fn pays(written_bytes: usize, read_bytes: usize) -> bool {
     written_bytes >= 8 << 20 && written_bytes + read_bytes >= 32 << 20
 }
 
+/// The same for a copy of so many bytes. AMD's last-level cache takes a copy twice as fast as memory
+/// does, so there it has to overflow that. Only AMD's processors have SSE4a.
+pub fn pays_for_copy(bytes: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("sse4a") {
+        return bytes >= 20 << 20;
+    }
+    pays(bytes, bytes)
+}
+
 /// How far ahead of a long run that comes from memory to fetch.
 pub const LEAD_BYTES: usize = 4096;
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -31,9 +31,9 @@ const PERCENT: f64 = 10_000.0;
 const TRIAL_RANGE: Range<f64> = 50_000.0..800_000.0;
 const STREAMING_TRIAL_BUDGET: f64 = 2_400_000.0;
 const TRIAL: Duration = Duration::from_millis(1);
-/// A program that last took less than this is likely to pass a trial, and gets a larger budget yet.
+/// Work that last took less than this is likely to pass a trial, and gets a larger budget yet.
 const PROVEN: Duration = Duration::from_micros(700);
-const PROVEN_BUDGET: f64 = 5_000_000.0;
+const PROVEN_BUDGET: f64 = 8_000_000.0;
 /// A dirty scheduler spins after its work, and so takes the core of a trial's helper. Where longer
 /// ops are mixed in, it is quicker to leave everything to that scheduler.
 const TRIAL_PAUSE: Duration = Duration::from_millis(25);
@@ -59,6 +59,19 @@ fn end_trial(ran_out: bool) {
         DOUBLINGS.store(MOST_DOUBLINGS.min(doublings + 2), Relaxed);
     } else if doublings > 0 {
         DOUBLINGS.store(doublings - 1, Relaxed);
+    }
+}
+
+/// The microseconds of the last run of work that takes as long each time.
+pub struct Timing(AtomicU64);
+
+impl Timing {
+    pub fn new() -> Self {
+        Self(u64::MAX.into())
+    }
+
+    pub fn ended(&self, since: Instant) {
+        self.0.store(since.elapsed().as_micros() as u64, Relaxed);
     }
 }
 
@@ -156,14 +169,20 @@ impl<'a> Caller<'a> {
         }
     }
 
-    /// Offers work of about `nanos` for a trial, by how long it has just `taken`.
-    pub fn try_inline_again(&self, nanos: f64, taken: Duration) {
-        if (TRIAL_RANGE.start..PROVEN_BUDGET).contains(&nanos)
-            && self.place == Place::Inline
-            && taken < PROVEN
-        {
+    /// Whether work of about `nanos` could get a trial by its timing.
+    pub fn may_try(&self, nanos: f64) -> bool {
+        (TRIAL_RANGE.start..PROVEN_BUDGET).contains(&nanos) && self.stream.get().is_none()
+    }
+
+    /// Offers work of about `nanos` for a trial, by how long it has just taken, and returns whether
+    /// that was short enough.
+    pub fn try_inline_again(&self, nanos: f64, timing: &Timing) -> bool {
+        let is_proven =
+            self.may_try(nanos) && Duration::from_micros(timing.0.load(Relaxed)) < PROVEN;
+        if is_proven && self.place == Place::Inline {
             self.begin_trial(nanos + INLINE_BUDGET);
         }
+        is_proven
     }
 
     fn begin_trial(&self, budget: f64) {

@@ -1,12 +1,16 @@
 //! Runs one call at once.
 
+use std::time::Instant;
+
 use rustler::Term;
-use tenrec_core::exec::{Arrays, run_once};
+use tenrec_core::exec::{Arrays, Recipe, run_once};
 use tenrec_core::{DeviceId, Graph, Result};
 
 use crate::caller::{Caller, scheduled};
 use crate::devices::{self, Stream};
 use crate::handle::{export, is_settled, settle};
+use crate::recall::{self, Known};
+use crate::signature::Signature;
 use crate::terms::read;
 use crate::wire::Reader;
 
@@ -57,9 +61,48 @@ fn run_call<'a>(
     device: Term<'a>,
     stream: Term<'a>,
 ) -> Result<Term<'a>> {
-    let offer = |graph: &Graph, cost| caller.try_inline(graph, cost);
-    let (arrays, device) = evaluate_after(caller, call, read(device)?, read(stream)?, offer)?;
+    let (device, stream) = (read::<Option<DeviceId>>(device)?, read(stream)?);
+    let mut signature = Signature::new();
+    let is_signed = device.is_none_or(|device| device == DeviceId::Cpu)
+        && signature.read(caller, call).is_some();
+    if is_signed && let Some(known) = recall::find(&signature) {
+        let arrays = repeat(caller, &known, &mut signature.operands, stream)?;
+        return Ok(export(caller, arrays, DeviceId::Cpu));
+    }
+    let mut cost = 0.0;
+    let (arrays, device) = evaluate_after(caller, call, device, stream, |graph, nanos| {
+        cost = nanos;
+        caller.try_inline(graph, nanos);
+    })?;
+    if is_signed {
+        recall::note(&signature, cost, || recipe(caller, call));
+    }
     Ok(export(caller, arrays, device))
+}
+
+fn recipe<'a>(caller: &Caller<'a>, call: Term<'a>) -> Option<Recipe> {
+    let mut reader = Reader::with_parameters(caller);
+    let outputs = reader.values(call).ok()?;
+    Recipe::new(reader.builder.finish(&outputs).ok()?)
+}
+
+fn repeat(
+    caller: &Caller,
+    Known { recipe, cost, timing, .. }: &Known,
+    operands: &mut Arrays,
+    stream: Option<&Stream>,
+) -> Result<Arrays> {
+    caller.work_for(stream);
+    let is_timed = caller.may_try(*cost) && !recipe.graph().has_library_calls();
+    if !(is_timed && caller.try_inline_again(*cost, timing)) {
+        caller.try_inline(recipe.graph(), *cost);
+    }
+    caller.spend(*cost)?;
+    let since = is_timed.then(Instant::now);
+    let arrays =
+        caller.on(devices::queue(DeviceId::Cpu, stream)?, |cx| recipe.run(cx, operands))?;
+    since.inspect(|&since| timing.ended(since));
+    Ok(arrays)
 }
 
 scheduled!(run, run_aside, run_dirty: run_call(call, device, stream));

@@ -35,6 +35,13 @@ fn memory_stats(env: Env) -> Term {
     inline(env, |_| Ok(devices::memory().into_iter().map(entry).collect::<Vec<_>>().encode(env)))
 }
 
+/// On all devices together.
+#[rustler::nif]
+fn active_bytes(env: Env) -> Term {
+    let active = || devices::memory().iter().map(|(_, stats)| stats.active).sum::<usize>();
+    inline(env, |_| Ok(active().encode(env)))
+}
+
 #[rustler::nif(schedule = "DirtyIo")]
 fn set_limit<'a>(env: Env<'a>, device: Term<'a>, bytes: Term<'a>) -> Term<'a> {
     dirty(env, |_| {

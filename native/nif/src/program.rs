@@ -1,15 +1,14 @@
 //! Compiles graphs, and runs programs in steps so that Elixir can answer their callbacks.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::exec::{Counters, Machine, Program, Step};
 use tenrec_core::passes::{self, Optimized};
 use tenrec_core::{DeviceId, ErrorKind, Node, Op, Result, invalid};
 
-use crate::caller::{Caller, INLINE_BUDGET, dirty, scheduled};
+use crate::caller::{Caller, INLINE_BUDGET, Timing, dirty, scheduled};
 use crate::devices::{self, Stream};
 use crate::eager::evaluate;
 use crate::handle::{Handle, export, is_settled, settle};
@@ -25,8 +24,8 @@ struct Compiled {
     gpu: Arc<Program>,
     /// Nanoseconds that it takes to queue on a GPU, if that needs no wait and can be redone.
     queueing: f64,
-    /// Microseconds of its last run on the CPU, kept only if any run takes as long and can be redone.
-    taken: Option<AtomicU64>,
+    /// Of its last run on the CPU, kept only if any run takes as long and can be redone.
+    taken: Option<Timing>,
 }
 
 #[rustler::resource_impl]
@@ -95,7 +94,7 @@ fn compile<'a>(env: Env<'a>, calls: Term<'a>, results: Term<'a>) -> Term<'a> {
         } else {
             f64::INFINITY
         };
-        let taken = is_steady.then(|| u64::MAX.into());
+        let taken = is_steady.then(Timing::new);
         Ok((bytes, ResourceArc::new(Compiled { cpu, gpu, queueing, taken })).encode(env))
     })
 }
@@ -124,7 +123,7 @@ fn begin<'a>(
     if let Some(taken) = taken
         && donated.is_empty()
     {
-        caller.try_inline_again(cpu.cost(), Duration::from_micros(taken.load(Relaxed)));
+        caller.try_inline_again(cpu.cost(), taken);
     }
     // The device may be that of the arguments. Work that is long on any leaves before reading them.
     let queueing = if donated.is_empty() { *queueing } else { f64::INFINITY };
@@ -143,7 +142,7 @@ fn begin<'a>(
         && device == DeviceId::Cpu
         && stream.is_none()
     {
-        taken.store(since.elapsed().as_micros() as u64, Relaxed);
+        taken.ended(since);
     }
     Ok(answer)
 }

@@ -66,14 +66,18 @@ decoded! {
     Binary<'a>: "a binary",
 }
 
+/// The elements of a tuple; none for any other term.
+pub fn elements(term: Term<'_>) -> impl ExactSizeIterator<Item = Term<'_>> {
+    let (env, mut arity, mut first) = (term.get_env(), 0, std::ptr::null());
+    // SAFETY: the term is of its own environment, and the call only writes the two variables.
+    unsafe { enif_get_tuple(env.as_c_arg(), term.as_c_arg(), &mut arity, &mut first) };
+    // SAFETY: the tuple has that many elements, which live as long as it does.
+    (0..arity as usize).map(move |i| unsafe { Term::new(env, *first.add(i)) })
+}
+
 /// How many elements a list or a tuple has; zero for any other term.
 pub fn length(term: Term) -> usize {
-    let (mut arity, mut elements) = (0, std::ptr::null());
-    // SAFETY: the term is of its own environment, and the call only writes the two variables.
-    unsafe {
-        enif_get_tuple(term.get_env().as_c_arg(), term.as_c_arg(), &mut arity, &mut elements)
-    };
-    if arity > 0 { arity as usize } else { term.list_length().unwrap_or(0) }
+    term.list_length().unwrap_or_else(|_| elements(term).len())
 }
 
 /// The elements of a proper list.

@@ -27,6 +27,7 @@ pub struct Reader<'c, 'a> {
     pub device: DeviceId,
     numbered: Vec<Value>,
     operands: usize,
+    has_parameters: bool,
 }
 
 impl<'c, 'a> Reader<'c, 'a> {
@@ -37,7 +38,13 @@ impl<'c, 'a> Reader<'c, 'a> {
             device: DeviceId::Cpu,
             numbered: Vec::new(),
             operands: 0,
+            has_parameters: false,
         }
+    }
+
+    /// Makes a parameter of each handle that has several values.
+    pub fn with_parameters(caller: &'c Caller<'a>) -> Self {
+        Self { has_parameters: true, ..Self::new(caller) }
     }
 
     /// Reads a list of calls and numbers their results from zero.
@@ -84,6 +91,9 @@ impl<'c, 'a> Reader<'c, 'a> {
         }
         let array = self.caller.open(handle)?;
         self.caller.spend(array.shape().len() as f64 * NANOS_PER_AXIS)?;
+        if self.has_parameters && array.uniform_bytes().is_none() {
+            return Ok(self.builder.parameter(array.spec()));
+        }
         Ok(self.builder.constant(array))
     }
 

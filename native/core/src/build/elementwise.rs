@@ -54,7 +54,7 @@ impl Builder {
             let b = self.full(Scalar::Real(reciprocal), out.lane(), &self.shape(b))?;
             return self.binary(Binary::Multiply, a, b, out);
         }
-        let [a, b] = [self.in_lane(a, b, out)?, self.in_lane(b, a, out)?];
+        let [a, b] = [self.restated(a, b, out)?, self.restated(b, a, out)?];
         self.map(&[a, b], out, |expr, terms| expr.binary(op, terms[0], terms[1], out))
     }
 
@@ -85,8 +85,8 @@ impl Builder {
     }
 
     pub fn compare(&mut self, op: Compare, a: Value, b: Value) -> Result<Value> {
-        let b = self.in_lane(b, a, self.dtype(a))?;
-        let a = self.in_lane(a, b, self.dtype(b))?;
+        let b = self.restated(b, a, self.dtype(a))?;
+        let a = self.restated(a, b, self.dtype(b))?;
         self.map(&[a, b], DType::U8, |expr, terms| expr.compare(op, terms[0], terms[1]))
     }
 
@@ -122,13 +122,22 @@ impl Builder {
         self.known(value)?.uniform_value()
     }
 
-    /// Restates a small known integer in the float lane of `dtype`, which holds it exactly, when
-    /// it meets a float. That spares `x > 0` a comparison in f64.
-    fn in_lane(&mut self, value: Value, other: Value, dtype: DType) -> Result<Value> {
-        let floats = dtype.kind() == Kind::Float && self.dtype(other).kind() == Kind::Float;
-        match floats.then(|| self.known_scalar(value)).flatten() {
-            Some(known @ Scalar::Integer(n)) if n.abs() <= 1 << 24 => {
-                self.full(known, dtype.lane(), &self.shape(value))
+    /// Restates a known integer in a type that holds it exactly: the lane of `dtype` when it meets a
+    /// float, and `dtype` when it meets a narrow integer. That spares `x > 0` a
+    /// comparison in a wider type.
+    fn restated(&mut self, value: Value, other: Value, dtype: DType) -> Result<Value> {
+        let (to, range) = match dtype {
+            _ if self.dtype(other).kind() != dtype.kind() => return Ok(value),
+            _ if dtype.kind() == Kind::Float => (dtype.lane(), -1 << 24..=1 << 24),
+            DType::U8 | DType::U16 => (dtype, 0..=(1 << dtype.bits()) - 1),
+            DType::S8 | DType::S16 => {
+                (dtype, -1 << (dtype.bits() - 1)..=(1 << (dtype.bits() - 1)) - 1)
+            }
+            _ => return Ok(value),
+        };
+        match self.known_scalar(value) {
+            Some(known @ Scalar::Integer(n)) if range.contains(&n) && self.dtype(value) != to => {
+                self.full(known, to, &self.shape(value))
             }
             _ => Ok(value),
         }

@@ -6,12 +6,16 @@ use smallvec::SmallVec;
 
 use super::{Arrays, Counters};
 use crate::op::{Span, Spans, View};
-use crate::{Array, Context, Graph, Kernel, Node, Op, Result, Scalar, Shape, Shift, Spec, Start};
+use crate::{
+    Array, Context, Graph, Kernel, Memo, Node, Op, Result, Scalar, Shape, Shift, Spec, Start,
+};
 
 pub(super) struct Runner<'a> {
     pub cx: &'a Context<'a>,
     pub graph: &'a Graph,
     pub counters: &'a mut Counters,
+    /// The node's, if it will be run again.
+    pub memo: Option<&'a Memo>,
 }
 
 impl Runner<'_> {
@@ -73,7 +77,12 @@ impl Runner<'_> {
         self.adopt(args)?;
         self.counters.kernels += 1;
         // SAFETY: the builder checked the node; the outputs are new or were made writable.
-        unsafe { self.cx.device.launch(self.cx, kernel, args, outs) }
+        unsafe {
+            match self.memo {
+                Some(memo) => self.cx.device.relaunch(self.cx, kernel, args, outs, memo),
+                None => self.cx.device.launch(self.cx, kernel, args, outs),
+            }
+        }
     }
 
     /// For a kernel that overwrites its first argument.

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::apply::{Runner, is_foreign};
 use super::spares::Spares;
-use super::{Arrays, Counters, Program};
+use super::{Arrays, Counters, Program, check_specs};
 use crate::op::Control;
-use crate::{Array, Context, Kernel, Op, Result, Spec, Value, ensure};
+use crate::{Array, Context, Kernel, Op, Result, Value, ensure};
 
 /// How long a run keeps a thread that others may be waiting for.
 const SLICE: Duration = Duration::from_millis(20);
@@ -126,7 +126,7 @@ impl Machine {
                 }
                 _ => {
                     self.fetch(&program, &mut args);
-                    Runner { cx, graph, counters: &mut self.counters }.apply(
+                    Runner { cx, graph, counters: &mut self.counters, memo: None }.apply(
                         node,
                         &mut args,
                         &mut self.slots,
@@ -280,17 +280,4 @@ impl Machine {
         self.program.lifetimes[node].drops.iter().for_each(|&value| self.slots[value] = None);
         self.next = node + 1;
     }
-}
-
-fn check_specs<'a>(
-    what: &str,
-    specs: impl ExactSizeIterator<Item = &'a Spec>,
-    arrays: &[Array],
-) -> Result<()> {
-    ensure!(specs.len() == arrays.len(), "expected {} {what}s, got {}", specs.len(), arrays.len());
-    for (i, (spec, array)) in specs.zip(arrays).enumerate() {
-        let fits = spec.dtype == array.dtype() && spec.shape[..] == *array.shape();
-        ensure!(fits, "expected {what} {i} to be {spec}, got {}", array.spec());
-    }
-    Ok(())
 }

@@ -6,15 +6,17 @@ mod liveness;
 mod machine;
 mod memory_order;
 mod program;
+mod recipe;
 mod spares;
 
 pub(crate) use apply::clamped_spans;
 pub use machine::{Machine, Step};
 pub use program::Program;
+pub use recipe::Recipe;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Array, Context, Graph, Result, ensure};
+use crate::{Array, Context, Graph, Memo, Result, Spec, ensure};
 
 pub type Arrays = SmallVec<[Array; 3]>;
 
@@ -25,26 +27,47 @@ pub struct Counters {
     pub bytes_copied: usize,
 }
 
+/// The array of each of a graph's values, while it is needed.
+type Slots = SmallVec<[Option<Array>; 6]>;
+
 /// Runs a graph that has neither parameters nor control flow, with no planning.
 pub fn run_once(cx: &Context, graph: &Graph) -> Result<Arrays> {
     let straight = graph.params.is_empty() && graph.nodes.iter().all(|n| n.control().is_none());
     ensure!(straight, "a graph with parameters or control flow must be run as a program");
+    run_straight(cx, graph, &mut smallvec![None; graph.specs.len()], &[])
+}
+
+/// `memos` has one for each node, or none.
+fn run_straight(cx: &Context, graph: &Graph, slots: &mut Slots, memos: &[Memo]) -> Result<Arrays> {
     let mut uses = graph.use_counts();
-    let mut slots: SmallVec<[Option<Array>; 6]> = smallvec![None; uses.len()];
     let mut fetch = |slots: &mut [Option<Array>], value: usize| {
         uses[value] -= 1;
         let array = if uses[value] == 0 { slots[value].take() } else { slots[value].clone() };
         array.expect("a value defined before its use")
     };
-    let mut runner = apply::Runner { cx, graph, counters: &mut Counters::default() };
-    for node in &graph.nodes {
-        let mut args: Arrays = node.args.iter().map(|&arg| fetch(&mut slots, arg)).collect();
+    let counters = &mut Counters::default();
+    for (i, node) in graph.nodes.iter().enumerate() {
+        let mut args: Arrays = node.args.iter().map(|&arg| fetch(slots, arg)).collect();
         match memory_order::run(cx, graph, node, &args)? {
             Some(outs) => {
                 node.outs.iter().zip(outs).for_each(|(&out, array)| slots[out] = Some(array))
             }
-            None => runner.apply(node, &mut args, &mut slots)?,
+            None => apply::Runner { cx, graph, counters, memo: memos.get(i) }
+                .apply(node, &mut args, slots)?,
         }
     }
-    Ok(graph.outputs.iter().map(|&output| fetch(&mut slots, output)).collect())
+    Ok(graph.outputs.iter().map(|&output| fetch(slots, output)).collect())
+}
+
+fn check_specs<'a>(
+    what: &str,
+    specs: impl ExactSizeIterator<Item = &'a Spec>,
+    arrays: &[Array],
+) -> Result<()> {
+    ensure!(specs.len() == arrays.len(), "expected {} {what}s, got {}", specs.len(), arrays.len());
+    for (i, (spec, array)) in specs.zip(arrays).enumerate() {
+        let fits = spec.dtype == array.dtype() && spec.shape.iter().eq(array.shape());
+        ensure!(fits, "expected {what} {i} to be {spec}, got {}", array.spec());
+    }
+    Ok(())
 }

@@ -7,6 +7,9 @@ use std::sync::{Mutex, PoisonError};
 
 /// From this size on, blocks are mapped, so that freeing one always returns it to the system.
 const MAPPED: usize = 128 << 10;
+/// Larger blocks than this start on a cache line.
+const UNALIGNED: usize = 1024;
+const LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 /// Smaller blocks are cut from mappings of this size, so that they too lie in huge pages. Weights
 /// stream much faster from those.
@@ -37,7 +40,7 @@ impl Block {
     }
 
     pub fn address(&self) -> usize {
-        self.start
+        if self.capacity > UNALIGNED { self.start.next_multiple_of(LINE) } else { self.start }
     }
 }
 
@@ -97,7 +100,7 @@ unsafe fn unmap(pages: Range<usize>) {
 /// A number of cache lines that is far from the last few.
 fn next_stagger() -> usize {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
-    COUNT.fetch_add(17 * 64, Relaxed) % STAGGER
+    COUNT.fetch_add(17 * LINE, Relaxed) % STAGGER
 }
 
 fn mapped_bytes(capacity: usize) -> usize {
@@ -107,8 +110,8 @@ fn mapped_bytes(capacity: usize) -> usize {
     bytes.checked_next_multiple_of(page).unwrap_or(bytes)
 }
 
+/// With room to start on a cache line. Asking malloc for that would take its slow path.
 fn heap_layout(capacity: usize) -> Layout {
-    // Aligning to a cache line takes malloc's slow path, which tiny arrays would notice.
-    let align = if capacity <= 1024 { 16 } else { 64 };
-    Layout::from_size_align(capacity.max(1), align).expect("a small size")
+    let bytes = if capacity > UNALIGNED { capacity + LINE } else { capacity.max(1) };
+    Layout::from_size_align(bytes, 16).expect("a small size")
 }

@@ -8,6 +8,7 @@ mod machine;
 use std::any::Any;
 use std::fmt;
 
+pub use block::Block;
 pub use host::{HOST, HostMemory};
 pub use ledger::{Ledger, Stats};
 

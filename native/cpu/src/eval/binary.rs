@@ -7,7 +7,7 @@ use tenrec_core::expr::Compare;
 use tenrec_core::{DType, Kind};
 
 use super::loops::{Call, Primitive, Search, primitive};
-use crate::element::{Lane, Real, by_lane, by_real_lane};
+use crate::element::{Lane, Real, by_lane, by_narrow, by_real_lane, by_type};
 use crate::math::{self, Float, narrowed, widened};
 
 pub fn primitive(op: Binary, lane: DType) -> Primitive {
@@ -27,6 +27,20 @@ pub fn primitive(op: Binary, lane: DType) -> Primitive {
         (RightShift | Quotient | Remainder, _) => integer::<u64>(op),
         (_, S32 | U32) => signless::<u32>(op),
         _ => signless::<u64>(op),
+    }
+}
+
+/// For integers of 8 and 16 bits, if the op can be done in that type.
+pub fn narrow_primitive(op: Binary, dtype: DType) -> Option<Primitive> {
+    match op {
+        Add | Subtract | Multiply => {
+            Some(by_type!(dtype.width(), T => arithmetic::<T>(op), { 1 => u8, 2 => u16 }))
+        }
+        BitwiseAnd | BitwiseOr | BitwiseXor => {
+            Some(by_type!(dtype.width(), T => bitwise::<T>(op), { 1 => u8, 2 => u16 }))
+        }
+        Min | Max => Some(by_narrow!(dtype, T => extreme::<T>(op))),
+        _ => None,
     }
 }
 
@@ -123,14 +137,20 @@ fn integer<T: Integer>(op: Binary) -> Primitive {
 /// The ops that do the same to the bits of signed and unsigned numbers.
 fn signless<T: Integer>(op: Binary) -> Primitive {
     match op {
-        BitwiseAnd => primitive!(true, |_, a: T, b| a & b),
-        BitwiseOr => primitive!(true, |_, a: T, b| a | b),
-        BitwiseXor => primitive!(true, |_, a: T, b| a ^ b),
+        BitwiseAnd | BitwiseOr | BitwiseXor => bitwise::<T>(op),
         LeftShift => primitive!(true, |_, a: T, b| {
             if b.shifts_all_out() { T::ZERO } else { a << (b.count() % T::BITS) }
         }),
         Pow => primitive!(false, |_, a: T, b| power(a, b)),
         _ => unreachable!("the builder refuses {op:?} of integers"),
+    }
+}
+
+fn bitwise<T: Integer>(op: Binary) -> Primitive {
+    match op {
+        BitwiseAnd => primitive!(true, |_, a: T, b| a & b),
+        BitwiseOr => primitive!(true, |_, a: T, b| a | b),
+        _ => primitive!(true, |_, a: T, b| a ^ b),
     }
 }
 
@@ -145,25 +165,28 @@ fn power<T: Integer>(mut base: T, mut exponent: T) -> T {
     result
 }
 
-/// Results are s32.
-pub fn comparison(op: Compare, lane: DType) -> Primitive {
-    fn equality<T: Lane>(op: Compare) -> Primitive {
+/// Results are s32 for a lane, and u8 for integers of 8 and 16 bits.
+pub fn comparison(op: Compare, dtype: DType) -> Primitive {
+    fn equality<T: Lane, Truth: From<bool>>(op: Compare) -> Primitive {
         match op {
-            Compare::Equal => primitive!(size_of::<T>() < 16, |_, a: T, b| i32::from(a == b)),
-            _ => primitive!(size_of::<T>() < 16, |_, a: T, b| i32::from(a != b)),
+            Compare::Equal => primitive!(size_of::<T>() < 16, |_, a: T, b| Truth::from(a == b)),
+            _ => primitive!(size_of::<T>() < 16, |_, a: T, b| Truth::from(a != b)),
         }
     }
-    fn order<T: Real>(op: Compare) -> Primitive {
+    fn order<T: Real, Truth: From<bool>>(op: Compare) -> Primitive {
         match op {
-            Compare::Less => primitive!(true, |_, a: T, b| i32::from(a < b)),
-            Compare::LessEqual => primitive!(true, |_, a: T, b| i32::from(a <= b)),
-            Compare::Greater => primitive!(true, |_, a: T, b| i32::from(a > b)),
-            _ => primitive!(true, |_, a: T, b| i32::from(a >= b)),
+            Compare::Less => primitive!(true, |_, a: T, b| Truth::from(a < b)),
+            Compare::LessEqual => primitive!(true, |_, a: T, b| Truth::from(a <= b)),
+            Compare::Greater => primitive!(true, |_, a: T, b| Truth::from(a > b)),
+            _ => primitive!(true, |_, a: T, b| Truth::from(a >= b)),
         }
     }
-    match op {
-        Compare::Equal | Compare::NotEqual => by_lane!(lane, T => equality::<T>(op)),
-        _ => by_real_lane!(lane, T => order::<T>(op)),
+    match (op, dtype.width()) {
+        (Compare::Equal | Compare::NotEqual, 1) => equality::<u8, u8>(op),
+        (Compare::Equal | Compare::NotEqual, 2) => equality::<u16, u8>(op),
+        (Compare::Equal | Compare::NotEqual, _) => by_lane!(dtype, T => equality::<T, i32>(op)),
+        (_, 1 | 2) => by_narrow!(dtype, T => order::<T, u8>(op)),
+        _ => by_real_lane!(dtype, T => order::<T, i32>(op)),
     }
 }
 

@@ -195,7 +195,7 @@ macro_rules! functions {
 
             #[inline(always)]
             fn function<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
-                $function(x)
+                if N == 8 { x.in_halves(#[inline(always)] |x| $function(x)) } else { $function(x) }
             }
         }
     )+};

@@ -8,7 +8,7 @@ use tenrec_core::expr::Fold;
 use super::loops::{Call, Primitive};
 use crate::element::{Lane, Real, by_float, by_lane, by_real_lane};
 use crate::extreme::{self, Extreme};
-use crate::simd::{Level, vectorized, with_instructions};
+use crate::simd::{Level, prefetch_run, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
 
 /// A long row is folded in blocks of this many, which keeps sums accurate.
@@ -17,6 +17,9 @@ const BLOCK: usize = 4096;
 const WIDE: usize = 32;
 /// In rows this long, folding the last few values would be most of the work.
 const SHORT: Range<usize> = 8..128;
+/// So many values are not in a register, and are fetched this far ahead.
+const FAR_ELEMENTS: usize = 1 << 15;
+const LEAD_BYTES: usize = 2048;
 
 /// Folds each row of the argument to the one element in that row of the output.
 pub fn across(fold: Fold, lane: DType) -> Primitive {
@@ -108,12 +111,15 @@ unsafe fn fold_terms<T: Copy, F: Fn(T) -> T + Copy>(
                         fold_short_rows(level, call, term_of, step)
                     }
                     Level::Avx512 if size_of::<T>() == 4 => {
-                        fold_in_groups::<T, F, 4>(call, term_of, step)
+                        fold_in_groups::<T, F, 4, false>(call, term_of, step)
+                    }
+                    Level::Avx2 if call.extent[0] * call.extent[1] >= FAR_ELEMENTS => {
+                        fold_in_groups::<T, F, 1, true>(call, term_of, step)
                     }
                     Level::Avx2 if size_of::<T>() == 4 => {
-                        fold_in_groups::<T, F, 2>(call, term_of, step)
+                        fold_in_groups::<T, F, 2, false>(call, term_of, step)
                     }
-                    _ => fold_in_groups::<T, F, 1>(call, term_of, step),
+                    _ => fold_in_groups::<T, F, 1, false>(call, term_of, step),
                 }
             }
         },
@@ -123,7 +129,7 @@ unsafe fn fold_terms<T: Copy, F: Fn(T) -> T + Copy>(
 /// # Safety
 /// As for a [`Primitive`].
 #[inline(always)]
-unsafe fn fold_in_groups<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize>(
+unsafe fn fold_in_groups<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize, const FETCHES: bool>(
     call: &Call,
     term_of: impl Fn(usize) -> F + Copy,
     step: impl Fn(T, T) -> T + Copy,
@@ -132,10 +138,10 @@ unsafe fn fold_in_groups<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize>(
     // SAFETY: passed on from the caller.
     unsafe {
         for first in (0..grouped).step_by(ROWS) {
-            fold_together::<T, F, ROWS>(call, first, term_of, step);
+            fold_together::<T, F, ROWS, FETCHES>(call, first, term_of, step);
         }
         for row in grouped..call.extent[0] {
-            fold_together::<T, F, 1>(call, row, term_of, step);
+            fold_together::<T, F, 1, FETCHES>(call, row, term_of, step);
         }
     }
 }
@@ -145,7 +151,7 @@ unsafe fn fold_in_groups<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize>(
 /// # Safety
 /// As for a [`Primitive`], which has these rows.
 #[inline(always)]
-unsafe fn fold_together<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize>(
+unsafe fn fold_together<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize, const FETCHES: bool>(
     call: &Call,
     first: usize,
     term_of: impl Fn(usize) -> F + Copy,
@@ -158,7 +164,7 @@ unsafe fn fold_together<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize>(
             // SAFETY: passed on from the caller.
             *block = &unsafe { call.row(1, first + row) }[start..call.extent[1].min(start + BLOCK)];
         }
-        let wides = fold_wide(blocks, terms, step);
+        let wides = fold_wide(blocks, terms, step, FETCHES);
         for (row, block) in blocks.into_iter().enumerate() {
             let part = fold_rest(block, wides.as_ref().map(|wides| &wides[row]), terms[row], step);
             let total = call.start::<T>(0, first + row);
@@ -174,6 +180,7 @@ fn fold_wide<T: Copy, const ROWS: usize>(
     blocks: [&[T]; ROWS],
     terms: [impl Fn(T) -> T + Copy; ROWS],
     step: impl Fn(T, T) -> T + Copy,
+    fetches: bool,
 ) -> Option<[[T; WIDE]; ROWS]> {
     let count = blocks[0].len() / WIDE;
     let mut wides = [*blocks[0].first_chunk()?; ROWS];
@@ -184,6 +191,9 @@ fn fold_wide<T: Copy, const ROWS: usize>(
     }
     for i in 1..count {
         for ((wide, chunks), term) in wides.iter_mut().zip(chunks).zip(terms) {
+            if fetches {
+                prefetch_run(chunks[i].as_ptr().wrapping_byte_add(LEAD_BYTES), WIDE);
+            }
             *wide = joined(wide, &chunks[i], |total, x| step(total, term(x)));
         }
     }
@@ -250,7 +260,7 @@ unsafe fn fold_short_rows<T: Copy, F: Fn(T) -> T + Copy>(
             let (mut turned, mut lines) = (eights, [std::ptr::null(); 8]);
             for (row, (eight, line)) in (first..).zip(eights.iter_mut().zip(&mut lines)) {
                 let (values, term) = (call.row::<T>(1, row), term_of(row));
-                let wide = fold_wide([values], [term], step);
+                let wide = fold_wide([values], [term], step, false);
                 *eight = fold_eights(
                     values.as_chunks().0,
                     wide.as_ref().map(|wide| &wide[0]),

@@ -9,13 +9,12 @@ use super::chain::{Chain, OPERANDS};
 use super::loops::{Primitive, Search};
 use super::lower::Lowering;
 use crate::grid::Space;
-use crate::simd::{Level, level};
 use crate::tile::Tile;
 
-/// The bytes of all registers together, which should leave a third of the first-level cache to the
-/// arrays, and the most elements in a tile. Processors with AVX-512 mostly have more of that cache.
-const TILE_LIMITS: (usize, usize) = (20 << 10, 2048);
-const AVX512_TILE_LIMITS: (usize, usize) = (32 << 10, 4096);
+/// The bytes of all registers together, about those of the first-level cache, and the most elements
+/// in a tile. Smaller tiles would leave room for the arrays, but each takes time to set up.
+const REGISTER_BYTES: usize = 32 << 10;
+const TILE_ELEMENTS: usize = 4096;
 /// Rows up to this long are evaluated as one long row where that is possible.
 const SHORT_ROW: usize = 64;
 
@@ -198,11 +197,9 @@ impl Plan {
 
     /// How large tiles should be.
     pub fn tile_elements(&self) -> usize {
-        let (budget, most) =
-            if level() == Level::Avx512 { AVX512_TILE_LIMITS } else { TILE_LIMITS };
         match self.registers * self.width {
             0 => 16384,
-            bytes => (1 << (budget / bytes).max(1).ilog2()).clamp(256, most),
+            bytes => (1 << (REGISTER_BYTES / bytes).max(1).ilog2()).clamp(256, TILE_ELEMENTS),
         }
     }
 

@@ -47,7 +47,7 @@ impl<'a> Slabs<'a> {
     /// The arrays are alive, `mover` is for their type, and nothing else uses the output.
     pub unsafe fn scatter(&self, workers: &Workers, mover: Mover) -> Result<()> {
         let (total, together) = (self.count * self.bytes, (BATCH_BYTES / self.bytes).max(1));
-        let streams = streaming::pays(total, total);
+        let streams = streaming::pays_for_copy(total);
         workers.ranges(self.count, self.space.nanos() + total as f64 * NANOS_PER_BYTE, |slabs| {
             let mut scratch = Scratch::new(if streams { together * self.bytes } else { 0 })?;
             let outcome = slabs.clone().step_by(together).try_for_each(|first| {

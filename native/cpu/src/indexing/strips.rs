@@ -9,7 +9,7 @@ use super::indices::Coordinate;
 use super::moves::Mover;
 use super::space::{INDEXED, INDICES, LISTED, NEAR_BYTES, Space};
 use crate::scratch::Scratch;
-use crate::simd::{LINE_BYTES, prefetch_run};
+use crate::simd::{LINE_BYTES, Level, level, prefetch_run};
 use crate::tile::{self, Extent, Tile};
 use crate::walk::{Walk, points};
 use crate::workers::Workers;
@@ -45,7 +45,9 @@ impl<'a> Strips<'a> {
             return None;
         };
         let (height, width) = (coordinate.size as usize, space.width());
-        let lines = (NEAR_BYTES / LINE_BYTES / height.max(1)).clamp(1, 2);
+        // Processors with the widest vectors have at least twice the cache.
+        let room = if level() == Level::Avx512 { NEAR_BYTES } else { NEAR_BYTES / 2 };
+        let lines = (room / LINE_BYTES / height.max(1)).clamp(1, 2);
         let breadth = lines * LINE_BYTES / width;
         let suits = run.size == 1
             && cols.strides.iter().all(|&stride| stride == 1)
@@ -104,7 +106,26 @@ impl<'a> Strips<'a> {
 /// # Safety
 /// The strip describes valid elements of `A`'s type, and nothing else uses those that are written.
 pub unsafe fn apply<A: Action, I: Copy + Into<i64>>(strip: &Strip) -> Result<()> {
-    let &Strip { indexed, listed, indices, coordinate, extent: [rows, cols] } = strip;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        // The loop is unrolled, with constant offsets, for the usual strips.
+        match (strip.extent[1], strip.indexed.row_stride) {
+            (16, 16) => apply_as::<A, I>(strip, 16, 16),
+            (32, 32) => apply_as::<A, I>(strip, 32, 32),
+            (cols, breadth) => apply_as::<A, I>(strip, cols, breadth),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`apply`], with the strip's columns, and the row stride of its indexed tile.
+#[inline(always)]
+unsafe fn apply_as<A: Action, I: Copy + Into<i64>>(
+    strip: &Strip,
+    cols: usize,
+    breadth: isize,
+) -> Result<()> {
+    let &Strip { indexed, listed, indices, coordinate, extent: [rows, _] } = strip;
     for row in 0..rows {
         prefetch_run(listed.at::<A::Element>(row + AHEAD, 0), cols);
         prefetch_run(indices.at::<I>(row + AHEAD, 0), cols);
@@ -116,7 +137,7 @@ pub unsafe fn apply<A: Action, I: Copy + Into<i64>>(strip: &Strip) -> Result<()>
                 if index >= coordinate.size {
                     index = from_end(&coordinate, index as i64)?;
                 }
-                let offset = index as isize * indexed.row_stride + col as isize;
+                let offset = index as isize * breadth + col as isize;
                 A::on_element(indexed.start.cast::<A::Element>().offset(offset), listed.add(col));
             }
         }

@@ -66,6 +66,18 @@ impl<S: Simd, const N: usize, T: Vectored> Lanes<S, N, T> {
         }
     }
 
+    /// `function` of each half of eight vectors. The steps of four fit in 16 registers.
+    #[inline(always)]
+    pub fn in_halves(mut self, function: impl Fn(Lanes<S, 4, T>) -> Lanes<S, 4, T>) -> Self {
+        let Self { simd, level, .. } = self;
+        let ([first, second], []) = self.vectors.as_chunks_mut() else {
+            unreachable!("eight vectors")
+        };
+        *first = function(Lanes { simd, level, vectors: *first }).vectors;
+        *second = function(Lanes { simd, level, vectors: *second }).vectors;
+        self
+    }
+
     /// `x` in every lane.
     #[inline(always)]
     pub fn all(self, x: T) -> Self {
@@ -122,12 +134,30 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         each!(self, |simd, i| simd.mul_add_f32s(self.vectors[i], by.vectors[i], plus.vectors[i]))
     }
 
+    /// Keeps the compiler from taking one vector through several steps before it starts the next,
+    /// which it does when registers are few.
+    #[inline(always)]
+    fn in_step(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if N > 1 && S::F32_LANES == 8 {
+            // SAFETY: only AVX has such vectors.
+            return each!(self, |_, i| cast(unsafe { pinned(cast(self.vectors[i])) }));
+        }
+        self
+    }
+
+    /// One step of Horner's rule, with `self` as the sum so far.
+    #[inline(always)]
+    pub fn horner(self, x: Self, coefficient: f64) -> Self {
+        self.mul_add(x, self.all(coefficient as f32)).in_step()
+    }
+
     /// Coefficients go from the highest degree down.
     #[inline(always)]
     pub fn polynomial<const TERMS: usize>(self, coefficients: [f64; TERMS]) -> Self {
         let mut sum = self.all(coefficients[0] as f32);
         for &coefficient in &coefficients[1..] {
-            sum = sum.mul_add(self, self.all(coefficient as f32));
+            sum = sum.horner(self, coefficient);
         }
         sum
     }
@@ -231,6 +261,17 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         mend(cast_slice_mut(&mut vectors), cast_slice(&arguments), limit, exact);
         Self { vectors, ..self }
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+#[inline]
+fn pinned(mut vector: std::arch::x86_64::__m256) -> std::arch::x86_64::__m256 {
+    // SAFETY: it has no instruction.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(ymm_reg) vector, options(nomem, nostack, preserves_flags))
+    };
+    vector
 }
 
 #[cold]

@@ -41,8 +41,15 @@ impl<const A: usize, const B: usize> Fit<A, B> {
     #[inline(always)]
     fn at<S: Simd, const N: usize>(self, x: Lanes<S, N>) -> Lanes<S, N> {
         let size = x.abs().at_most(x.all(self.limit));
-        let a = (size * size).mul_add(size.polynomial(self.a), size);
-        (a / (a + size.polynomial(self.b))).with_sign_of(x)
+        let (mut a, mut b) = (x.all(self.a[0] as f32), x.all(self.b[0] as f32));
+        for term in 1..A {
+            a = a.horner(size, self.a[term]);
+            if term < B {
+                b = b.horner(size, self.b[term]);
+            }
+        }
+        let a = (size * size).mul_add(a, size);
+        (a / (a + b)).with_sign_of(x)
     }
 }
 

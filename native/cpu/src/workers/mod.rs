@@ -61,6 +61,9 @@ impl<'a> Workers<'a> {
         if count == 0 {
             return Ok(());
         }
+        if count == 1 || nanos < WORTH_SHARING {
+            return task(0..count);
+        }
         let cuts = Cuts::new(count, nanos, self.threads_for(nanos));
         self.each(cuts.count(), nanos, |i| task(cuts.range(i)))
     }

@@ -2,7 +2,7 @@
 
 use tenrec_core::Scalar::{self, Complex, Integer, Real};
 use tenrec_core::expr::{Binary, Compare, Unary};
-use tenrec_core::{DType, ErrorKind, Kind};
+use tenrec_core::{Array, DType, ErrorKind, Kind};
 
 use crate::cases::{Case, Values, check};
 use crate::engine::{run, try_run};
@@ -197,5 +197,30 @@ fn one_bad_integer_operand_raises() {
         };
         assert_eq!((error.kind, error.op), (kind, Some(op.name())));
         assert_eq!(error.message, op.fault(integer(right.values[place]) as i64).message);
+    });
+}
+
+#[test]
+fn narrow_integers_meet_numbers_in_and_out_of_their_range() {
+    use Binary::*;
+    check(300, |case| {
+        let (dtype, shape) =
+            (case.pick(&[DType::U8, DType::S8, DType::U16, DType::S16]), case.shape(1));
+        let (low, high) = crate::numbers::integer_range(dtype);
+        let number = Integer(case.pick(&[low - 1, low, -1, 0, 3, high, high + 1]));
+        let (x, y) =
+            (case.array(dtype, &shape, Values::Wild), Array::scalar(number, DType::S32).unwrap());
+        let (values, test) = (Tensor::of(&x), case.pick(Compare::ALL));
+        run([&y, &x], |b, [y, x]| b.compare(test, y, x)).assert_identical(&Tensor::from_fn(
+            DType::U8,
+            &shape,
+            |i| Integer(compare(test, number, values.at(i)).into()),
+        ));
+        let op = case.pick(&[Add, Subtract, Multiply, Min, Max, BitwiseXor]);
+        run([&x, &y], |b, [x, y]| b.binary(op, x, y, dtype)).assert_identical(&Tensor::from_fn(
+            dtype,
+            &shape,
+            |i| binary(op, values.at(i), number),
+        ));
     });
 }

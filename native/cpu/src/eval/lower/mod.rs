@@ -1,5 +1,6 @@
 //! Turns an expression's terms into steps.
 
+mod narrow;
 mod pending;
 
 use pending::Pending;
@@ -56,6 +57,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn lower(&mut self, term: TermId) {
+        if self.forms[term].stored.is_some() || self.lower_narrowly(term).is_some() {
+            return;
+        }
         let dtype = self.expr.dtype(term);
         let lane_of = |term| self.expr.dtype(term).lane();
         let value = match self.expr.terms[term].form {
@@ -86,7 +90,8 @@ impl<'a> Lowering<'a> {
                 if chains && let Some(pending) = self.after_pending(op, a, b) {
                     return self.put_off(term, pending);
                 }
-                let (a, b) = self.operands(op, lane_of(a), a, b);
+                let [left, right] = [a, b].map(|term| self.in_lane(term));
+                let (a, b) = self.operands(op, lane_of(a), left, right);
                 if chains
                     && (self.forms[term].reads > 0 || self.is_far_output(term))
                     && let Some(pending) = self.then(self.start(dtype, a), op, b)
@@ -95,13 +100,17 @@ impl<'a> Lowering<'a> {
                 }
                 self.pair(binary::primitive(op, dtype.lane()), dtype.lane(), a, b)
             }
-            Form::Compare(op, a, b) => self.compare(op, lane_of(a), a, b),
+            Form::Compare(op, a, b) => {
+                let [left, right] = [a, b].map(|term| self.in_lane(term));
+                self.compare(op, lane_of(a), left, right)
+            }
             Form::Select(condition, a, b) => {
-                let (mask, mask_width) = match self.expr.terms[condition].form {
-                    Form::Input(_) if self.expr.dtype(condition) == DType::U8 => {
-                        (self.stored(condition), 1)
-                    }
-                    _ => (self.in_lane(condition), 4),
+                let is_stored = matches!(self.expr.terms[condition].form, Form::Input(_))
+                    || self.forms[condition].stored.is_some();
+                let (mask, mask_width) = if is_stored && self.expr.dtype(condition) == DType::U8 {
+                    (self.stored(condition), 1)
+                } else {
+                    (self.in_lane(condition), 4)
                 };
                 let (a, b, width) = (self.in_lane(a), self.in_lane(b), dtype.lane().width());
                 let reach = self.reach(mask) | self.reach(a) | self.reach(b);
@@ -139,8 +148,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Checks the operands, and orders them as a loop wants them if that makes no difference.
-    fn operands(&mut self, op: Binary, lane: DType, a: TermId, b: TermId) -> (u16, u16) {
-        let (a, b) = (self.in_lane(a), self.in_lane(b));
+    fn operands(&mut self, op: Binary, lane: DType, a: u16, b: u16) -> (u16, u16) {
         if let Some(find) = binary::guard(op, lane) {
             self.emit(Action::Guard(find, Some(op)), self.reach(b), b, [b; 3]);
         }
@@ -162,9 +170,8 @@ impl<'a> Lowering<'a> {
             .any(|access| access.short_rows.is_some_and(|cols| usize::from(cols) < length))
     }
 
-    fn compare(&mut self, op: Compare, lane: DType, a: TermId, b: TermId) -> u16 {
+    fn compare(&mut self, op: Compare, lane: DType, a: u16, b: u16) -> u16 {
         use Compare::*;
-        let (a, b) = (self.in_lane(a), self.in_lane(b));
         if !self.is_better_on_the_right(a, b) {
             return self.pair(binary::comparison(op, lane), lane, a, b);
         }

@@ -1,0 +1,66 @@
+defmodule Tenrec.RepeatedCallsTest do
+  # From its third time on, a kind of eager call runs from what the engine remembers of it.
+  use Tenrec.Test.Case
+
+  @times 1..4
+
+  defp on_both(fun, tensors),
+    do: assert_same(apply(fun, tensors), on_binary_backend(fun, tensors))
+
+  defp square(from, type \\ :f32), do: {3, 3} |> Nx.iota() |> Nx.add(from) |> Nx.as_type(type)
+
+  test "each call reads its own operands" do
+    calls = [
+      &Nx.subtract/2,
+      &Nx.dot/2,
+      &Nx.concatenate([&2, &1]),
+      &Nx.put_slice(&1, [1, 0], &2[0..0]),
+      &Nx.sum(Nx.multiply(&1, &2), axes: [0]),
+      &Nx.indexed_add(&1, Nx.tensor([[0, 1], [2, 2]]), &2[0][0..1])
+    ]
+
+    for fun <- calls, i <- @times, do: on_both(fun, [square(i), square(-7 * i)])
+  end
+
+  test "one array may be both operands of a call that had two" do
+    for i <- @times, do: on_both(&Nx.subtract/2, [square(i), square(2 * i)])
+    x = square(5)
+    on_both(&Nx.subtract/2, [x, x])
+  end
+
+  test "types, layouts and offsets that differ are told apart" do
+    views = [
+      & &1,
+      &Nx.transpose/1,
+      &Nx.reverse/1,
+      &Nx.broadcast(&1[1], {3, 3}),
+      &Nx.broadcast(&1[2], {3, 3})
+    ]
+
+    for type <- [:f32, :s32, :u8], view <- views, i <- @times do
+      x = view.(square(i, type))
+      on_both(&Nx.reshape(&1, {9}), [x])
+      on_both(&Nx.add/2, [x, square(1, type)])
+    end
+  end
+
+  test "numbers that the engine looks at are told apart" do
+    for n <- [2, 3, 1, 2], _ <- @times do
+      on_both(&Nx.pow(&1, n), [square(1, :s32)])
+      on_both(&Nx.divide(&1, 2 ** n), [square(1)])
+      on_both(&Nx.slice(&1, [&2, 0], [1, 3]), [square(1), Nx.tensor(n)])
+    end
+
+    for zero <- [0.0, -0.0], _ <- @times do
+      assert Nx.to_binary(Nx.broadcast(zero, {1})) == <<zero::float-32-native>>
+    end
+  end
+
+  test "values and handles are still checked" do
+    x = square(0)
+    for _ <- @times, do: on_both(&Nx.take/2, [x, Nx.tensor([0, 2])])
+    assert_raise ArgumentError, ~r/index 3/, fn -> Nx.to_binary(Nx.take(x, Nx.tensor([0, 3]))) end
+    Nx.backend_deallocate(x)
+    assert_raise ArgumentError, ~r/deallocated/, fn -> Nx.take(x, Nx.tensor([0, 2])) end
+  end
+end
