@@ -10,6 +10,14 @@ pub fn f64_to_odd_f32(x: f64) -> f32 {
     f32::from_bits(toward_zero | u32::from(back != x))
 }
 
+/// As [`f64_to_odd_f32`] and quicker, where the result is a normal number. Others round to nearest.
+#[inline(always)]
+pub fn f64_to_odd_normal_f32(x: f64) -> f32 {
+    const DROPPED: u64 = (1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)) - 1;
+    let sticky = (x.to_bits() & DROPPED) + DROPPED;
+    f64::from_bits((x.to_bits() | sticky) & !DROPPED) as f32
+}
+
 /// Converts a magnitude with round-to-odd; see [`f64_to_odd_f32`].
 #[inline(always)]
 pub fn u64_to_odd_f64(x: u64) -> f64 {

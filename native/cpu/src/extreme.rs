@@ -7,6 +7,7 @@ use crate::element::Real;
 /// The shortest run, which fills the widest vector.
 pub const SHORTEST: usize = 16;
 const VECTORS: usize = 4;
+const SEARCHED: usize = 128;
 
 pub trait Extreme: Real {
     /// NaN if any is. `meanwhile` sees the parts of the run in turn, and can fetch what follows.
@@ -45,14 +46,14 @@ fn in_lanes<T: Real, const LARGEST: bool>(run: &[T], meanwhile: impl Fn(&[T])) -
 }
 
 #[inline(always)]
-fn first_zero<T: Real>(run: &[T]) -> T {
-    let (parts, mut skipped) = (run.as_chunks::<SHORTEST>().0, 0);
-    while skipped < parts.len()
-        && !parts[skipped].iter().fold(false, |any, &x| any | (x == T::ZERO))
-    {
-        skipped += 1;
+fn first_that<T: Real>(run: &[T], test: impl Fn(T) -> bool) -> Option<T> {
+    for part in run.chunks(SEARCHED) {
+        // No early exit, so that the loop vectorises.
+        if part.iter().fold(0, |any, &x| any | -i32::from(test(x))) != 0 {
+            return part.iter().copied().find(|&x| test(x));
+        }
     }
-    run[skipped * SHORTEST..].iter().copied().find(|&x| x == T::ZERO).expect("a zero")
+    None
 }
 
 macro_rules! floats {
@@ -83,8 +84,8 @@ macro_rules! floats {
                     }
                 }
                 let sum = simd.$add(simd.$add(sums[0], sums[1]), simd.$add(sums[2], sums[3]));
-                if simd.$sum(sum).is_nan() {
-                    return in_lanes::<_, LARGEST>(run, |_| ());
+                if simd.$sum(sum).is_nan() && let Some(nan) = first_that(run, Self::is_nan) {
+                    return nan;
                 }
                 let best = keep(keep(best[0], best[1]), keep(best[2], best[3]));
                 if LARGEST { simd.$all_max(best) } else { simd.$all_min(best) }
@@ -92,7 +93,7 @@ macro_rules! floats {
 
             #[inline(always)]
             fn first(extreme: Self, run: &[Self]) -> Self {
-                if extreme == 0.0 { first_zero(run) } else { extreme }
+                if extreme == 0.0 { first_that(run, |x| x == 0.0).expect("a zero") } else { extreme }
             }
         }
     )+};

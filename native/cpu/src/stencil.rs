@@ -58,7 +58,8 @@ impl<'a> Stencil<'a> {
             .find_map(|arrays| Self::with(shape, arrays))
     }
 
-    fn with(shape: &[usize], arrays: [&'a Array; 3]) -> Option<Self> {
+    /// For the sum of the products of two arrays of f32, over the axes that the third is constant along.
+    pub fn with(shape: &[usize], arrays: [&'a Array; 3]) -> Option<Self> {
         let dims = || (0..shape.len()).map(|axis| Dim::of(shape, axis, arrays.map(Array::layout)));
         let [summed, mut bands] = [true, false]
             .map(|summed| merge(dims().filter(|dim| (dim.strides[OUT] == 0) == summed)));
@@ -151,6 +152,7 @@ impl<'a> Stencil<'a> {
                     };
                     let (own, shared) =
                         ([row(OWN, 0), row(OWN, 1), row(OWN, 2), row(OWN, 3)], start(SHARED));
+                    let outs = [row(OUT, 0), row(OUT, 1), row(OUT, 2), row(OUT, 3)];
                     for col in (0..cols).step_by(N).map(|col| col.min(cols - N)) {
                         // As in a plain sum, negative zeros alone give a negative zero.
                         let mut sums = [[-0.0; N]; ROWS];
@@ -170,8 +172,8 @@ impl<'a> Stencil<'a> {
                                     }
                                 }
                             }
-                            for (i, sums) in sums.into_iter().enumerate() {
-                                *row(OUT, i).add(col).cast() = sums;
+                            for (out, sums) in outs.into_iter().zip(sums) {
+                                *out.add(col).cast() = sums;
                             }
                         }
                     }

@@ -11,6 +11,7 @@ pub mod pair;
 mod panel;
 mod pass;
 mod product;
+mod small;
 mod strips;
 mod tiny;
 mod vector;
@@ -58,6 +59,20 @@ pub unsafe fn run(
         }
     }
     let mut product = Product::new(&args[0], &args[1], batch, contracted);
+    if small::suits(&product, args) {
+        let sums = if epilogue.is_some() {
+            workers.cx.allocate(&Spec::new(DType::F32, out.shape())?)?
+        } else {
+            out.clone()
+        };
+        // SAFETY: passed on from the caller, and the sums are the output or new.
+        unsafe {
+            if small::run(workers, &product, [batch, contracted], args, &sums)? {
+                return epilogue
+                    .map_or(Ok(()), |_| finish(workers, sums, epilogue, &args[2..], out));
+            }
+        }
+    }
     let dense_a = is_better_transposed_first(&product, &args[0])
         .then(|| workers.cx.dense(&args[0]))
         .transpose()?;

@@ -67,6 +67,11 @@ trait Source: Copy {
     fn double(self) -> f64;
     /// Rounded so that narrowing it further rounds only once in all.
     fn odd_single(self) -> f32;
+    /// The same, but for numbers far too small for an f16.
+    #[inline(always)]
+    fn odd_single_for_f16(self) -> f32 {
+        self.odd_single()
+    }
     #[inline(always)]
     fn imaginary(self) -> f64 {
         0.0
@@ -74,7 +79,7 @@ trait Source: Copy {
 }
 
 macro_rules! sources {
-    ($($type:ty, $common:expr, $integer:ident, |$x:ident| $odd:expr;)+) => {$(
+    ($($type:ty, $common:expr, $integer:ident, |$x:ident| $odd:expr $(, $for_f16:path)?;)+) => {$(
         impl Source for $type {
             const COMMON: bool = $common;
             #[inline(always)]
@@ -85,6 +90,10 @@ macro_rules! sources {
             fn double(self) -> f64 { self as f64 }
             #[inline(always)]
             fn odd_single(self) -> f32 { let $x = self; $odd }
+            $(
+                #[inline(always)]
+                fn odd_single_for_f16(self) -> f32 { $for_f16(self) }
+            )?
         }
     )+};
 }
@@ -95,7 +104,7 @@ sources! {
     i64, true, wrapped, |x| f64_to_odd_f32(u64_to_odd_f64(x.unsigned_abs()).copysign(x as f64));
     u64, false, wrapped, |x| f64_to_odd_f32(u64_to_odd_f64(x));
     f32, true, saturated, |x| x;
-    f64, true, saturated, |x| f64_to_odd_f32(x);
+    f64, true, saturated, |x| f64_to_odd_f32(x), f64_to_odd_normal_f32;
 }
 
 impl<T: Source> Source for Complex<T> {
@@ -170,7 +179,7 @@ mod f16c {
     pub(super) unsafe fn narrow<T: Source>(call: &Call) {
         let eight = |wide: [T; 8]| {
             let mut singles = [0.0; 8];
-            singles.iter_mut().zip(wide).for_each(|(single, x)| *single = x.odd_single());
+            singles.iter_mut().zip(wide).for_each(|(single, x)| *single = x.odd_single_for_f16());
             cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(singles)))
         };
         // SAFETY: passed on from the caller.

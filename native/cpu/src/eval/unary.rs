@@ -40,6 +40,7 @@ macro_rules! mended {
 fn single(op: Unary) -> Primitive {
     match op {
         ErfInv => primitive!(true, |level, x: f32| math::rough_erf_inv(level, x.into()) as f32),
+        Erfc => primitive!(true, |level, x: f32| math::single_erfc(level, x)),
         Cbrt => primitive!(true, |level, x: f32| math::single_cbrt(level, x)),
         // In f64, so that the powers of the base come out exactly.
         Log2 => primitive!(true, |level, x: f32| (math::log(level, f64::from(x)) * LOG2_E) as f32),
@@ -56,6 +57,7 @@ fn double(op: Unary) -> Primitive {
         Sigmoid => primitive!(true, |level, x: f64| math::sigmoid(level, x)),
         Tanh => primitive!(true, |level, x: f64| math::tanh(level, x)),
         Erf => primitive!(true, |level, x: f64| math::erf(level, x)),
+        Erfc => primitive!(true, |level, x: f64| math::erfc(level, x)),
         ErfInv => primitive!(false, |_, x: f64| math::erf_inv(x)),
         Cbrt => primitive!(false, |_, x: f64| x.cbrt()),
         Log2 => primitive!(false, |_, x: f64| x.log2()),
@@ -116,7 +118,6 @@ fn float<T: Float>(op: Unary) -> Primitive {
         Asinh => primitive!(true, |level, x: T| math::asinh(level, x)),
         Acosh => primitive!(true, |level, x: T| math::acosh(level, x)),
         Atanh => primitive!(true, |level, x: T| math::atanh(level, x)),
-        Erfc => primitive!(true, |level, x: T| math::erfc(level, x)),
         _ => unreachable!("the builder refuses {op:?} of floats"),
     }
 }

@@ -1,5 +1,6 @@
 //! `erfc`, and `erf` in f64.
 
+use super::exponential::times_exp_of_negated_square;
 use super::{Float, exp, polynomial};
 use crate::simd::Level;
 
@@ -59,15 +60,10 @@ const CENTRE: [f64; 13] = [
     0.128_379_167_095_512_6,
 ];
 
-/// `erfc(|x|)`, as precisely as `T` needs it.
+/// `erfc(|x|)`.
 #[inline(always)]
-fn tail<T: Float>(level: Level, x: f64) -> f64 {
-    let x = x.abs().at_most(if T::SINGLE { 11.0 } else { 28.0 });
-    if T::SINGLE {
-        let inverse = 1.0 / ((x + 4.0) * (1.0 + 2.0 * x));
-        let fit = polynomial(level, (x - 4.0) * (1.0 + 2.0 * x) * inverse, SINGLE_TAIL);
-        return fit * (x + 4.0) * inverse * exp(level, -x * x);
-    }
+fn tail(level: Level, x: f64) -> f64 {
+    let x = x.abs().at_most(28.0);
     // The exponential would magnify the rounding of the square, so that is made up for.
     let (high, square) = (f64::from(x as f32), x * x);
     let rounded_away = (high * high - square) + (x - high) * (x + high);
@@ -82,14 +78,33 @@ fn centre(level: Level, x: f64) -> f64 {
 
 #[inline(always)]
 pub fn erf(level: Level, x: f64) -> f64 {
-    let (near, far) = (centre(level, x), 1.0 - tail::<f64>(level, x));
+    let (near, far) = (centre(level, x), 1.0 - tail(level, x));
     (if x.abs() < 1.0 { near } else { far }).copysign(x)
 }
 
 #[inline(always)]
-pub fn erfc<T: Float>(level: Level, x: T) -> T {
-    let x: f64 = x.into();
-    let tail = tail::<T>(level, x);
+pub fn erfc(level: Level, x: f64) -> f64 {
+    let tail = tail(level, x);
     let far = if x < 0.0 { 2.0 - tail } else { tail };
-    T::of(if !T::SINGLE && x.abs() < 0.5 { 1.0 - centre(level, x) } else { far })
+    if x.abs() < 0.5 { 1.0 - centre(level, x) } else { far }
+}
+
+#[inline(always)]
+pub fn single_erfc(level: Level, x: f32) -> f32 {
+    if level == Level::Portable {
+        return erfc(level, x.into()) as f32;
+    }
+    let size = x.abs().at_most(10.1);
+    let t = (size - 4.0) / (size + 4.0);
+    let [ref higher @ .., constant] = SINGLE_TAIL;
+    let excess = polynomial(level, t, *higher).mul_add(t, (constant - 1.0) as f32);
+    // `(1 + excess) / (1 + 2 size)`, with one correction for the roundings of both sums.
+    let inverse = size.mul_add(2.0, 1.0).recip();
+    let rough = excess.mul_add(inverse, inverse);
+    let scaled = ((size * -2.0).mul_add(rough, 1.0) + (excess - rough)).mul_add(inverse, rough);
+    let tail = times_exp_of_negated_square(level, scaled, size);
+    let far = if x < 0.0 { 2.0 - tail } else { tail };
+    let [.., a, b, c, d] = CENTRE;
+    let near = 1.0 - x.mul_add(polynomial(level, x * x, [a, b, c, d]), x);
+    if size < 0.125 { near } else { far }
 }

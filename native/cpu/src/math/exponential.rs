@@ -79,6 +79,19 @@ pub fn single_exp<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
     near_single_exp(x).mended(x, 71.0, f64::exp)
 }
 
+/// `factor exp(-x²)` for `|x|` up to 11, on a level that fuses products and sums.
+#[inline(always)]
+pub(super) fn times_exp_of_negated_square(level: Level, factor: f32, x: f32) -> f32 {
+    let shifted = (x * x).mul_add(-LOG2_E as f32, f32::rounder());
+    let (k, [high, low]) = (shifted - f32::rounder(), f32::LN_2);
+    // The square is never rounded by itself, since the exponential would magnify that.
+    let r = k.mul_add(-low as f32, x.mul_add(-x, k * -high as f32));
+    let m = (r * r).mul_add(polynomial(level, r, SINGLE_SERIES), r);
+    // The power of two is taken too large, so that the last product rounds subnormal results.
+    let power: f32 = raised(2f64.powi(64), shifted.to_bits() << f32::FRACTION);
+    factor.mul_add(m, factor) * power * 2f32.powi(-64)
+}
+
 #[inline(always)]
 pub fn expm1<T: Float>(level: Level, x: T) -> T {
     let lowest = T::of(-40.0);

@@ -17,7 +17,7 @@ mod vectored;
 
 pub use angles::{acos, asin, atan2};
 pub use complex::*;
-pub use error_function::{erf, erfc};
+pub use error_function::{erf, erfc, single_erfc};
 pub use exponential::{LARGEST_EXPONENT, exp, expm1, sigmoid, single_exp, single_sigmoid, tanh};
 pub use hyperbolic::*;
 pub use inverse_erf::{erf_inv, rough_erf_inv};

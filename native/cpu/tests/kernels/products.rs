@@ -92,6 +92,15 @@ fn products_of_whole_numbers_are_exact() {
 }
 
 #[test]
+fn batches_of_small_matrices_are_exact_in_any_layout() {
+    check(200, |case| {
+        let dimensions = [9, 35, 35, 35].map(|most| vec![case.rng.usize(2..most)]);
+        let [a, b] = operands(case, [F32; 2], &dimensions, SMALL);
+        dot(&a, &b, &dimensions, F32).assert_equal(&product(&a, &b, &dimensions, F32));
+    });
+}
+
+#[test]
 fn products_larger_than_a_cache_block_keep_full_precision() {
     for sizes in [
         [1, 1100, 1300],

@@ -5,14 +5,15 @@ use std::slice;
 
 use tenrec_core::{Array, Result};
 
-use super::{FEW, Pair};
+use super::Pair;
 use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
 use crate::dot::product::{B, Product, parts, step};
-use crate::dot::vector::{Element, Vector, by_element};
+use crate::dot::vector::{Element, Number, Vector, by_element};
 use crate::scratch::Scratch;
 use crate::workers::{Shared, Workers};
 
-/// Results that one task keeps adding to; they should stay in the second-level cache.
+/// Results that one task keeps adding to; they should stay in the second-level cache. With more
+/// rows, a quarter as many stay in the first.
 const OPEN_SUMS: usize = 1 << 15;
 /// With no more rows than this, the speed of memory is all that counts.
 const STREAMING_ROWS: usize = 4;
@@ -46,13 +47,19 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
     let narrow = product.count() == 1 && m * n <= OPEN_SUMS / 4 && depth.len() >= 64 * SECTIONS;
     let sections = if narrow { SECTIONS } else { 1 };
     let shares = workers.threads_for(nanos).div_ceil(product.count() * sections);
-    let pieces = (m * n).div_ceil(OPEN_SUMS).next_multiple_of(shares).min(panels);
+    let open_sums = if m <= STREAMING_ROWS { OPEN_SUMS } else { OPEN_SUMS / 4 };
+    let pieces = (m * n).div_ceil(open_sums).next_multiple_of(shares).min(panels);
     let mut later_sections = Scratch::new((sections - 1) * m * n * size_of::<V::Number>())?;
     let (results, partials) = (
         Shared::new(out.address().cast::<V::Number>()),
         Shared::new(later_sections.address::<V::Number>()),
     );
     workers.ranges(product.count() * sections * pieces, nanos, |tasks| {
+        // Sums that are added to again and again stay apart from other threads', and their rows
+        // from each other's cache sets.
+        let stride = (panels.div_ceil(pieces) + 1) * width;
+        let mut room = Scratch::new(m * stride * size_of::<V::Number>())?;
+        let open = Sums { start: room.address(), stride };
         for task in tasks {
             let (matrix, section, piece) =
                 (task / pieces / sections, task / pieces % sections, task % pieces);
@@ -66,56 +73,41 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
             let cols = panels * piece / pieces * width..panels * (piece + 1) / pieces * width;
             let adds = section == 0 && depth.start > 0;
             let sums = Sums { start, stride: n };
-            // SAFETY: tasks cover different results.
+            // SAFETY: tasks cover different results, and the room fits a piece.
             unsafe {
-                add::<V, E>(
-                    product,
-                    &pair,
-                    steps.len(),
-                    cols.clone(),
-                    adds,
-                    sums.at(0, cols.start),
-                );
+                add::<V, E>(product, &pair, steps.len(), cols.clone(), open);
+                deliver(sums.at(0, cols.start), open, [m, cols.len()], adds);
                 if piece + 1 == pieces && cols.end < n {
-                    add_last_columns::<V, E>(product, &pair, steps.len(), adds, sums);
+                    // The last panel reaches back over the one before.
+                    add::<V, E>(product, &pair, steps.len(), n - width..n, open);
+                    let rest = n - cols.end;
+                    deliver(sums.at(0, cols.end), open.at(0, width - rest), [m, rest], adds);
                 }
             }
         }
         Ok(())
     })?;
-    for row in 0..(sections - 1) * m {
+    for section in 1..sections {
+        let [to, from] = [&results, &partials].map(|all| Sums { start: all.get(), stride: n });
         // SAFETY: the tasks have ended, and have written every section.
-        let (sums, parts) = unsafe {
-            let sums = slice::from_raw_parts_mut(results.get().add(row % m * n), n);
-            (sums, slice::from_raw_parts(partials.get().add(row * n), n))
-        };
-        sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += *part);
+        unsafe { deliver(to, from.at((section - 1) * m, 0), [m, n], true) };
     }
     Ok(())
 }
 
-/// The columns after the whole panels, as the end of a panel that reaches back over the one before.
+/// Copies sums, or adds them.
 ///
 /// # Safety
-/// The processor has the level of `V`, and nothing else uses those columns of `out`.
-unsafe fn add_last_columns<V: Vector, E: Element<Number = V::Number>>(
-    product: &Product,
-    pair: &Pair,
-    depth: usize,
-    adds: bool,
-    out: Sums<V::Number>,
-) {
-    let (&Product { m, n, .. }, width) = (product, V::LANES * V::WIDEST);
-    // SAFETY: passed on from the caller; B is at least a panel wide, and none is over four vectors.
-    unsafe {
-        let mut room = [[V::zero(); 4]; FEW];
-        let panel = Sums { start: room.as_mut_ptr().cast(), stride: width };
-        add::<V, E>(product, pair, depth, n - width..n, false, panel);
-        for row in 0..m {
-            for col in n - n % width..n {
-                let (to, sum) = (out.at(row, col).start, *panel.at(row, col + width - n).start);
-                *to = if adds { *to + sum } else { sum };
-            }
+/// Both have `rows` of `cols` valid numbers, which nothing else uses.
+unsafe fn deliver<T: Number>(to: Sums<T>, from: Sums<T>, [rows, cols]: [usize; 2], adds: bool) {
+    for row in 0..rows {
+        // SAFETY: passed on from the caller.
+        let [to, from] = [to, from]
+            .map(|sums| unsafe { slice::from_raw_parts_mut(sums.at(row, 0).start, cols) });
+        if adds {
+            to.iter_mut().zip(from).for_each(|(sum, part)| *sum += *part);
+        } else {
+            to.copy_from_slice(from);
         }
     }
 }
@@ -128,7 +120,6 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     pair: &Pair,
     depth: usize,
     cols: Range<usize>,
-    adds: bool,
     out: Sums<V::Number>,
 ) {
     let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
@@ -162,7 +153,7 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
                 b_ahead: ahead,
                 count: cols.len() / width,
                 last_lanes: V::LANES,
-                from: (adds || first > 0).then_some(sums),
+                from: (first > 0).then_some(sums),
                 to: sums,
             };
             // SAFETY: passed on from the caller.
