@@ -161,6 +161,9 @@ defmodule Tenrec.Calls do
   def block(%Block.TopK{k: k}, [_, indices], args), do: {:top_k, [k, indices.type], args}
   def block(%Block.LinAlg.Solve{}, [out], args), do: {:solve, [out.type], args}
 
+  def block(%Block.RFFT{axis: axis, length: length}, [out], args),
+    do: {:rfft, [axis, length, out.type], args}
+
   def block(%Block.IRFFT{axis: axis, length: length}, [out], [%T{type: {:c, _}}] = args),
     do: {:irfft, [axis, length, out.type], args}
 

@@ -214,6 +214,16 @@ impl Expr {
         expr
     }
 
+    pub fn is_product(&self) -> bool {
+        use Form::*;
+        let [first, second, product] = &self.terms[..] else { return false };
+        let is_both = matches!(
+            product.form,
+            Binary(self::Binary::Multiply, 0, 1) | Binary(self::Binary::Multiply, 1, 0)
+        );
+        [first.form, second.form] == [Input(0), Input(1)] && is_both && self.outputs[..] == [2]
+    }
+
     pub fn has_rows(&self) -> bool {
         self.terms.iter().any(|term| matches!(term.form, Form::Row(..)))
     }

@@ -104,7 +104,8 @@ pub enum Kernel {
     /// Arguments, of one real lane type: a target as for `Scatter`, an array, and one value per
     /// window of it, which is added at the last extreme of that window. Padding never wins.
     WindowScatter { largest: bool, window: Shape, steps: Axes, low: SmallVec<[isize; 5]> },
-    /// Transforms each row of a complex matrix.
+    /// Transforms each row of a matrix. A real argument, which is never inverted, may give just the
+    /// first `n / 2 + 1` bins; those are all that the inverse takes for a real output.
     Fft { inverse: bool },
     /// Arguments and outputs are batches of matrices or vectors of one lane type, batch axis first.
     Factor(Factor),

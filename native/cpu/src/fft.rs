@@ -1,6 +1,7 @@
 //! Fourier transforms of the rows of a matrix.
 
-use std::slice;
+use std::ops::Range;
+use std::ptr;
 
 use num_complex::{Complex32, Complex64};
 use tenrec_core::{Array, DType, Result};
@@ -9,29 +10,36 @@ use tenrec_dense::Fourier;
 use crate::element::by_type;
 use crate::factor::error_for;
 use crate::scratch::Allowance;
-use crate::workers::{Shared, Workers};
+use crate::workers::Workers;
 
 const NANOS_PER_POINT_AND_STAGE: f64 = 0.2;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
 pub unsafe fn run(workers: &Workers, inverse: bool, x: &Array, out: &Array) -> Result<()> {
-    let (x, rows, length) = (workers.cx.dense(x)?, out.shape()[0], out.shape()[1]);
-    let nanos = out.size() as f64 * f64::from(length.ilog2() + 2) * NANOS_PER_POINT_AND_STAGE;
-    let (from, to) = (Shared::new(x.address()), Shared::new(out.address()));
-    let (dtype, at_once) = (out.dtype(), workers.threads_for(nanos).min(rows));
+    let (x, rows) = (workers.cx.dense(x)?, out.shape()[0]);
+    let (given, kept) = (x.shape()[1], out.shape()[1]);
+    let (length, dtype) =
+        (given.max(kept), if x.dtype().is_complex() { x.dtype() } else { out.dtype() });
+    let nanos = (rows * length) as f64 * f64::from(length.ilog2() + 2) * NANOS_PER_POINT_AND_STAGE;
+    let at_once = workers.threads_for(nanos).min(rows);
     let _allowance = Allowance::new(at_once * working_lines(length) * length * dtype.width())?;
     workers.ranges(rows, nanos, |rows| {
-        let (start, count) = (rows.start * length, rows.len() * length);
-        by_type!(dtype, T => {
-            // SAFETY: both arrays are row-major, and these rows of the output are this task's alone.
-            let (rows, results) = unsafe {
-                let [from, to] = [&from, &to].map(|all| all.get().cast::<T>().add(start));
-                (slice::from_raw_parts(from, count), slice::from_raw_parts_mut(to, count))
-            };
-            T::fft(rows, results, length, inverse).map_err(error_for)
-        }, { DType::C64 => Complex32, DType::C128 => Complex64 })
+        // SAFETY: both arrays are row-major and have these types, and the rows are this task's alone.
+        let outcome = by_type!(dtype, T => unsafe {
+            match [x.dtype(), out.dtype()].map(DType::is_complex) {
+                [false, _] => T::from_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, kept),
+                [_, false] => T::to_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length),
+                _ => T::fft(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, inverse),
+            }
+        }, { DType::C64 => Complex32, DType::C128 => Complex64 });
+        outcome.map_err(error_for)
     })
+}
+
+fn rows_of<T>(matrix: &Array, rows: &Range<usize>) -> *mut [T] {
+    let (start, cols) = (matrix.address().cast::<T>(), matrix.shape()[1]);
+    ptr::slice_from_raw_parts_mut(start.wrapping_add(rows.start * cols), rows.len() * cols)
 }
 
 /// An estimate for a plan and its scratch. A length with a large prime factor is padded.

@@ -6,6 +6,7 @@ use tenrec_core::{Array, Memo, Result};
 
 use crate::eval::{Access, Evaluator, Plan};
 use crate::grid::{FAR_BYTES, Grid, Space, Tiles};
+use crate::groups::Groups;
 use crate::tile::Tile;
 use crate::workers::Workers;
 use crate::{memo, streaming};
@@ -32,6 +33,9 @@ pub unsafe fn run(
     unsafe {
         if is_one_line {
             run_line(expr, size, args, outs)
+        } else if let Some(groups) = groups(expr, shape, args, outs) {
+            let args = groups.repeat(workers, args)?;
+            Prepared::new(expr, shape, &args, outs).run(workers, &args, outs)
         } else {
             Prepared::new(expr, shape, args, outs).run(workers, args, outs)
         }
@@ -48,13 +52,29 @@ pub unsafe fn rerun(
     outs: &[Array],
     memo: &Memo,
 ) -> Result<()> {
+    let prepare = || {
+        groups(expr, shape, args, outs).is_none().then(|| Prepared::new(expr, shape, args, outs))
+    };
     // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
     unsafe {
-        match memo::for_strides(memo, args, || Prepared::new(expr, shape, args, outs)) {
-            Some(prepared) => prepared.run(workers, args, outs),
+        match memo::for_strides(memo, args, prepare) {
+            Some(Some(prepared)) => prepared.run(workers, args, outs),
             _ => run(workers, expr, shape, args, outs),
         }
     }
+}
+
+fn has_whole_rows(expr: &Expr, shape: &[usize], outs: &[Array]) -> bool {
+    expr.has_rows() || outs.iter().any(|out| out.shape().last() != shape.last())
+}
+
+fn groups<'a>(
+    expr: &Expr,
+    shape: &'a [usize],
+    args: &[Array],
+    outs: &[Array],
+) -> Option<Groups<'a>> {
+    Groups::find(shape, args.iter()).filter(|_| !has_whole_rows(expr, shape, outs))
 }
 
 /// All that follows from the kernel and the specs and strides of its arrays.
@@ -69,8 +89,7 @@ impl Prepared {
     #[inline(always)]
     fn new(expr: &Expr, shape: &[usize], args: &[Array], outs: &[Array]) -> Self {
         let arrays: SmallVec<[&Array; 6]> = args.iter().chain(outs).collect();
-        let whole_rows =
-            expr.has_rows() || outs.iter().any(|out| out.shape().last() != shape.last());
+        let whole_rows = has_whole_rows(expr, shape, outs);
         let space = Space::new(shape, &arrays, whole_rows);
         let mut accesses = Access::all(&space);
         let read = args

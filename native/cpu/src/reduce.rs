@@ -12,6 +12,8 @@ use tenrec_core::{Array, DType, Memo, Result, Spec};
 
 use crate::eval::{Access, Call, Evaluator, Plan, Primitive, fold};
 use crate::grid::{Grid, Space};
+use crate::groups::Groups;
+use crate::inner_products::InnerProducts;
 use crate::memo;
 use crate::scratch::Scratch;
 use crate::stencil::Stencil;
@@ -42,14 +44,51 @@ pub unsafe fn run(
     args: &[Array],
     out: &Array,
 ) -> Result<()> {
-    if fold == Fold::Sum
-        && let Some(stencil) = Stencil::find(expr, shape, args, out)
-    {
-        // SAFETY: passed on from the caller.
-        return unsafe { stencil.run(workers) };
+    // SAFETY: passed on from the caller; the sums of the groups' places are new.
+    unsafe {
+        match Shortcut::find(expr, shape, fold, args, out) {
+            None => Prepared::new(expr, shape, args, out).run(workers, fold, args, out),
+            Some(Shortcut::Stencil(stencil)) => stencil.run(workers),
+            Some(Shortcut::InnerProducts(products)) => products.run(workers),
+            Some(Shortcut::Groups(groups)) => {
+                let args = groups.repeat(workers, args)?;
+                if !groups.parts(out) {
+                    return Prepared::new(expr, shape, &args, out).run(workers, fold, &args, out);
+                }
+                let places = groups.repeated_shape(out);
+                let sums = workers.cx.allocate(&Spec::new(out.dtype(), &places)?)?;
+                Prepared::new(expr, shape, &args, &sums).run(workers, fold, &args, &sums)?;
+                run(workers, &Expr::identity(out.dtype()), &places, fold, &[sums], out)
+            }
+        }
     }
-    // SAFETY: as above.
-    unsafe { Prepared::new(expr, shape, args, out).run(workers, fold, args, out) }
+}
+
+/// Sums that are quicker by another method.
+enum Shortcut<'a> {
+    Stencil(Stencil<'a>),
+    InnerProducts(InnerProducts<'a>),
+    /// Each place in a group is summed by itself first.
+    Groups(Groups<'a>),
+}
+
+impl<'a> Shortcut<'a> {
+    fn find(
+        expr: &Expr,
+        shape: &'a [usize],
+        fold: Fold,
+        args: &'a [Array],
+        out: &'a Array,
+    ) -> Option<Self> {
+        if fold != Fold::Sum {
+            return None;
+        }
+        let stencil = Stencil::find(expr, shape, args, out).map(Self::Stencil);
+        let groups = || Groups::find(shape, args.iter().chain([out])).filter(|_| !expr.has_rows());
+        stencil
+            .or_else(|| InnerProducts::find(expr, shape, args, out).map(Self::InnerProducts))
+            .or_else(|| groups().map(Self::Groups))
+    }
 }
 
 /// # Safety
@@ -64,8 +103,8 @@ pub unsafe fn rerun(
     memo: &Memo,
 ) -> Result<()> {
     let prepare = || {
-        let is_stencil = fold == Fold::Sum && Stencil::find(expr, shape, args, out).is_some();
-        (!is_stencil).then(|| Prepared::new(expr, shape, args, out))
+        let shortcut = Shortcut::find(expr, shape, fold, args, out);
+        shortcut.is_none().then(|| Prepared::new(expr, shape, args, out))
     };
     // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
     unsafe {

@@ -3,9 +3,6 @@
 //! Lines are folded a chunk at a time. A sum starts afresh in each chunk, and the total of the
 //! earlier ones is added to every result, which bounds its rounding error.
 
-use std::mem::MaybeUninit;
-use std::slice;
-
 use num_complex::{Complex, Complex32, Complex64};
 use tenrec_core::expr::Fold;
 use tenrec_core::{Array, Result};
@@ -40,12 +37,9 @@ pub unsafe fn run(workers: &Workers, fold: Fold, x: &Array, out: &Array) -> Resu
             outer * strips,
             (outer * steps * inner) as f64 * NANOS_PER_ELEMENT,
             |tasks| {
-                for task in tasks {
-                    let (matrix, line) = if strips == 1 {
-                        (task, 0)
-                    } else {
-                        (task / strips, task % strips * STRIP)
-                    };
+                let matrices = if strips == 1 { tasks.len() } else { 1 };
+                for task in tasks.step_by(matrices) {
+                    let (matrix, line) = (task / strips, task % strips * STRIP);
                     let offset = ((matrix * length + start) * inner + line) * width;
                     let part = Part {
                         from: from.get().wrapping_add(offset),
@@ -54,6 +48,8 @@ pub unsafe fn run(workers: &Workers, fold: Fold, x: &Array, out: &Array) -> Resu
                         lines: STRIP.min(inner - line),
                         steps,
                         stride: inner,
+                        matrices,
+                        matrix_stride: length * inner,
                         is_first: start == 0,
                         is_last: start + steps == length,
                     };
@@ -79,6 +75,9 @@ struct Part {
     lines: usize,
     steps: usize,
     stride: usize,
+    /// The same lines of so many matrices.
+    matrices: usize,
+    matrix_stride: usize,
     is_first: bool,
     is_last: bool,
 }
@@ -86,42 +85,51 @@ struct Part {
 /// # Safety
 /// The part describes valid elements of type `T`, and nothing else uses its results or carries.
 unsafe fn advance<T: Widen, S: Step<T::Wide>>(part: &Part) {
-    let &Part { lines, steps, stride, is_first, is_last, .. } = part;
-    let (from, to, carries) =
-        (part.from.cast::<T>(), part.to.cast::<T>(), part.carries.cast::<T::Wide>());
-    let mut totals = MaybeUninit::<[T::Wide; STRIP]>::uninit();
-    // SAFETY: every access is to one of the part's elements or carries, and totals are written first.
+    // SAFETY: passed on from the caller.
     unsafe {
-        let start = |line: usize| match (*from.add(line)).widen() {
-            first if is_first || S::RESTARTS => first,
-            first => S::join(*carries.add(line), first),
-        };
-        let whole = |line: usize, total| {
-            if S::RESTARTS && !is_first { S::join(*carries.add(line), total) } else { total }
-        };
-        let totals = totals.as_mut_ptr().cast::<T::Wide>();
-        for line in 0..lines {
-            totals.add(line).write(start(line));
-            *to.add(line) = T::narrow(whole(line, *totals.add(line)));
+        match part.lines {
+            1 => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; 1]),
+            2 => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; 2]),
+            3 => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; 3]),
+            4 => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; 4]),
+            lines => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; STRIP][..lines]),
         }
-        let totals = slice::from_raw_parts_mut(totals, lines);
-        if let [only] = totals {
-            // The total stays in a register.
-            *only = (1..steps).fold(*only, |total, step| {
-                let total = S::join(total, (*from.add(step * stride)).widen());
-                *to.add(step * stride) = T::narrow(whole(0, total));
-                total
-            });
-        } else {
+    }
+}
+
+/// Inlined, so that a few totals stay in registers.
+///
+/// # Safety
+/// As for [`advance`], with a total for each line.
+#[inline(always)]
+unsafe fn advance_lines<T: Widen, S: Step<T::Wide>>(part: &Part, totals: &mut [T::Wide]) {
+    let &Part { steps, stride, matrices, matrix_stride, is_first, is_last, .. } = part;
+    for matrix in 0..matrices {
+        // SAFETY: every access is to one of the part's elements or carries.
+        unsafe {
+            let from = part.from.cast::<T>().add(matrix * matrix_stride);
+            let to = part.to.cast::<T>().add(matrix * matrix_stride);
+            let carries =
+                part.carries.wrapping_add(matrix * stride * CARRY_BYTES).cast::<T::Wide>();
+            let whole = |line: usize, total| {
+                if S::RESTARTS && !is_first { S::join(*carries.add(line), total) } else { total }
+            };
+            for (line, total) in totals.iter_mut().enumerate() {
+                *total = match (*from.add(line)).widen() {
+                    first if is_first || S::RESTARTS => first,
+                    first => S::join(*carries.add(line), first),
+                };
+                *to.add(line) = T::narrow(whole(line, *total));
+            }
             for step in 1..steps {
                 for (line, total) in totals.iter_mut().enumerate() {
                     *total = S::join(*total, (*from.add(step * stride + line)).widen());
                     *to.add(step * stride + line) = T::narrow(whole(line, *total));
                 }
             }
-        }
-        if !is_last {
-            (0..lines).for_each(|line| *carries.add(line) = whole(line, totals[line]));
+            if !is_last {
+                (0..totals.len()).for_each(|line| *carries.add(line) = whole(line, totals[line]));
+            }
         }
     }
 }

@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use tenrec_core::expr::{Binary, Expr, Form};
-use tenrec_core::layout::{Dim, Dims, merge};
-use tenrec_core::{Array, DType, Result};
+use tenrec_core::expr::Expr;
+use tenrec_core::layout::{Dim, Dims, Strides, merge};
+use tenrec_core::{Array, DType, Result, Shape};
 
 use crate::simd::vectorized;
 use crate::walk::{Walk, points};
@@ -32,6 +32,7 @@ pub struct Stencil<'a> {
     bands: Dims,
     rows: Dim,
     cols: Dim,
+    summed: Dims,
     /// Each term's offset in the two operands.
     terms: Vec<[isize; 2]>,
     kernel: unsafe fn(&Self, Range<usize>),
@@ -40,18 +41,9 @@ pub struct Stencil<'a> {
 impl<'a> Stencil<'a> {
     /// For the sum of `expr` over `shape` into `out`.
     pub fn find(expr: &Expr, shape: &[usize], args: &'a [Array], out: &'a Array) -> Option<Self> {
-        let ([a, b], [first, second, product]) = (args, &expr.terms[..]) else { return None };
-        let is_product = matches!(
-            [first.form, second.form, product.form],
-            [
-                Form::Input(0),
-                Form::Input(1),
-                Form::Binary(Binary::Multiply, 0, 1) | Form::Binary(Binary::Multiply, 1, 0)
-            ]
-        );
-        let suits = is_product
-            && expr.outputs[0] == 2
-            && [a, b, out].iter().all(|array| array.dtype() == DType::F32);
+        let [a, b] = args else { return None };
+        let suits =
+            expr.is_product() && [a, b, out].iter().all(|array| array.dtype() == DType::F32);
         [[a, b, out], [b, a, out]]
             .into_iter()
             .filter(|_| suits)
@@ -98,7 +90,7 @@ impl<'a> Stencil<'a> {
             offsets
         };
         let terms = (0..points(&summed)).map(term).collect();
-        Some(Self { arrays, bands, rows, cols, terms, kernel })
+        Some(Self { arrays, bands, rows, cols, summed, terms, kernel })
     }
 
     fn kernel<const OWN_STEP: isize, const SHARED_STEP: isize>(
@@ -115,6 +107,23 @@ impl<'a> Stencil<'a> {
     /// # Safety
     /// Nothing else uses the output.
     pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
+        if let Some(weights) = self.scattered_weights() {
+            let weights = workers.cx.dense(&weights)?;
+            let (mut cols, mut terms) = (self.cols.clone(), self.terms.clone());
+            cols.strides[SHARED] = 1;
+            (0..).step_by(cols.size).zip(&mut terms).for_each(|(at, term)| term[SHARED] = at);
+            let stencil = Stencil {
+                arrays: [self.arrays[OWN], &weights, self.arrays[OUT]],
+                bands: self.bands.clone(),
+                rows: self.rows.clone(),
+                summed: Dims::new(),
+                kernel: Stencil::kernel::<1, 1>(cols.size),
+                cols,
+                terms,
+            };
+            // SAFETY: passed on from the caller; the terms are those of the copy.
+            return unsafe { stencil.run(workers) };
+        }
         let products = (ROWS * self.cols.size * self.terms.len()) as f64;
         let count = points(&self.bands);
         workers.ranges(
@@ -126,6 +135,18 @@ impl<'a> Stencil<'a> {
                 Ok(())
             },
         )
+    }
+
+    /// The shared operand by terms and columns, if all bands read the same and only its columns have gaps.
+    fn scattered_weights(&self) -> Option<Array> {
+        let suits = self.cols.strides[OWN] == 1
+            && !matches!(self.cols.strides[SHARED], 0 | 1)
+            && self.bands.iter().all(|dim| dim.strides[SHARED] == 0);
+        let dims = self.summed.iter().chain([&self.cols]);
+        let (shape, strides): (Shape, Strides) =
+            dims.map(|dim| (dim.size, dim.strides[SHARED])).unzip();
+        // SAFETY: these are the elements that one band reads.
+        suits.then(|| unsafe { self.arrays[SHARED].strided(&shape, &strides) })
     }
 
     /// # Safety

@@ -1,11 +1,15 @@
 //! Fourier transforms of any length.
 
 use num_complex::Complex;
-use rustfft::FftNum;
+use num_traits::{Float, Zero};
+use rustfft::{FftDirection, FftNum};
 
-use crate::{Failure, plans::Plans, scratch};
+use crate::plans::{Kind, Plan, Plans};
+use crate::{Failure, scratch};
 
 pub trait Fourier: Copy + Send + Sync + 'static {
+    type Real;
+
     /// Transforms each row of `length` elements. The inverse is scaled by `1 / length`.
     fn fft(
         rows: &[Self],
@@ -13,30 +17,57 @@ pub trait Fourier: Copy + Send + Sync + 'static {
         length: usize,
         inverse: bool,
     ) -> Result<(), Failure>;
+
+    /// Gives the first `kept` bins of each row's spectrum: `length / 2 + 1`, or all.
+    fn from_real(
+        rows: &[Self::Real],
+        results: &mut [Self],
+        length: usize,
+        kept: usize,
+    ) -> Result<(), Failure>;
+
+    /// The inverse of that, from rows of `length / 2 + 1` bins.
+    fn to_real(rows: &[Self], results: &mut [Self::Real], length: usize) -> Result<(), Failure>;
 }
 
 macro_rules! impl_fourier {
-    ($real:ty) => {
+    ($real:ty, $plans:ident) => {
+        static $plans: Plans<$real> = Plans::new();
+
         impl Fourier for Complex<$real> {
+            type Real = $real;
+
             fn fft(
                 rows: &[Self],
                 results: &mut [Self],
                 length: usize,
                 inverse: bool,
             ) -> Result<(), Failure> {
-                static PLANS: Plans<$real> = Plans::new();
-                transform(&PLANS, rows, results, length, inverse)?;
+                transform(&$plans, rows, results, length, inverse)?;
                 if inverse {
                     results.iter_mut().for_each(|value| *value /= length as $real);
                 }
                 Ok(())
             }
+
+            fn from_real(
+                rows: &[$real],
+                results: &mut [Self],
+                length: usize,
+                kept: usize,
+            ) -> Result<(), Failure> {
+                from_real(&$plans, rows, results, length, kept)
+            }
+
+            fn to_real(rows: &[Self], results: &mut [$real], length: usize) -> Result<(), Failure> {
+                to_real(&$plans, rows, results, length)
+            }
         }
     };
 }
 
-impl_fourier!(f32);
-impl_fourier!(f64);
+impl_fourier!(f32, SINGLE_PLANS);
+impl_fourier!(f64, DOUBLE_PLANS);
 
 fn transform<T: FftNum>(
     plans: &Plans<T>,
@@ -49,8 +80,59 @@ fn transform<T: FftNum>(
         results.copy_from_slice(rows);
         return Ok(());
     }
-    let plan = plans.get(length, inverse)?;
-    let zeros = std::iter::repeat_n(T::zero().into(), plan.get_immutable_scratch_len());
-    plan.process_immutable_with_scratch(rows, results, &mut scratch::collected(zeros)?);
+    let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
+    let Plan::Complex(plan) = plans.get(Kind::Complex(direction), length)? else { unreachable!() };
+    plan.process_immutable_with_scratch(
+        rows,
+        results,
+        &mut zeros(plan.get_immutable_scratch_len())?,
+    );
     Ok(())
+}
+
+fn from_real<T: FftNum>(
+    plans: &Plans<T>,
+    rows: &[T],
+    results: &mut [Complex<T>],
+    length: usize,
+    kept: usize,
+) -> Result<(), Failure> {
+    let Plan::FromReal(plan) = plans.get(Kind::FromReal, length)? else { unreachable!() };
+    let (mut line, mut room) = (zeros(length)?, zeros(plan.get_scratch_len())?);
+    for (row, bins) in rows.chunks(length).zip(results.chunks_mut(kept)) {
+        line.copy_from_slice(row);
+        let (half, mirror) = bins.split_at_mut(plan.complex_len());
+        plan.process_with_scratch(&mut line, half, &mut room).expect("the lengths fit");
+        // Sums with zero, so that no zero turns negative.
+        half[length / 4].im = half[length / 4].im + T::zero();
+        for (to, from) in mirror.iter_mut().rev().zip(&half[1..]) {
+            *to = Complex::new(from.re, T::zero() - from.im);
+        }
+    }
+    Ok(())
+}
+
+fn to_real<T: FftNum + Float>(
+    plans: &Plans<T>,
+    rows: &[Complex<T>],
+    results: &mut [T],
+    length: usize,
+) -> Result<(), Failure> {
+    let Plan::ToReal(plan) = plans.get(Kind::ToReal, length)? else { unreachable!() };
+    let (mut line, mut room) = (zeros(plan.complex_len())?, zeros(plan.get_scratch_len())?);
+    let scale = T::from_usize(length).expect("a float");
+    for (bins, signal) in rows.chunks(line.len()).zip(results.chunks_mut(length)) {
+        line.copy_from_slice(bins);
+        // These bins are their own mirror images, so only a NaN or an infinity counts in their imaginary parts.
+        for own in [0, if length.is_multiple_of(2) { length / 2 } else { 0 }] {
+            line[own] = if line[own].im.is_finite() { line[own].re } else { T::nan() }.into();
+        }
+        plan.process_with_scratch(&mut line, signal, &mut room).expect("the lengths fit");
+        signal.iter_mut().for_each(|value| *value = *value / scale);
+    }
+    Ok(())
+}
+
+fn zeros<T: Zero + Clone>(length: usize) -> Result<Vec<T>, Failure> {
+    scratch::collected(std::iter::repeat_n(T::zero(), length))
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use num_complex::Complex;
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
 use crate::{Failure, scratch};
@@ -13,23 +14,40 @@ const MOST_POINTS: usize = 1 << 22;
 /// Bluestein's algorithm pads up to fourfold, and holds a few tables of that size.
 const PLAN_ELEMENTS_PER_POINT: usize = 12;
 
-type Plan<T> = Arc<dyn Fft<T>>;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Complex(FftDirection),
+    FromReal,
+    ToReal,
+}
+
+#[derive(Clone)]
+pub enum Plan<T> {
+    Complex(Arc<dyn Fft<T>>),
+    FromReal(Arc<dyn RealToComplex<T>>),
+    ToReal(Arc<dyn ComplexToReal<T>>),
+}
+
+struct Entry<T> {
+    kind: Kind,
+    length: usize,
+    plan: Plan<T>,
+}
 
 /// The least recently used plan comes first.
-pub struct Plans<T>(Mutex<Vec<Plan<T>>>);
+pub struct Plans<T>(Mutex<Vec<Entry<T>>>);
 
 impl<T: FftNum> Plans<T> {
     pub const fn new() -> Self {
         Self(Mutex::new(Vec::new()))
     }
 
-    pub fn get(&self, length: usize, inverse: bool) -> Result<Plan<T>, Failure> {
-        let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
-        let matches = |plan: &Plan<T>| plan.len() == length && plan.fft_direction() == direction;
+    pub fn get(&self, kind: Kind, length: usize) -> Result<Plan<T>, Failure> {
+        let matches = |entry: &Entry<T>| (entry.kind, entry.length) == (kind, length);
         {
             let mut plans = self.lock();
             if let Some(index) = plans.iter().rposition(matches) {
-                let plan = plans[index].clone();
+                let plan = plans[index].plan.clone();
                 plans[index..].rotate_left(1);
                 return Ok(plan);
             }
@@ -38,11 +56,17 @@ impl<T: FftNum> Plans<T> {
         let probe = scratch::reserved::<Complex<T>>(length.saturating_mul(PLAN_ELEMENTS_PER_POINT));
         drop(std::hint::black_box(probe?));
         // Planning is slow, so other threads are not locked out meanwhile.
-        let plan = FftPlanner::new().plan_fft(length, direction);
+        let plan = match kind {
+            Kind::Complex(direction) => {
+                Plan::Complex(FftPlanner::new().plan_fft(length, direction))
+            }
+            Kind::FromReal => Plan::FromReal(RealFftPlanner::new().plan_fft_forward(length)),
+            Kind::ToReal => Plan::ToReal(RealFftPlanner::new().plan_fft_inverse(length)),
+        };
 
         let mut plans = self.lock();
         if length <= MOST_POINTS && !plans.iter().any(matches) {
-            plans.push(plan.clone());
+            plans.push(Entry { kind, length, plan: plan.clone() });
             while plans.len() > MOST_PLANS || points(&plans) > MOST_POINTS {
                 plans.remove(0);
             }
@@ -50,13 +74,13 @@ impl<T: FftNum> Plans<T> {
         Ok(plan)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Plan<T>>> {
+    fn lock(&self) -> MutexGuard<'_, Vec<Entry<T>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn points<T: FftNum>(plans: &[Plan<T>]) -> usize {
-    plans.iter().map(|plan| plan.len()).sum()
+fn points<T>(plans: &[Entry<T>]) -> usize {
+    plans.iter().map(|entry| entry.length).sum()
 }
 
 #[cfg(test)]
@@ -66,16 +90,23 @@ mod tests {
     #[test]
     fn keeps_only_recently_used_plans() {
         let plans = Plans::<f32>::new();
-        let busy = plans.get(2, false).unwrap();
+        let get = |length| match plans.get(Kind::FromReal, length) {
+            Ok(Plan::FromReal(plan)) => plan,
+            _ => panic!("no plan"),
+        };
+        let busy = get(2);
         for length in 3..100 {
-            plans.get(length, false).unwrap();
-            assert!(Arc::ptr_eq(&busy, &plans.get(2, false).unwrap()));
+            get(length);
+            assert!(Arc::ptr_eq(&busy, &get(2)));
         }
         assert_eq!(plans.lock().len(), MOST_PLANS);
     }
 
     #[test]
     fn an_impossible_length_is_out_of_memory() {
-        assert_eq!(Plans::<f32>::new().get(1 << 55, false).err(), Some(Failure::OutOfMemory));
+        assert_eq!(
+            Plans::<f32>::new().get(Kind::ToReal, 1 << 55).err(),
+            Some(Failure::OutOfMemory)
+        );
     }
 }

@@ -246,6 +246,7 @@ fn products(rules: &mut Rules) {
         };
         "fft", (axis: isize, length: usize, out: DType), [x] => b.fft(x, axis, length, false, out);
         "ifft", (axis: isize, length: usize, out: DType), [x] => b.fft(x, axis, length, true, out);
+        "rfft", (axis: isize, length: usize, out: DType), [x] => b.real_fft(x, axis, length, out);
         "irfft", (axis: isize, length: usize, out: DType), [x] => b.inverse_real_fft(x, axis, length, out);
         "solve", (out: DType), [a, y] => b.solve(a, y, None, out);
         "triangular_solve", (out: DType, lower: bool, left: bool, transpose: bool, conjugate: bool), [a, y] => {

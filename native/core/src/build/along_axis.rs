@@ -108,10 +108,23 @@ impl Builder {
         inverse: bool,
         out: DType,
     ) -> Result<Value> {
-        ensure!(out.is_complex(), "the result must be complex, got type {out}");
-        ensure!(length > 0, "the length must be positive, got 0");
-        let x = self.resize(x, axis_of(axis, self.rank(x))?, length, out)?;
+        check_fft(length, out)?;
+        let is_real = !inverse && !self.dtype(x).is_complex() && is_halved(length);
+        let lane = if is_real { out.component() } else { out };
+        let x = self.resize(x, axis_of(axis, self.rank(x))?, length, lane)?;
         self.on_lines(Kernel::Fft { inverse }, x, axis, length, out)
+    }
+
+    /// The first `length / 2 + 1` bins of [`Builder::fft`].
+    pub fn real_fft(&mut self, x: Value, axis: isize, length: usize, out: DType) -> Result<Value> {
+        check_fft(length, out)?;
+        let (index, half) = (axis_of(axis, self.rank(x))?, length / 2 + 1);
+        if self.dtype(x).is_complex() || !is_halved(length) {
+            let spectrum = self.fft(x, axis, length, false, out)?;
+            return Ok(self.narrow(spectrum, index, 0, half));
+        }
+        let x = self.resize(x, index, length, out.component())?;
+        self.on_lines(Kernel::Fft { inverse: false }, x, axis, half, out)
     }
 
     fn resize(&mut self, x: Value, axis: usize, length: usize, out: DType) -> Result<Value> {
@@ -129,15 +142,22 @@ impl Builder {
         length: usize,
         out: DType,
     ) -> Result<Value> {
-        ensure!(length > 0, "the length must be positive, got 0");
         let complex = if out == DType::F64 { DType::C128 } else { DType::C64 };
-        let (index, half) = (axis_of(axis, self.rank(x))?, length / 2 + 1);
-        let x = self.resize(x, index, half, complex)?;
-        let mirror = self.narrow(x, index, 1, length - half);
-        let mirror = self.reverse(mirror, &[axis])?;
-        let mirror = self.unary(crate::expr::Unary::Conjugate, mirror, complex)?;
-        let spectrum = self.concatenate(&[x, mirror], axis, complex)?;
-        let signal = self.fft(spectrum, axis, length, true, complex)?;
+        check_fft(length, complex)?;
+        let x = self.resize(x, axis_of(axis, self.rank(x))?, length / 2 + 1, complex)?;
+        let signal =
+            self.on_lines(Kernel::Fft { inverse: true }, x, axis, length, complex.component())?;
         self.cast(signal, out)
     }
+}
+
+/// Whether a real signal is quicker to transform as a complex one of half its length.
+fn is_halved(length: usize) -> bool {
+    length >= 128 && length.is_multiple_of(2)
+}
+
+fn check_fft(length: usize, spectrum: DType) -> Result<()> {
+    ensure!(spectrum.is_complex(), "the result must be complex, got type {spectrum}");
+    ensure!(length > 0, "the length must be positive, got 0");
+    Ok(())
 }

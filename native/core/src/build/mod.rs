@@ -3,17 +3,20 @@
 mod along_axis;
 mod contract;
 mod control;
+mod conv;
 mod elementwise;
 mod formula;
 mod indexing;
 mod linalg;
+mod phases;
 mod random;
 mod rearrange;
 mod reduce;
 mod views;
 mod window;
 
-pub use contract::{Conv, DotAxes};
+pub use contract::DotAxes;
+pub use conv::Conv;
 pub use elementwise::Logical;
 pub use indexing::IndexRules;
 pub use rearrange::Padding;

@@ -70,7 +70,8 @@ impl Product {
         let depth = (0..contracted)
             .map(|i| dim(left.shape[free + i], left.strides[free + i], right.strides[batch + i]));
         let mut depth: Dims = depth.collect();
-        if step(&cols, B) != 1 {
+        // Steps follow memory in B, unless both operands are read well as they are.
+        if step(&cols, B) != 1 || step(&rows, A) == 1 && step(&depth, A) != 1 {
             depth.sort_by_key(|dim| Reverse(dim.strides[B].unsigned_abs()));
         }
         let depth = merge(depth);

@@ -58,7 +58,7 @@ fn double(op: Unary) -> Primitive {
         Tanh => primitive!(true, |level, x: f64| math::tanh(level, x)),
         Erf => primitive!(true, |level, x: f64| math::erf(level, x)),
         Erfc => primitive!(true, |level, x: f64| math::erfc(level, x)),
-        ErfInv => primitive!(false, |_, x: f64| math::erf_inv(x)),
+        ErfInv => mended!(f64, math::near_erf_inv, math::is_far_probability, math::far_erf_inv),
         Cbrt => primitive!(false, |_, x: f64| x.cbrt()),
         Log2 => primitive!(false, |_, x: f64| x.log2()),
         Log10 => primitive!(false, |_, x: f64| x.log10()),

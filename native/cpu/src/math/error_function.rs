@@ -62,7 +62,7 @@ const CENTRE: [f64; 13] = [
 
 /// `erfc(|x|)`.
 #[inline(always)]
-fn tail(level: Level, x: f64) -> f64 {
+pub(super) fn tail(level: Level, x: f64) -> f64 {
     let x = x.abs().at_most(28.0);
     // The exponential would magnify the rounding of the square, so that is made up for.
     let (high, square) = (f64::from(x as f32), x * x);
@@ -72,7 +72,7 @@ fn tail(level: Level, x: f64) -> f64 {
 }
 
 #[inline(always)]
-fn centre(level: Level, x: f64) -> f64 {
+pub(super) fn centre(level: Level, x: f64) -> f64 {
     level.mul_add(x, polynomial(level, x * x, CENTRE), x)
 }
 

@@ -2,7 +2,8 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
-use super::{log, polynomial};
+use super::error_function::{centre, tail};
+use super::{exp, log, polynomial};
 use crate::simd::Level;
 
 /// From Giles, "Approximating the erfinv function" (2010).
@@ -33,25 +34,37 @@ const INVERSE_TAIL: [f64; 9] = [
 #[inline(always)]
 pub fn rough_erf_inv(level: Level, x: f64) -> f64 {
     let w = -log(level, (1.0 - x) * (1.0 + x));
-    let (centre, tail) = (
+    let (near, far) = (
         polynomial(level, w - 2.5, INVERSE_CENTRE),
         polynomial(level, w.sqrt() - 3.0, INVERSE_TAIL),
     );
-    let factor = if w < 5.0 { centre } else { tail };
+    let factor = if w < 5.0 { near } else { far };
     x * if w == f64::INFINITY { w } else { factor }
 }
 
-pub fn erf_inv(x: f64) -> f64 {
-    let (magnitude, rest) = (x.abs(), 1.0 - x.abs());
-    if !(magnitude > 0.0 && rest > 0.0) {
+/// Whether [`near_erf_inv`] does not serve.
+#[inline(always)]
+pub fn is_far_probability(x: f64) -> bool {
+    !(x != 0.0 && 1.0 - x.abs() > 1e-7)
+}
+
+/// A step of Halley's method towards `erf_inv(x)`, which triples the correct digits. `x` is positive.
+#[inline(always)]
+fn refined(level: Level, x: f64, y: f64) -> f64 {
+    let excess = if x < 0.5 { centre(level, y) - x } else { (1.0 - x) - tail(level, y) };
+    y - excess / (FRAC_2_SQRT_PI * exp(level, -y * y) + y * excess)
+}
+
+#[inline(always)]
+pub fn near_erf_inv(level: Level, x: f64) -> f64 {
+    refined(level, x.abs(), rough_erf_inv(level, x.abs())).copysign(x)
+}
+
+pub fn far_erf_inv(x: f64) -> f64 {
+    let rest = 1.0 - x.abs();
+    if !(x != 0.0 && rest > 0.0) {
         return rough_erf_inv(Level::Portable, x);
     }
-    let asymptote = || (-rest.ln() - 0.5 * (-PI * rest.ln()).ln()).sqrt();
-    let mut y = if rest > 1e-7 { rough_erf_inv(Level::Portable, magnitude) } else { asymptote() };
-    // Halley's method triples the correct digits with each step.
-    for _ in 0..if rest > 1e-7 { 1 } else { 3 } {
-        let excess = if magnitude < 0.5 { libm::erf(y) - magnitude } else { rest - libm::erfc(y) };
-        y -= excess / (FRAC_2_SQRT_PI * (-y * y).exp() + y * excess);
-    }
-    y.copysign(x)
+    let asymptote = (-rest.ln() - 0.5 * (-PI * rest.ln()).ln()).sqrt();
+    (0..3).fold(asymptote, |y, _| refined(Level::Portable, x.abs(), y)).copysign(x)
 }

@@ -20,7 +20,7 @@ pub use complex::*;
 pub use error_function::{erf, erfc, single_erfc};
 pub use exponential::{LARGEST_EXPONENT, exp, expm1, sigmoid, single_exp, single_sigmoid, tanh};
 pub use hyperbolic::*;
-pub use inverse_erf::{erf_inv, rough_erf_inv};
+pub use inverse_erf::{far_erf_inv, is_far_probability, near_erf_inv, rough_erf_inv};
 pub use lanes::Lanes;
 pub use logarithm::{log, log1p};
 use num_traits::{PrimInt, WrappingAdd, WrappingSub};

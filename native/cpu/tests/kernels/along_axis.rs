@@ -11,7 +11,7 @@ use crate::cases::{Case, Values, check};
 use crate::engine::run;
 use crate::numbers::{binary, complex, rank, ulp};
 use crate::reductions::foldable;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, with};
 
 /// An array of numbers that have an order, with few or many ties, and an axis of it.
 fn lines(case: &mut Case) -> (Array, usize) {
@@ -181,5 +181,27 @@ fn ffts_match_the_definition() {
         });
         run([&x], |b, [x]| b.fft(x, axis as isize, length, inverse, dtype))
             .assert_within(&expected, 200.0 * ulp(1.0, dtype));
+    });
+}
+
+#[test]
+fn real_ffts_match_complex_ones_and_invert() {
+    check(100, |case| {
+        let (dtype, length) =
+            (case.pick(&[DType::C64, DType::C128]), case.size(4) * case.rng.usize(1..140));
+        let (real, axis) = (dtype.component(), case.rng.usize(..2));
+        let shape = with(&[case.size(5); 2], axis, length);
+        let (x, half) = (case.array(real, &shape, Values::Fractions), length / 2 + 1);
+        let fft = |x: &Array| run([x], |b, [x]| b.fft(x, axis as isize, length, false, dtype));
+        let (expected, error) =
+            (fft(&Tensor::of(&x).cast(dtype).to_array()), 200.0 * ulp(1.0, dtype));
+        fft(&x).assert_within(&expected, error);
+        let bins = run([&x], |b, [x]| b.real_fft(x, axis as isize, length, dtype));
+        bins.assert_within(
+            &expected.map_lines(axis, half, dtype, |line| line[..half].to_vec()),
+            error,
+        );
+        run([&bins.to_array()], |b, [x]| b.inverse_real_fft(x, axis as isize, length, real))
+            .assert_within(&Tensor::of(&x), error);
     });
 }

@@ -3,6 +3,7 @@
 mod along_axis;
 mod cases;
 mod chains;
+mod convolutions;
 mod copies;
 mod elementwise;
 mod engine;

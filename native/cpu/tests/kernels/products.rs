@@ -1,23 +1,22 @@
-//! Matrix products, their epilogues, and convolution.
+//! Matrix products and their epilogues.
 
 use num_complex::Complex64;
 use tenrec_core::DType::{self, *};
-use tenrec_core::Scalar::{Complex, Integer, Real};
-use tenrec_core::build::{Conv, DotAxes, Padding};
+use tenrec_core::Scalar::{Complex, Real};
+use tenrec_core::build::DotAxes;
 use tenrec_core::expr::Form;
 use tenrec_core::{Array, Kernel, Spec};
 
-use crate::cases::{Case, Values, check, signed};
-use crate::copies::{padded_size, unpadded};
+use crate::cases::{Case, Values, check};
 use crate::engine::{launch, run, view};
 use crate::expressions::{Formula, evaluate};
 use crate::numbers::complex;
-use crate::tensor::{Tensor, each_index};
+use crate::tensor::Tensor;
 
-const SMALL: Values = Values::Whole(-3, 3);
+pub const SMALL: Values = Values::Whole(-3, 3);
 
 /// The types of the two operands and the result.
-fn dtypes(case: &mut Case) -> [DType; 3] {
+pub fn dtypes(case: &mut Case) -> [DType; 3] {
     let same =
         [F32, F32, F32, F32, F32, F64, F16, BF16, C64, C128, S32, S64].map(|dtype| [dtype; 3]);
     let mixed = [
@@ -170,97 +169,6 @@ fn epilogues_see_the_finished_product() {
     });
 }
 
-/// An array of `shape` once its axes are put in `order`, and that view of it.
-fn permuted(case: &mut Case, dtype: DType, shape: &[usize], order: &[usize]) -> (Array, Tensor) {
-    let mut stored = vec![0; shape.len()];
-    order.iter().zip(shape).for_each(|(&axis, &size)| stored[axis] = size);
-    let array = case.array(dtype, &stored, SMALL);
-    let logical = Tensor::of(&view(&array, |b, x| b.transpose(x, &signed(order))));
-    (array, logical)
-}
-
-/// The result as `[image, filter, place..]`, whatever order it is made in.
-pub fn convolution(operands: [&Array; 2], conv: &Conv, out: DType) -> Tensor {
-    run(operands, |b, [x, kernel]| {
-        let result = b.conv(x, kernel, conv, out)?;
-        b.transpose(result, &conv.permutations[2])
-    })
-}
-
-#[test]
-fn convolutions_take_every_option() {
-    check(300, |case| {
-        let ([left, right, out], spatial) = (dtypes(case), case.pick(&[1, 2, 2, 2, 3]));
-        let (by_feature, by_batch) = case.pick(&[(1, 1), (1, 1), (1, 1), (2, 1), (5, 1), (1, 2)]);
-        let (images, channels, filters) =
-            (case.size(2), case.size(case.budget.isqrt().min(20)), case.size(20));
-        let mut few = |most: usize| (0..spatial).map(|_| case.size(most)).collect::<Vec<_>>();
-        let (field, steps, dilations, spread) = (few(3), few(2), few(2), few(2));
-        let mut sizes =
-            case.sizes(spatial, case.budget / (images * channels * filters * spatial * by_feature));
-        (0..spatial).for_each(|i| sizes[i] += field[i] * dilations[i] - dilations[i] + 1);
-        let edges = |spread: &usize| Padding {
-            low: case.rng.isize(-1..2),
-            high: case.rng.isize(0..2),
-            interior: *spread as isize - 1,
-        };
-        let padding: Vec<_> = spread.iter().map(edges).collect();
-        let channels_last = [&[0, spatial + 1][..], &(1..=spatial).collect::<Vec<_>>()].concat();
-        let usual = if case.rng.bool() { channels_last } else { (0..spatial + 2).collect() };
-        let orders = [4, 2, 4].map(|odds| {
-            if case.one_in(odds) { case.permutation(spatial + 2) } else { usual.clone() }
-        });
-
-        let groups = by_feature * by_batch;
-        let (x, input) = permuted(
-            case,
-            left,
-            &[&[images * by_batch, channels * by_feature], &sizes[..]].concat(),
-            &orders[0],
-        );
-        let (kernel, weights) = permuted(
-            case,
-            right,
-            &[&[filters * groups, channels], &field[..]].concat(),
-            &orders[1],
-        );
-        let places = (0..spatial).map(|i| {
-            (padded_size(sizes[i], padding[i]) - (field[i] - 1) * dilations[i]).div_ceil(steps[i])
-        });
-        let shape: Vec<_> = [images, filters * groups].into_iter().chain(places).collect();
-        let expected = Tensor::from_fn(out, &shape, |index| {
-            let (group, mut sum) = (index[1] / filters, Complex64::ZERO);
-            each_index(&field, |tap| {
-                let origin = |i: usize| {
-                    unpadded(index[i + 2] * steps[i] + tap[i] * dilations[i], padding[i], sizes[i])
-                };
-                let Some(origin) = (0..spatial).map(origin).collect::<Option<Vec<_>>>() else {
-                    return;
-                };
-                let (mut from, mut by) = (
-                    [&[group % by_batch * images + index[0], 0], &origin[..]].concat(),
-                    [&[index[1], 0], tap].concat(),
-                );
-                for channel in 0..channels {
-                    (from[1], by[1]) = (group % by_feature * channels + channel, channel);
-                    sum += complex(input.at(&from)) * complex(weights.at(&by));
-                }
-            });
-            if out.is_integer() { Integer(sum.re as i128) } else { Complex(sum.re, sum.im) }
-        });
-        let conv = case.note(Conv {
-            steps: steps[..].into(),
-            padding: padding.clone(),
-            kernel_dilations: dilations[..].into(),
-            feature_groups: by_feature,
-            batch_groups: by_batch,
-            permutations: orders.each_ref().map(|order| signed(order)),
-        });
-        let result = convolution([&x, &kernel], &conv, out);
-        result.assert_equal(&expected);
-    });
-}
-
 #[test]
 fn deep_products_with_dense_columns_are_exact() {
     check(12, |case| {
@@ -276,68 +184,12 @@ fn deep_products_with_dense_columns_are_exact() {
 }
 
 #[test]
-fn depthwise_convolutions_are_exact_in_either_layout() {
-    check(60, |case| {
-        let (groups, step, field) =
-            (case.rng.usize(2..40), case.size(2), [case.size(5), case.size(5)]);
-        let places = [case.size(9), case.rng.usize(1..40)];
-        let [height, width] = [0, 1].map(|i| (places[i] - 1) * step + field[i]);
-        let order = case.pick(&[[0, 1, 2, 3], [0, 3, 1, 2]]);
-        let mut dense = |shape: &[usize]| {
-            let (array, logical) = permuted(case, F32, shape, &order);
-            (Tensor::of(&array).to_array(), logical)
-        };
-        let ((x, input), (kernel, weights)) =
-            (dense(&[2, groups, height, width]), dense(&[groups, 1, field[0], field[1]]));
-        let expected = Tensor::from_fn(F32, &[2, groups, places[0], places[1]], |i| {
-            let mut sum = 0.0;
-            each_index(&field, |tap| {
-                let pixel = input.at(&[i[0], i[1], i[2] * step + tap[0], i[3] * step + tap[1]]);
-                sum += pixel.real() * weights.at(&[i[1], 0, tap[0], tap[1]]).real();
-            });
-            Real(sum)
-        });
-        let conv = case.note(Conv {
-            steps: [step; 2][..].into(),
-            padding: vec![Padding::default(); 2],
-            kernel_dilations: [1, 1][..].into(),
-            feature_groups: groups,
-            batch_groups: 1,
-            permutations: [0; 3].map(|_| signed(&order)),
-        });
-        let result = convolution([&x, &kernel], &conv, F32);
-        result.assert_equal(&expected);
-    });
-}
-
-#[test]
 fn batches_of_tiny_matrices_are_exact() {
     check(60, |case| {
         let dimensions = [50, case.size(5), case.size(4), case.size(4)].map(|size| vec![size]);
         let [a, b] =
             operands(case, [F32; 2], &dimensions, SMALL).map(|x| Tensor::of(&x).to_array());
         dot(&a, &b, &dimensions, F32).assert_equal(&product(&a, &b, &dimensions, F32));
-    });
-}
-
-#[test]
-fn a_depthwise_convolution_rounds_alike_with_channels_first_or_last() {
-    check(10, |case| {
-        let field = case.pick(&[[1, 4], [4, 1], [3, 3]]);
-        let [x, kernel] = [[1, 6, 25, 28], [6, 1, field[0], field[1]]]
-            .map(|shape| Tensor::of(&case.array(F32, &shape, Values::Fractions)).to_array());
-        let [first, last] = [[0, 1, 2, 3], [0, 3, 1, 2]].map(|order| {
-            let conv = Conv {
-                steps: [1, 1][..].into(),
-                padding: vec![Padding::default(); 2],
-                kernel_dilations: [1, 1][..].into(),
-                feature_groups: 6,
-                batch_groups: 1,
-                permutations: [[0, 1, 2, 3], [0, 1, 2, 3], order].map(|order| signed(&order)),
-            };
-            convolution([&x, &kernel], &conv, F32)
-        });
-        first.assert_identical(&last);
     });
 }
 
@@ -355,5 +207,17 @@ fn thin_products_of_dense_operands_are_exact() {
         let (a, b) =
             (Tensor::of(&a).to_array(), if case.one_in(3) { b } else { Tensor::of(&b).to_array() });
         dot(&a, &b, &dimensions, dtypes[0]).assert_equal(&product(&a, &b, &dimensions, dtypes[0]));
+    });
+}
+
+#[test]
+fn inner_products_of_long_rows_are_exact() {
+    check(40, |case| {
+        let (count, length) = (case.size(5), case.rng.usize(250..260) * case.size(40));
+        let (dtype, dimensions) =
+            (case.pick(&[F32, F64]), [vec![count], vec![], vec![length], vec![]]);
+        let [a, b] =
+            operands(case, [dtype; 2], &dimensions, SMALL).map(|x| Tensor::of(&x).to_array());
+        dot(&a, &b, &dimensions, dtype).assert_equal(&product(&a, &b, &dimensions, dtype));
     });
 }

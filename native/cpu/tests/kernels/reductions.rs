@@ -4,12 +4,12 @@ use std::cmp::Ordering;
 
 use tenrec_core::Scalar::{Complex, Integer, Real};
 use tenrec_core::build::Aggregate;
-use tenrec_core::expr::Fold;
+use tenrec_core::expr::{Binary, Fold};
 use tenrec_core::{Array, DType};
 
 use crate::cases::{Case, Values, check, signed};
 use crate::engine::run;
-use crate::numbers::{is_true, ulp};
+use crate::numbers::{binary, is_true, ulp};
 use crate::tensor::Tensor;
 
 /// An array of a type that `fold` takes, whose folds are exact in any order.
@@ -124,5 +124,25 @@ fn an_extreme_of_zero_has_the_sign_of_the_first() {
         });
         run([&row.to_array()], |b, [x]| b.reduce(Aggregate::Fold(fold), x, &[0], false, dtype))
             .assert_identical(&Tensor::from_fn(dtype, &[], |_| Real(zero)));
+    });
+}
+
+#[test]
+fn short_groups_are_summed_and_scaled() {
+    check(40, |case| {
+        let (size, dtype) =
+            (case.rng.usize(2..33), case.pick(&[DType::F32, DType::F64, DType::S32]));
+        let (images, groups) = (case.size(3), case.rng.usize(2..40));
+        let shape = [images, 20_000usize.div_ceil(size * groups).max(17), groups, size];
+        let x = Tensor::of(&case.array(dtype, &shape, Values::Whole(-8, 8)));
+        let (dense, sums) = (x.to_array(), x.fold(Fold::Sum, &[1, 3], dtype));
+        run([&dense], |b, [x]| b.reduce(Aggregate::Fold(Fold::Sum), x, &[1, 3], true, dtype))
+            .assert_equal(&sums);
+
+        let scales = case.array(dtype, &[images, 1, groups, 1], Values::Whole(-8, 8));
+        let by = Tensor::of(&scales);
+        let scaled = |i: &[usize]| binary(Binary::Multiply, x.at(i), by.at(&[i[0], 0, i[2], 0]));
+        run([&dense, &scales], |b, [x, by]| b.binary(Binary::Multiply, x, by, dtype))
+            .assert_equal(&Tensor::from_fn(dtype, &shape, scaled));
     });
 }

@@ -7,8 +7,8 @@ use tenrec_core::expr::{Binary, Expr, Form};
 use tenrec_core::{Array, Kernel, Spec};
 
 use crate::cases::{Case, Values, check, signed};
+use crate::convolutions::convolution;
 use crate::engine::{launch, view};
-use crate::products::convolution;
 use crate::tensor::Tensor;
 
 /// `[image, channel, y, x]` and `[filter, channel, 3, 3]`. No weight is zero.

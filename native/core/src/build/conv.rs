@@ -1,0 +1,136 @@
+//! Convolution, as a product with a view of the input's windows.
+
+use super::phases::Phases;
+use super::{Builder, Padding, Window, check_rank, inverse, join, pick, split_axes};
+use crate::layout::Tuple;
+use crate::{Axes, DType, Result, Shape, Value, ensure};
+
+/// A convolution in Nx's terms. Input dilation is interior padding.
+#[derive(Clone, Debug)]
+pub struct Conv {
+    pub steps: Axes,
+    pub padding: Vec<Padding>,
+    pub kernel_dilations: Axes,
+    pub feature_groups: usize,
+    pub batch_groups: usize,
+    /// The axes of the input, kernel and output: batch or filter, channel, then spatial.
+    pub permutations: [Vec<isize>; 3],
+}
+
+impl Builder {
+    pub fn conv(&mut self, x: Value, kernel: Value, conv: &Conv, out: DType) -> Result<Value> {
+        let rank = self.rank(x);
+        ensure!(
+            rank >= 3,
+            "the input needs a batch, a channel and a spatial axis, got {}",
+            self.spec(x)
+        );
+        check_rank("kernel axes", self.rank(kernel), rank)?;
+        let [x_axes, kernel_axes, out_axes] = conv.permutations.each_ref().map(|axes| {
+            check_rank("permuted axes", axes.len(), rank)?;
+            Ok(split_axes(axes, rank)?.0)
+        });
+        let (x_axes, kernel_axes, out_axes): (Axes, Axes, Axes) =
+            (x_axes?, kernel_axes?, out_axes?);
+        let kernel = self.factor_of(kernel, out.lane())?;
+        let kernel = self.permute(kernel, &kernel_axes);
+        let (input, weights) = (pick(&self.spec(x).shape, &x_axes), self.shape(kernel));
+        let (filters, channels, field) = (weights[0], weights[1], &weights[2..]);
+        let (by_feature, by_batch) = (conv.feature_groups, conv.batch_groups);
+        let groups = by_feature.max(by_batch);
+        ensure!(
+            by_feature.min(by_batch) == 1
+                && channels.checked_mul(by_feature) == Some(input[1])
+                && input[0].is_multiple_of(by_batch)
+                && filters.is_multiple_of(groups),
+            "input {} and kernel {} do not fit {by_feature} feature and {by_batch} batch groups",
+            Tuple(&input),
+            Tuple(&weights)
+        );
+
+        for count in [conv.steps.len(), conv.padding.len(), conv.kernel_dilations.len()] {
+            check_rank("spatial settings", count, rank - 2)?;
+        }
+        if let Some(phases) = Phases::find(conv, &input, &weights) {
+            return self.conv_in_phases(x, kernel, conv, &phases, &out_axes, out);
+        }
+
+        let patches = self.patches(x, &x_axes, field, conv, out)?;
+        let places = Shape::from_slice(&self.spec(patches).shape[2..rank]);
+        let (images, filters) = (input[0] / by_batch, filters / groups);
+        let patches = self.reshape(
+            patches,
+            &join(&[&[by_batch, images, by_feature, channels], &places, field]),
+        )?;
+        let spatial = rank - 2;
+        let run = |from: usize, count: usize| (from..from + count).collect::<Axes>();
+        let (place_axes, field_axes) = (run(4, spatial), run(4 + spatial, spatial));
+
+        // Each product writes its result in the order that the output asks for, unless an image has
+        // too few places for a product of its own, as in the gradient of a kernel.
+        let [place_count, taps] = [&places[..], field].map(|sizes| sizes.iter().product::<usize>());
+        let channels_last = out_axes[1] == rank - 1 || place_count <= taps && images > 1;
+        let result = if channels_last && groups > 1 && filters == 1 {
+            // Each result is then a product of its own, and the groups can be the innermost axis.
+            let order = join(&[&[1], &place_axes, &[0, 2], &field_axes, &[3]]);
+            let patches = self.permute(patches, &order);
+            let kernel =
+                self.reshape(kernel, &join(&[&[by_batch, by_feature, channels], field]))?;
+            let kernel = self.permute(kernel, &join(&[&[0, 1], &run(3, spatial), &[2]]));
+            let kernel = self.broadcast(kernel, &self.shape(patches))?;
+            let product = self.product(patches, kernel, spatial + 3, spatial + 1, out)?;
+            let product = self.reshape(product, &join(&[&[images], &places, &[groups]]))?;
+            self.permute(product, &join(&[&[0, rank - 1], &run(1, spatial)]))
+        } else if channels_last {
+            let mut rows: Axes = [0].into_iter().chain(2..rank).collect();
+            rows.sort_by_key(|&axis| out_axes[axis]);
+            let row_axes: Axes =
+                rows.iter().map(|&axis| if axis == 0 { 1 } else { axis + 2 }).collect();
+            let patches = self.permute(patches, &join(&[&[0, 2], &row_axes, &field_axes, &[3]]));
+            let kernel =
+                self.reshape(kernel, &join(&[&[by_batch, by_feature, filters, channels], field]))?;
+            let kernel = self.permute(kernel, &join(&[&[0, 1], &place_axes, &[3, 2]]));
+            let product = self.product(patches, kernel, 2, spatial + 1, out)?;
+            let product = self.permute(product, &join(&[&run(2, spatial + 1), &[0, 1, rank + 1]]));
+            let shape = join(&[&self.spec(product).shape[..rank - 1], &[groups * filters]]);
+            let product = self.reshape(product, &shape)?;
+            self.permute(product, &inverse(&join(&[&rows, &[1]])))
+        } else {
+            let patches = self.permute(patches, &join(&[&[1, 0, 2, 3], &field_axes, &place_axes]));
+            let grouped = join(&[&[by_batch, by_feature, filters, channels], field]);
+            let kernel = self.reshape(kernel, &grouped)?;
+            let kernel = self.broadcast(kernel, &join(&[&[images], &grouped]))?;
+            let product = self.product(kernel, patches, 3, spatial + 1, out)?;
+            self.reshape(product, &join(&[&[images, groups * filters], &places]))?
+        };
+        Ok(self.permute(result, &inverse(&out_axes)))
+    }
+
+    /// A view of `x` as `[batch, channel, place.., field..]`. Padding keeps the axis order of `x`.
+    fn patches(
+        &mut self,
+        x: Value,
+        axes: &[usize],
+        field: &[usize],
+        conv: &Conv,
+        out: DType,
+    ) -> Result<Value> {
+        let (rank, own_order) = (axes.len(), inverse(axes));
+        let spread = |spatial: &[usize]| pick(&join(&[&[1, 1], spatial]), &own_order);
+        let padding = own_order
+            .iter()
+            .map(|&i| i.checked_sub(2).map_or_else(Padding::default, |i| conv.padding[i]));
+        let window = Window {
+            shape: spread(field),
+            steps: spread(&conv.steps),
+            dilations: spread(&conv.kernel_dilations),
+            padding: padding.collect(),
+        };
+        let x = self.factor_of(x, out.lane())?;
+        let zero = self.integer(0, self.dtype(x))?;
+        let windows = self.windows(x, zero, &window, self.dtype(x))?;
+        let order: Axes = axes.iter().copied().chain(axes.iter().map(|axis| axis + rank)).collect();
+        let windows = self.permute(windows, &order);
+        self.reshape(windows, &join(&[&self.spec(windows).shape[..rank], field]))
+    }
+}
