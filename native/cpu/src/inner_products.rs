@@ -15,8 +15,9 @@ use crate::workers::{Shared, Workers};
 
 /// How many running sums a run has.
 const WIDE: usize = 32;
-/// Longer runs are summed in pieces, which keeps them accurate.
-const PIECE: usize = 4096;
+/// Runs are summed in pieces for threads to share, and those in blocks, which keeps them accurate.
+const PIECE: usize = 4 * BLOCK;
+const BLOCK: usize = 4096;
 /// For shorter runs, joining the running sums would be most of the work.
 const SHORTEST: usize = 256;
 const NANOS_PER_BYTE: f64 = 0.04;
@@ -86,7 +87,10 @@ impl<'a> InnerProducts<'a> {
                         let run = self.arrays[i].address().cast::<T>().offset(walk.offsets[i]);
                         slice::from_raw_parts(run.add(start), PIECE.min(self.length - start))
                     });
-                    *to.get().add(task) = inner_product(a, b);
+                    *to.get().add(task) = a
+                        .chunks(BLOCK)
+                        .zip(b.chunks(BLOCK))
+                        .fold(-T::ZERO, |sum, (a, b)| sum + inner_product(a, b));
                 }
                 if start + PIECE >= self.length {
                     walk.advance();

@@ -5,14 +5,18 @@
 use smallvec::SmallVec;
 
 use crate::elimination::System;
-use crate::{Failure, entries, scalar::Scalar, small};
+use crate::{
+    Failure, entries,
+    scalar::Scalar,
+    small::{self, INLINE},
+};
 
 pub struct Factors<'a, T> {
     pub n: usize,
     /// Row-major: U on and above the diagonal, L without its unit diagonal below.
     pub packed: &'a [T],
     /// Row `i` of the matrix is row `places[i]` of LU.
-    pub places: SmallVec<[usize; small::LARGEST]>,
+    pub places: SmallVec<[usize; INLINE]>,
     pub odd_permutation: bool,
 }
 

@@ -34,9 +34,9 @@ pub fn row_scales<T: Scalar>(
     a: &[T],
     n: usize,
     threads: usize,
-) -> Result<Option<SmallVec<[f64; small::LARGEST]>>, Failure> {
+) -> Result<Option<SmallVec<[f64; small::INLINE]>>, Failure> {
     const ROWS: usize = 64;
-    let mut scales = SmallVec::<[f64; small::LARGEST]>::from_elem(0.0, n);
+    let mut scales = SmallVec::<[f64; small::INLINE]>::from_elem(0.0, n);
     if n <= small::LARGEST {
         unrolled!(n => (0..n).for_each(|i| scales[i] = row_scale(&a[i * n..][..n])));
         return Ok(scales.iter().all(|scale| scale.is_finite()).then_some(scales));

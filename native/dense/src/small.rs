@@ -6,6 +6,8 @@ use crate::scalar::Scalar;
 use crate::triangular::{divide, subtract_multiple};
 
 pub const LARGEST: usize = 16;
+/// How many rows' scales or places need no allocation. More would be slow to move about.
+pub const INLINE: usize = 8;
 
 /// Evaluates `$body` with `$n` as a constant if it is one of the commonest sizes.
 macro_rules! unrolled {

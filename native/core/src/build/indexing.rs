@@ -86,6 +86,12 @@ impl Builder {
         out: DType,
     ) -> Result<Value> {
         let (indexing, coordinates) = self.by_coordinates(x, indices, axes, rules)?;
+        let is_whole = indexing.axes.iter().copied().eq(0..self.rank(x))
+            && self.shape(updates) == indexing.shape;
+        if is_whole && let Some((axis, along)) = self.spelled_out_along_axis(x, indices) {
+            let updates = self.reshape(updates, &self.shape(along))?;
+            return self.scatter_along_axis([x, along, updates], axis as isize, add, rules, out);
+        }
         self.scatter_kernel(indexing, [x, updates], &coordinates, add, out)
     }
 

@@ -12,6 +12,7 @@ mod phases;
 mod random;
 mod rearrange;
 mod reduce;
+mod spelled_out;
 mod views;
 mod window;
 
@@ -90,9 +91,13 @@ impl Builder {
         Ok(self.graph)
     }
 
+    fn source(&self, value: Value) -> Option<&Node> {
+        Some(&self.graph.nodes[self.sources[value]?])
+    }
+
     /// The array behind a value, if it is already known.
     fn known(&self, value: Value) -> Option<&Array> {
-        match &self.graph.nodes[self.sources[value]?].op {
+        match &self.source(value)?.op {
             Op::Constant(array) => Some(array),
             _ => None,
         }

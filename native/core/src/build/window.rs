@@ -61,6 +61,11 @@ impl Builder {
         window: &Window,
         out: DType,
     ) -> Result<Value> {
+        if fold == Fold::Sum
+            && let Some(repeated) = self.spelled_out_repeat(x, window, out)
+        {
+            return repeated;
+        }
         let (dtype, rank) = (self.dtype(x), self.rank(x) as isize);
         let identity = Scalar::Real(match fold {
             Fold::Sum => 0.0,

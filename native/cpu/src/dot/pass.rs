@@ -23,6 +23,8 @@ const LIGHT_BAND: usize = 8 * BAND;
 const LIGHT_ENTRIES: usize = 512;
 /// Narrow strips are multiplied, and then finished, together up to this many results.
 const TOGETHER: usize = 2048;
+/// So many columns repay packing A an element at a time.
+const WORTH_GATHERING: usize = 128;
 /// With fewer products than this, a pass is over before another thread could help.
 pub const WORTH_OFFERING: usize = 1 << 20;
 
@@ -99,7 +101,8 @@ impl Pass<'_, '_> {
         let waiting = Sums::<V::Number> { start: bench.scratch.address(), stride: cols.len() };
         let packed_a = waiting.at(together * MOST_ROWS, 0).start;
         let packs_a = a.dtype != a.dtype.lane()
-            || product.has_transposed_a() && cols.len() > V::LANES * V::WIDEST;
+            || product.has_transposed_a() && cols.len() > V::LANES * V::WIDEST
+            || product.has_scattered_a() && cols.len() >= WORTH_GATHERING;
         let packed_steps: &[isize; DEEPEST] = &const { panel::multiples(GROUP) };
 
         // SAFETY: the scratch has room for a band, and any bits are an `isize`.

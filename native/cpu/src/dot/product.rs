@@ -94,6 +94,11 @@ impl Product {
         self.a.dtype.lane()
     }
 
+    /// Whether the steps of a sum are all a cache line or more apart in A.
+    pub fn has_scattered_a(&self) -> bool {
+        self.depth.iter().all(|dim| dim.strides[A].abs() >= 16)
+    }
+
     /// Whether the columns of A are dense, and each step of a sum is a cache line or more away.
     pub fn has_transposed_a(&self) -> bool {
         step(&self.rows, A) == 1 && step(&self.depth, A).abs() >= 16

@@ -57,6 +57,8 @@ enum Link {
     DivideEach,
     MaxOne,
     MaxEach,
+    MinOne,
+    MinEach,
 }
 
 struct Links {
@@ -73,7 +75,8 @@ impl Link {
             Some(Binary::Subtract) => [SubtractOne, SubtractEach],
             Some(Binary::Multiply) => [MultiplyOne, MultiplyEach],
             Some(Binary::Divide) => [DivideOne, DivideEach],
-            Some(_) => [MaxOne, MaxEach],
+            Some(Binary::Max) => [MaxOne, MaxEach],
+            Some(_) => [MinOne, MinEach],
         };
         if operand.col_stride == 0 { one } else { each }
     }
@@ -86,7 +89,10 @@ impl Chain {
 
     pub fn has_step(op: Binary, dtype: DType) -> bool {
         use Binary::*;
-        matches!((op, dtype), (Add | Subtract | Multiply | Divide | Max, DType::F32 | DType::F64))
+        matches!(
+            (op, dtype),
+            (Add | Subtract | Multiply | Divide | Max | Min, DType::F32 | DType::F64)
+        )
     }
 
     pub fn has_function(op: Unary) -> bool {
@@ -297,6 +303,8 @@ unsafe fn blocks<S: Simd, K: Kind, const N: usize>(
                         Link::DivideEach => x / each(1 + $link),
                         Link::MaxOne => x.larger(one()),
                         Link::MaxEach => x.larger(each(1 + $link)),
+                        Link::MinOne => x.smaller(one()),
+                        Link::MinEach => x.smaller(each(1 + $link)),
                     };
                 )+}};
             }

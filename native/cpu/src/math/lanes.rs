@@ -122,6 +122,13 @@ impl<S: Simd, const N: usize, T: Vectored> Lanes<S, N, T> {
         let larger = self.at_least(other);
         each!(self, |simd, i| T::unless_nan(simd, other.vectors[i], larger.vectors[i]))
     }
+
+    /// As [`crate::element::Real::smaller`].
+    #[inline(always)]
+    pub fn smaller(self, other: Self) -> Self {
+        let smaller = self.at_most(other);
+        each!(self, |simd, i| T::unless_nan(simd, other.vectors[i], smaller.vectors[i]))
+    }
 }
 
 impl<S: Simd, const N: usize> Lanes<S, N> {

@@ -8,8 +8,8 @@ use crate::cases::{Case, Values, check};
 use crate::engine::{launch, run};
 use crate::tensor::Tensor;
 
-const STEPS: [Binary; 5] =
-    [Binary::Add, Binary::Subtract, Binary::Multiply, Binary::Divide, Binary::Max];
+const STEPS: [Binary; 6] =
+    [Binary::Add, Binary::Subtract, Binary::Multiply, Binary::Divide, Binary::Max, Binary::Min];
 const FUNCTIONS: [Unary; 4] = [Unary::Erf, Unary::Exp, Unary::Sigmoid, Unary::Tanh];
 
 fn assert_chain(case: &mut Case, shape: [usize; 2], most_steps: usize) {
