@@ -1,6 +1,6 @@
 """The `cliffs` suite: sizes, types and layouts that a fast path might miss."""
 
-from .rows import Row, f32, f64, indices, mask, matmul
+from .rows import Input, Row, f32, f64, indices, mask, matmul
 
 
 def _mid_size(n: int) -> list[Row]:
@@ -127,6 +127,42 @@ def _attention(heads: int, positions: int, features: int) -> Row:
     return Row(name, "attention", [x, x, x], peers=("torch", "jax", "torchx"))
 
 
+def _beside_torch(name: str, op: str, inputs: list[Input], **args: object) -> Row:
+    return Row(name, op, inputs, args, tolerance=1e-3, peers=("torch",))
+
+
+def _gradients() -> list[Row]:
+    convolutions = {
+        "3x3 conv by 2": ([f32(8, 64, 57, 57), f32(128, 64, 3, 3)], 2),
+        "1x1 conv": ([f32(8, 256, 14, 14), f32(1024, 256, 1, 1)], 1),
+        "16x16 patches": ([f32(2, 3, 224, 224), f32(768, 3, 16, 16)], 16),
+    }
+    taken = [f32(8, 32, 2048), indices(8, 64, 2048, below=32)]
+    return [
+        *(
+            _beside_torch(f"gradient: {part} of {name}", "conv_gradient", inputs, of=of, stride=by)
+            for name, (inputs, by) in convolutions.items()
+            for of, part in enumerate(["input", "kernel"])
+        ),
+        _beside_torch("gradient: 7x7 mean pool", "pool_gradient", [f32(8, 64, 56, 56)], size=7),
+        _beside_torch("gradient: take_along_axis", "take_gradient", taken, axis=1),
+    ]
+
+
+def _others() -> list[Row]:
+    cache, small, line = f32(2000, 16, 64), f32(2000, 16, 16), f32(10**6)
+    return [
+        _beside_torch("attention: one row", "cached_attention", [f32(1, 16, 64), cache, cache]),
+        _beside_torch("other: group norm", "group_norm", [f32(2, 4096, 128)], groups=32),
+        _beside_torch("other: cumsum along rows, 262144x4", "cumsum", [f32(2**18, 4)], axis=1),
+        _beside_torch("other: real FFT, 3000x400", "spectrum", [f32(3000, 400)]),
+        _beside_torch("other: inner product of 10^6", "matmul", [line, line]),
+        _beside_torch("other: 2000 products of 16x16", "batched_matmul", [small, small]),
+        _beside_torch("other: 10000 determinants of 3x3", "determinant", [f32(10_000, 3, 3)]),
+        _beside_torch("other: QR of 512x512", "qr", [f32(512, 512)]),
+    ]
+
+
 ROWS = [
     *(row for n in (1_000, 10_000, 100_000) for row in _mid_size(n)),
     *_odd_size(),
@@ -138,4 +174,6 @@ ROWS = [
     _attention(96, 67, 32),
     _attention(12, 509, 64),
     _attention(2, 4096, 128),
+    *_others(),
+    *_gradients(),
 ]

@@ -5,15 +5,17 @@ defmodule Bench.Ops do
 
   alias Bench.Job
 
+  @compiled ~w(gelu softmax layer_norm group_norm attention cached_attention) ++
+              ~w(conv_gradient pool_gradient take_gradient)
+
   def prepare(op, inputs, views, %{"bf16" => true} = args, defn_options) do
     inputs = Enum.map(inputs, &Nx.as_type(&1, :bf16))
     job = prepare(op, inputs, views, Map.delete(args, "bf16"), defn_options)
     %{job | answer: &Nx.as_type(&1, :f32)}
   end
 
-  def prepare(op, inputs, views, _args, defn_options)
-      when op in ~w(gelu softmax layer_norm attention) do
-    fun = fused(op)
+  def prepare(op, inputs, views, args, defn_options) when op in @compiled do
+    fun = fused(op, args)
     viewed = &apply(fun, through(Tuple.to_list(&1), views))
     Job.compile(viewed, [List.to_tuple(inputs)], defn_options)
   end
@@ -26,10 +28,30 @@ defmodule Bench.Ops do
       else: %Job{run: fn -> apply(fun, inputs) end}
   end
 
-  defp fused("attention"), do: &attention/3
-  defp fused("gelu"), do: &gelu/1
-  defp fused("softmax"), do: &softmax/1
-  defp fused("layer_norm"), do: &layer_norm/3
+  defp fused("attention", _args), do: &attention/3
+  defp fused("cached_attention", _args), do: &cached_attention/3
+  defp fused("gelu", _args), do: &gelu/1
+  defp fused("softmax", _args), do: &softmax/1
+  defp fused("layer_norm", _args), do: &layer_norm/3
+  defp fused("group_norm", %{"groups" => groups}), do: &group_norm(&1, groups: groups)
+
+  defp fused("conv_gradient", %{"of" => position, "stride" => stride}) do
+    fn x, kernel ->
+      operands = &List.replace_at([x, kernel], position, &1)
+      conv = &apply(Nx, :conv, operands.(&1) ++ [[strides: stride]])
+      gradient(Enum.at([x, kernel], position), conv)
+    end
+  end
+
+  defp fused("pool_gradient", %{"size" => size}) do
+    window = [1, 1, size, size]
+    fn x -> gradient(x, &Nx.window_mean(&1, List.to_tuple(window), strides: window)) end
+  end
+
+  defp fused("take_gradient", %{"axis" => axis}),
+    do: fn x, indices -> gradient(x, &Nx.take_along_axis(&1, indices, axis: axis)) end
+
+  defp gradient(x, fun), do: Nx.Defn.grad(x, &Nx.sum(Nx.pow(fun.(&1), 2)))
 
   defp eager("add", _args), do: &Nx.add/2
   defp eager("add_one", _args), do: &Nx.add(&1, 1)
@@ -44,7 +66,12 @@ defmodule Bench.Ops do
   defp eager("argmax", %{"axis" => axis}), do: &Nx.argmax(&1, axis: axis)
   defp eager("sort", _args), do: &Nx.sort/1
   defp eager("matmul", _args), do: &Nx.dot/2
+  defp eager("batched_matmul", _args), do: &Nx.dot(&1, [2], [0], &2, [1], [0])
+  defp eager("cumsum", %{"axis" => axis}), do: &Nx.cumulative_sum(&1, axis: axis)
+  defp eager("spectrum", _args), do: &Nx.real(Nx.rfft(&1))
   defp eager("solve", _args), do: &Nx.LinAlg.solve/2
+  defp eager("determinant", _args), do: &Nx.LinAlg.determinant/1
+  defp eager("qr", _args), do: &Nx.abs(elem(Nx.LinAlg.qr(&1), 1))
 
   defp eager(name, _args) when name in ~w(tanh sin tan atan cosh erfc),
     do: Function.capture(Nx, String.to_atom(name), 1)
@@ -80,6 +107,19 @@ defmodule Bench.Ops do
   defnp attention(query, key, value) do
     scores = Nx.dot(query, [2], [0], key, [2], [0]) / Nx.sqrt(Nx.axis_size(query, 2))
     Nx.dot(softmax(scores), [2], [0], value, [1], [0])
+  end
+
+  # Positions come before heads, as in a decoder's cache.
+  defnp cached_attention(query, key, value) do
+    by_head = &Nx.transpose(&1, axes: [1, 0, 2])
+    attention(by_head.(query), by_head.(key), by_head.(value))
+  end
+
+  defnp group_norm(x, options) do
+    grouped = Nx.reshape(x, {Nx.axis_size(x, 0), Nx.axis_size(x, 1), options[:groups], :auto})
+    centred = grouped - Nx.mean(grouped, axes: [1, 3], keep_axes: true)
+    variance = Nx.mean(centred * centred, axes: [1, 3], keep_axes: true)
+    Nx.reshape(centred * Nx.rsqrt(variance + 1.0e-5), x)
   end
 
   defnp layer_norm(x, gamma, beta) do

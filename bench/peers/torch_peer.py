@@ -17,6 +17,27 @@ VERSION = torch.__version__
 # Tenrec computes in full f32, and cuDNN would otherwise use TF32.
 torch.backends.cudnn.allow_tf32 = False
 
+
+def gradient(x: torch.Tensor, function: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+    x = x.detach().requires_grad_()
+    return torch.autograd.grad(function(x).square().sum(), x)[0]
+
+
+def conv_gradient(x: torch.Tensor, kernel: torch.Tensor, of: int, stride: int) -> torch.Tensor:
+    if of == 0:
+        return gradient(x, lambda x: F.conv2d(x, kernel, stride=stride))
+    return gradient(kernel, lambda kernel: F.conv2d(x, kernel, stride=stride))
+
+
+def attention(*heads: torch.Tensor) -> torch.Tensor:
+    return F.scaled_dot_product_attention(*(x[None] for x in heads))[0]
+
+
+def group_norm(x: torch.Tensor, groups: int) -> torch.Tensor:
+    """Four axes let PyTorch keep the channels last."""
+    return F.group_norm(x[:, None].permute(0, 3, 1, 2), groups)[:, :, 0].mT
+
+
 OPS: dict[str, Callable[..., Any]] = {
     "add": torch.add,
     "add_one": lambda x: x + 1,
@@ -36,7 +57,17 @@ OPS: dict[str, Callable[..., Any]] = {
     "matmul": torch.matmul,
     "conv": partial(F.conv2d, padding=1),
     "solve": torch.linalg.solve,
-    "attention": lambda *heads: F.scaled_dot_product_attention(*(x[None] for x in heads))[0],
+    "batched_matmul": torch.bmm,
+    "cumsum": lambda x, axis: x.cumsum(axis),
+    "spectrum": lambda x: torch.fft.rfft(x).real,
+    "determinant": torch.linalg.det,
+    "qr": lambda x: torch.linalg.qr(x).R.abs(),
+    "conv_gradient": conv_gradient,
+    "pool_gradient": lambda x, size: gradient(x, lambda x: F.avg_pool2d(x, size)),
+    "take_gradient": lambda x, indices, axis: gradient(x, lambda x: x.gather(axis, indices)),
+    "attention": attention,
+    "cached_attention": lambda *cache: attention(*(x.transpose(0, 1) for x in cache)),
+    "group_norm": group_norm,
     "gelu": F.gelu,
     "softmax": lambda x: x.softmax(-1),
     "layer_norm": lambda x, gamma, beta: F.layer_norm(x, gamma.shape, gamma, beta),

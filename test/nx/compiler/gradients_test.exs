@@ -20,7 +20,10 @@ defmodule Tenrec.Compiler.GradientsTest do
       listed = put_elem(shape, axis, 35)
       scattered = listed |> Nx.iota() |> Nx.multiply(7)
       indices = scattered |> Nx.remainder(min(elem(shape, axis), 200)) |> Nx.as_type(type)
-      %{bytes_copied: copied} = work(&Nx.take_along_axis(&1, &2, axis: axis), wave(shape), indices)
+
+      %{bytes_copied: copied} =
+        work(&Nx.take_along_axis(&1, &2, axis: axis), wave(shape), indices)
+
       assert copied <= 4 * Tuple.product(shape)
     end
   end

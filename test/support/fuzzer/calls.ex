@@ -179,7 +179,9 @@ defmodule Tenrec.Test.Fuzzer.Calls do
   end
 
   defp call(:fourier, %{x: x, rank: rank}) do
-    {op, out} = pick(fft: {:c, 64}, rfft: {:c, 64}, ifft: {:c, 128}, irfft: {:f, 32}, irfft: {:f, 64})
+    {op, out} =
+      pick(fft: {:c, 64}, rfft: {:c, 64}, ifft: {:c, 128}, irfft: {:f, 32}, irfft: {:f, 64})
+
     {op, [axis(rank), size(), out], [x]}
   end
 

@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 
-use super::{Builder, Conv, Padding, inverse, join, pick};
-use crate::{Axes, DType, Result, Scalar, Spec, Value};
+use super::{Builder, Conv, Padding, Window, inverse, join, pick};
+use crate::{Axes, DType, Result, Scalar, Shape, Spec, Value};
 
 /// With shorter sums along the axis, interleaving costs more than the zeros do.
 const FEWEST_STEPS: usize = 16;
@@ -124,17 +124,27 @@ impl Builder {
         order: &[usize],
     ) -> Result<Value> {
         let (mut shape, axis) = (self.shape(kernel), 2 + axis);
-        let mut padding = vec![Padding::default(); shape.len()];
-        padding[axis].high = (length * count) as isize - shape[axis] as isize;
+        let ones = Shape::from_elem(1, shape.len());
+        let mut window = Window {
+            shape: ones.clone(),
+            steps: ones.clone(),
+            dilations: ones,
+            padding: vec![Padding::default(); shape.len()],
+        };
+        (window.shape[axis], window.dilations[axis]) = (length, count);
+        let kernel = self.narrow(kernel, axis, starts.start, starts.len() + (length - 1) * count);
         let zero = self.integer(0, self.dtype(kernel))?;
-        let kernel = self.pad(kernel, zero, &padding, self.dtype(kernel))?;
-        let kernel = self.split_axis(kernel, axis, &[length, count])?;
-        let kernel = self.narrow(kernel, axis + 1, starts.start, starts.len());
-        let kernel = self.reverse(kernel, &[axis as isize + 1])?;
+        let kernel = self.windows(kernel, zero, &window, self.dtype(kernel))?;
+        let kernel = self.reshape(
+            kernel,
+            &join(&[&shape[..axis], &[starts.len()], &shape[axis + 1..], &[length]]),
+        )?;
+        let kernel = self.reverse(kernel, &[axis as isize])?;
         let kernel = self.split_axis(kernel, 0, &[groups, shape[0] / groups])?;
         let moved = |&i: &usize| match i {
-            0 => Axes::from_slice(&[0, axis + 2, 1]),
-            _ => Axes::from_slice(&[i + 1 + usize::from(i > axis)]),
+            0 => Axes::from_slice(&[0, axis + 1, 1]),
+            _ if i == axis => Axes::from_slice(&[shape.len() + 1]),
+            _ => Axes::from_slice(&[i + 1]),
         };
         let kernel = self.permute(kernel, &order.iter().flat_map(moved).collect::<Axes>());
         (shape[0], shape[axis]) = (shape[0] * starts.len(), length);

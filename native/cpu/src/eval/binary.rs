@@ -6,9 +6,10 @@ use tenrec_core::expr::Binary::{self, *};
 use tenrec_core::expr::Compare;
 use tenrec_core::{DType, Kind};
 
-use super::loops::{Call, Primitive, Search, primitive};
+use super::loops::{Call, Primitive, Search, pairs, primitive};
 use crate::element::{Lane, Real, by_lane, by_narrow, by_real_lane, by_type};
 use crate::math::{self, Float, narrowed, widened};
+use crate::simd::vectorized;
 
 pub fn primitive(op: Binary, lane: DType) -> Primitive {
     use DType::*;
@@ -151,6 +152,28 @@ fn bitwise<T: Integer>(op: Binary) -> Primitive {
         BitwiseAnd => primitive!(true, |_, a: T, b| a & b),
         BitwiseOr => primitive!(true, |_, a: T, b| a | b),
         _ => primitive!(true, |_, a: T, b| a ^ b),
+    }
+}
+
+/// Rotates the first argument left by the third, which is one number, and flips the second's bits in it.
+///
+/// # Safety
+/// As for a [`Primitive`] of u32.
+pub unsafe fn rotate_and_mix(call: &Call) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let count = *call.start::<u32>(3, 0);
+        vectorized(
+            #[inline(always)]
+            |level| {
+                pairs(
+                    call,
+                    level,
+                    #[inline(always)]
+                    |_, a: u32, b| a.rotate_left(count) ^ b,
+                )
+            },
+        )
     }
 }
 

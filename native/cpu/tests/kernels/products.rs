@@ -221,3 +221,19 @@ fn inner_products_of_long_rows_are_exact() {
         dot(&a, &b, &dimensions, dtype).assert_equal(&product(&a, &b, &dimensions, dtype));
     });
 }
+
+#[test]
+fn few_rows_by_interleaved_heads_are_exact() {
+    check(150, |case| {
+        let (sets, heads, m) = (case.size(3), case.rng.usize(2..8), case.size(8));
+        let (positions, features) = (case.size(400), case.pick(&[16, 20, 48, 64, 128]));
+        let dtypes = case.pick(&[[F32, F32], [F32, F32], [BF16, BF16], [F64, F64]]);
+        let cache = case.array(dtypes[1], &[sets, positions, heads, features], SMALL);
+        let (order, [k, n]) = case
+            .pick(&[([0, 2, 3, 1], [features, positions]), ([0, 2, 1, 3], [positions, features])]);
+        let b = view(&Tensor::of(&cache).to_array(), |builder, b| builder.transpose(b, &order));
+        let a = case.array(dtypes[0], &[sets, heads, m, k], SMALL);
+        let (dimensions, out) = ([vec![sets, heads], vec![m], vec![k], vec![n]], dtypes[0].lane());
+        dot(&a, &b, &dimensions, out).assert_equal(&product(&a, &b, &dimensions, out));
+    });
+}

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use tenrec_core::{Array, Result};
 
-use super::Pair;
+use super::{Pair, interleaved};
 use crate::dot::panel::Sums;
 use crate::dot::product::{B, Product, parts, step};
 use crate::dot::vector::{Element, Vector, by_element};
@@ -28,21 +29,26 @@ pub unsafe fn run(
     let groups = product.n.div_ceil(COLS);
     let stride = step(&product.cols, B);
     let matrix_bytes = product.m * product.n * out.dtype().width();
-    workers.ranges(product.count() * groups, product.nanos(depth.len()), |tasks| {
-        for matrix in tasks.start / groups..tasks.end.div_ceil(groups) {
-            let start = out.address().wrapping_add(matrix * matrix_bytes);
-            let task = Task {
-                pair: Pair::new(product, matrix, &depth)?,
-                rows: product.m,
-                depth: depth.len(),
-                stride,
-                adds: depth.start > 0,
-                out: Sums { start, stride: product.n },
-            };
-            let edge = |task: usize| product.n.min(task.saturating_sub(matrix * groups) * COLS);
-            let cols = edge(tasks.start)..edge(tasks.end);
-            // SAFETY: tasks cover different results.
-            by_element!(product.b.dtype, E, V => unsafe { task.run::<V, E>(cols) });
+    let heads = if product.n >= 2 * COLS { interleaved(product, product.k) } else { 1 };
+    workers.ranges(product.count() / heads * groups, product.nanos(depth.len()), |range| {
+        let mut tasks = SmallVec::<[Task; 1]>::with_capacity(heads);
+        for set in range.start / groups..range.end.div_ceil(groups) {
+            tasks.clear();
+            for matrix in set * heads..(set + 1) * heads {
+                let start = out.address().wrapping_add(matrix * matrix_bytes);
+                tasks.push(Task {
+                    pair: Pair::new(product, matrix, &depth)?,
+                    rows: product.m,
+                    depth: depth.len(),
+                    stride,
+                    adds: depth.start > 0,
+                    out: Sums { start, stride: product.n },
+                });
+            }
+            let edge = |task: usize| product.n.min(task.saturating_sub(set * groups) * COLS);
+            let cols = edge(range.start)..edge(range.end);
+            // SAFETY: ranges cover different results.
+            by_element!(product.b.dtype, E, V => unsafe { Task::run::<V, E>(&tasks, cols) });
         }
         Ok(())
     })
@@ -60,17 +66,19 @@ struct Task {
 
 impl Task {
     /// # Safety
-    /// The processor has the level of `V`, and `cols` are this task's alone.
-    unsafe fn run<V: Vector, E: Element<Number = V::Number>>(&self, cols: Range<usize>) {
+    /// The processor has the level of `V`, and nothing else uses these columns of the tasks' results.
+    unsafe fn run<V: Vector, E: Element<Number = V::Number>>(tasks: &[Self], cols: Range<usize>) {
         let kernels = [Self::strip::<V, E, 1>, Self::strip::<V, E, 2>, Self::strip::<V, E, 3>];
-        let groups = cols.len().div_ceil(COLS);
-        let together = if self.rows > MOST_ROWS { 1 } else { groups };
+        let (groups, rows) = (cols.len().div_ceil(COLS), tasks[0].rows);
+        let together = if rows > MOST_ROWS || tasks.len() > 1 { 1 } else { groups };
         for first in (0..groups).step_by(together) {
-            for strip in parts(0..self.rows, MOST_ROWS, 1) {
-                // SAFETY: passed on from the caller.
-                unsafe {
-                    kernels[strip.len() - 1](self, strip.start, &cols, first..first + together)
-                };
+            for task in tasks {
+                for strip in parts(0..rows, MOST_ROWS, 1) {
+                    // SAFETY: passed on from the caller.
+                    unsafe {
+                        kernels[strip.len() - 1](task, strip.start, &cols, first..first + together)
+                    };
+                }
             }
         }
     }

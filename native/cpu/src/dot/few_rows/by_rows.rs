@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::slice;
 
+use smallvec::SmallVec;
 use tenrec_core::{Array, Result};
 
-use super::Pair;
+use super::{Pair, interleaved};
 use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
 use crate::dot::product::{B, Product, parts, step};
 use crate::dot::vector::{Element, Number, Vector, by_element};
@@ -44,42 +45,57 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
 ) -> Result<()> {
     let (&Product { m, n, .. }, width) = (product, V::LANES * V::WIDEST);
     let (panels, nanos) = (n / width, product.nanos(depth.len()));
-    let narrow = product.count() == 1 && m * n <= OPEN_SUMS / 4 && depth.len() >= 64 * SECTIONS;
+    let heads = if n.is_multiple_of(width) { interleaved(product, n) } else { 1 };
+    let (sets, results) = (product.count() / heads, product.count() * m * n);
+    let narrow = sets == 1 && results <= OPEN_SUMS / 4 && depth.len() >= 64 * SECTIONS;
     let sections = if narrow { SECTIONS } else { 1 };
-    let shares = workers.threads_for(nanos).div_ceil(product.count() * sections);
+    let shares = workers.threads_for(nanos).div_ceil(sets * sections);
     let open_sums = if m <= STREAMING_ROWS { OPEN_SUMS } else { OPEN_SUMS / 4 };
-    let pieces = (m * n).div_ceil(open_sums).next_multiple_of(shares).min(panels);
-    let mut later_sections = Scratch::new((sections - 1) * m * n * size_of::<V::Number>())?;
-    let (results, partials) = (
+    // A piece is some of the heads, or some panels of the only one.
+    let units = if heads > 1 { heads } else { panels };
+    let pieces = (heads * m * n).div_ceil(open_sums).next_multiple_of(shares).min(units);
+    let mut later_sections = Scratch::new((sections - 1) * results * size_of::<V::Number>())?;
+    let (first_section, partials) = (
         Shared::new(out.address().cast::<V::Number>()),
         Shared::new(later_sections.address::<V::Number>()),
     );
-    workers.ranges(product.count() * sections * pieces, nanos, |tasks| {
+    let sums_of = |section: usize| {
+        let start = match section {
+            0 => first_section.get(),
+            _ => partials.get().wrapping_add((section - 1) * results),
+        };
+        Sums { start, stride: n }
+    };
+    workers.ranges(sets * sections * pieces, nanos, |tasks| {
         // Sums that are added to again and again stay apart from other threads', and their rows
         // from each other's cache sets.
-        let stride = (panels.div_ceil(pieces) + 1) * width;
-        let mut room = Scratch::new(m * stride * size_of::<V::Number>())?;
-        let open = Sums { start: room.address(), stride };
+        let most = units.div_ceil(pieces);
+        let (rows, stride) = if heads > 1 { (most * m, n) } else { (m, (most + 1) * width) };
+        let mut room = Scratch::new(rows * stride * size_of::<V::Number>())?;
+        let (open, mut pairs) =
+            (Sums { start: room.address(), stride }, SmallVec::<[Pair; 1]>::new());
         for task in tasks {
-            let (matrix, section, piece) =
+            let (set, section, piece) =
                 (task / pieces / sections, task / pieces % sections, task % pieces);
-            let edge = |section| depth.start + depth.len() * section / sections;
+            let edge = |section: usize| depth.start + depth.len() * section / sections;
             let steps = edge(section)..edge(section + 1);
-            let pair = Pair::new(product, matrix, &steps)?;
-            let start = match section {
-                0 => results.get().wrapping_add(matrix * m * n),
-                _ => partials.get().wrapping_add((section - 1) * m * n),
-            };
-            let cols = panels * piece / pieces * width..panels * (piece + 1) / pieces * width;
+            let [from, to] = [piece, piece + 1].map(|piece| units * piece / pieces);
+            let (own, cols) =
+                if heads > 1 { (from..to, 0..n) } else { (0..1, from * width..to * width) };
+            pairs.clear();
+            for head in own.clone() {
+                pairs.push(Pair::new(product, set * heads + head, &steps)?);
+            }
             let adds = section == 0 && depth.start > 0;
-            let sums = Sums { start, stride: n };
+            let sums = sums_of(section).at((set * heads + own.start) * m, 0);
+            let row = heads * n;
             // SAFETY: tasks cover different results, and the room fits a piece.
             unsafe {
-                add::<V, E>(product, &pair, steps.len(), cols.clone(), open);
-                deliver(sums.at(0, cols.start), open, [m, cols.len()], adds);
+                add::<V, E>(product, &pairs, [steps.len(), row], cols.clone(), open);
+                deliver(sums.at(0, cols.start), open, [own.len() * m, cols.len()], adds);
                 if piece + 1 == pieces && cols.end < n {
                     // The last panel reaches back over the one before.
-                    add::<V, E>(product, &pair, steps.len(), n - width..n, open);
+                    add::<V, E>(product, &pairs, [steps.len(), row], n - width..n, open);
                     let rest = n - cols.end;
                     deliver(sums.at(0, cols.end), open.at(0, width - rest), [m, rest], adds);
                 }
@@ -88,9 +104,8 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
         Ok(())
     })?;
     for section in 1..sections {
-        let [to, from] = [&results, &partials].map(|all| Sums { start: all.get(), stride: n });
         // SAFETY: the tasks have ended, and have written every section.
-        unsafe { deliver(to, from.at((section - 1) * m, 0), [m, n], true) };
+        unsafe { deliver(sums_of(0), sums_of(section), [1, results], true) };
     }
     Ok(())
 }
@@ -112,24 +127,26 @@ unsafe fn deliver<T: Number>(to: Sums<T>, from: Sums<T>, [rows, cols]: [usize; 2
     }
 }
 
+/// `row` is how many elements of B adjoin, across all heads.
+///
 /// # Safety
 /// The processor has the level of `V`, and `cols` are whole panels of B. Nothing else uses their
 /// sums, which start at `out`.
 unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     product: &Product,
-    pair: &Pair,
-    depth: usize,
+    pairs: &[Pair],
+    [depth, row]: [usize; 2],
     cols: Range<usize>,
     out: Sums<V::Number>,
 ) {
     let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
-    let together = match product {
-        Product { n: ..=128, .. } => 64,
-        Product { m: ..=STREAMING_ROWS, .. } => 8,
+    let together = match (product.m, row) {
+        (_, ..=128) => 64,
+        (..=STREAMING_ROWS, _) => 8,
         _ => 16,
     };
     // Memory delivers several long runs faster than one, so the rows of a round may be far apart.
-    let (rounds, is_spread) = (depth / together, product.m <= STREAMING_ROWS && product.n > 128);
+    let (rounds, is_spread) = (depth / together, product.m <= STREAMING_ROWS && row > 128);
     let (apart, next, ahead) = if is_spread {
         (rounds, 1, (AHEAD * width) as isize)
     } else {
@@ -141,23 +158,26 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     let rest =
         (rounds * together < depth).then(|| (rounds * together, &close[..depth % together], 1));
     for (first, steps, apart) in whole.chain(rest) {
-        for strip in parts(0..product.m, MOST_ROWS, 1) {
-            let (sums, kernel) = (out.at(strip.start, 0), panel::widest::<V, E>(strip.len()));
-            let panels = Panels {
-                a: pair.a.cast::<V::Number>().wrapping_add(first),
-                rows: &pair.rows[strip],
-                depth: steps,
-                b: pair.b.at(first as isize * b_step + cols.start as isize).start(),
-                b_step: b_step * apart as isize,
-                b_panel: width as isize,
-                b_ahead: ahead,
-                count: cols.len() / width,
-                last_lanes: V::LANES,
-                from: (first > 0).then_some(sums),
-                to: sums,
-            };
-            // SAFETY: passed on from the caller.
-            unsafe { kernel(&panels) };
+        for (head, pair) in pairs.iter().enumerate() {
+            for strip in parts(0..product.m, MOST_ROWS, 1) {
+                let (sums, kernel) =
+                    (out.at(head * product.m + strip.start, 0), panel::widest::<V, E>(strip.len()));
+                let panels = Panels {
+                    a: pair.a.cast::<V::Number>().wrapping_add(first),
+                    rows: &pair.rows[strip],
+                    depth: steps,
+                    b: pair.b.at(first as isize * b_step + cols.start as isize).start(),
+                    b_step: b_step * apart as isize,
+                    b_panel: width as isize,
+                    b_ahead: ahead,
+                    count: cols.len() / width,
+                    last_lanes: V::LANES,
+                    from: (first > 0).then_some(sums),
+                    to: sums,
+                };
+                // SAFETY: passed on from the caller.
+                unsafe { kernel(&panels) };
+            }
         }
     }
 }

@@ -18,6 +18,8 @@ const FEW: usize = 32;
 /// Packing pays sooner for a B that is too large for the core's caches.
 const FEW_BY_FAR_ROWS: usize = 24;
 const FEW_BY_COLUMNS: usize = 16;
+const MOST_INTERLEAVED: usize = 128;
+const LONGEST_INTERLEAVED: usize = 512;
 
 fn has_dense_columns(product: &Product) -> bool {
     step(&product.depth, B) == 1 && product.k >= 16
@@ -50,6 +52,16 @@ pub unsafe fn run(
     let method = if has_dense_columns(product) { by_columns::run } else { by_rows::run };
     // SAFETY: passed on from the caller.
     unsafe { method(workers, product, depth, out) }
+}
+
+/// How many matrices in a row have their dense runs of `length` side by side in B, as attention's
+/// heads do. Read together, they make long runs of memory.
+fn interleaved(product: &Product, length: usize) -> usize {
+    let heads = product.batch.last().filter(|dim| dim.strides[B] == length as isize);
+    heads
+        .map(|dim| dim.size)
+        .filter(|&size| size <= MOST_INTERLEAVED && length <= LONGEST_INTERLEAVED)
+        .unwrap_or(1)
 }
 
 /// One pair of matrices over some steps of the sum.

@@ -2,6 +2,7 @@
 
 mod narrow;
 mod pending;
+mod rotation;
 
 use pending::Pending;
 use smallvec::SmallVec;
@@ -28,6 +29,7 @@ struct Forms {
     reads: u8,
     /// Whether a row's sum reads it.
     is_summed: bool,
+    is_in_rotation: bool,
     /// How many of its reads are by squares that may be left to a row's sum.
     squared_reads: u8,
     /// If it is left to that sum, the two sides of the difference that it is the square of.
@@ -51,14 +53,19 @@ impl<'a> Lowering<'a> {
         let mut lowering = Self { plan, expr, arrays, forms };
         if expr.terms.len() > 3 {
             lowering.count_reads();
+            lowering.find_rotations();
         }
         (0..expr.terms.len()).for_each(|term| lowering.lower(term));
         lowering
     }
 
     fn lower(&mut self, term: TermId) {
-        if self.forms[term].stored.is_some() || self.lower_narrowly(term).is_some() {
+        let Forms { stored, is_in_rotation, .. } = self.forms[term];
+        if stored.is_some() || is_in_rotation || self.lower_narrowly(term).is_some() {
             return;
+        }
+        if let Some(value) = self.lower_rotation(term) {
+            return self.forms[term].in_lane = Some(value);
         }
         let dtype = self.expr.dtype(term);
         let lane_of = |term| self.expr.dtype(term).lane();
