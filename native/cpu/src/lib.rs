@@ -12,7 +12,6 @@ mod fft;
 mod grid;
 mod groups;
 mod indexing;
-mod inner_products;
 mod iota;
 mod map;
 mod math;

@@ -1,11 +1,12 @@
 //! Short sums of products whose results lie side by side, as in a depthwise convolution or a batch
 //! of tiny matrices. A few rows of results stay in registers until all their terms are added.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use tenrec_core::expr::Expr;
 use tenrec_core::layout::{Dim, Dims, Strides, merge};
-use tenrec_core::{Array, DType, Result, Shape};
+use tenrec_core::{Array, Axes, DType, Result, Shape};
 
 use crate::simd::vectorized;
 use crate::walk::{Walk, points};
@@ -203,6 +204,26 @@ impl<'a> Stencil<'a> {
             },
         );
     }
+}
+
+/// The summed axes to leave for later, if the nearer ones make a stencil of windows and all of them
+/// do not, as in the gradient of a depthwise kernel.
+pub fn far_axes(expr: &Expr, shape: &[usize], args: &[Array], out: &Array) -> Option<Axes> {
+    let [windows, other] = args else { return None };
+    let stride = |array: &Array, axis: usize| array.layout().stride_in(shape.len(), axis);
+    let cols = (0..shape.len()).find(|&axis| stride(out, axis) == 1)?;
+    let is_dense = |array| stride(array, cols) == 1 && array.dtype() == DType::F32;
+    (expr.is_product() && is_dense(windows) && is_dense(other) && overlaps(windows))
+        .then_some(())?;
+    let mut far: Axes = (0..shape.len()).filter(|&axis| stride(out, axis) == 0).collect();
+    far.sort_by_key(|&axis| Reverse(stride(windows, axis).abs()));
+    let mut terms = 1;
+    while let Some(&axis) = far.last().filter(|&&axis| shape[axis] <= MOST_TERMS / terms) {
+        (terms, _) = (terms * shape[axis], far.pop());
+    }
+    // The first sums take at most four times the memory of the windows' source.
+    let sums = shape.iter().product::<usize>() / terms;
+    (!far.is_empty() && sums <= windows.buffer().bytes()).then_some(far)
 }
 
 /// Whether it shows more elements than it spans, as windows do.

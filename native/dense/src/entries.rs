@@ -28,9 +28,12 @@ pub fn store<T: Scalar, U: Scalar>(
     columns: usize,
     entry: impl Fn(usize, usize) -> U,
 ) {
-    for (i, row) in out.chunks_exact_mut(columns.max(1)).enumerate() {
-        for (j, value) in row.iter_mut().enumerate() {
-            *value = entry(i, j).cast();
+    // A few rows at a time, since the entries may lie by columns.
+    const BAND: usize = 8;
+    for (band, rows) in out.chunks_mut(BAND * columns.max(1)).enumerate() {
+        let height = rows.len() / columns.max(1);
+        for j in 0..columns {
+            (0..height).for_each(|i| rows[i * columns + j] = entry(band * BAND + i, j).cast());
         }
     }
 }

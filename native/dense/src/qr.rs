@@ -40,7 +40,7 @@ pub fn qr<T: Scalar, Wide: Scalar>(
     Ok(())
 }
 
-/// Leaves R in the upper triangle of `packed`, and multiplies `basis` by Q.
+/// Leaves R in the upper triangle of `packed`, and turns `basis` from the identity into Q.
 fn factor<T: Scalar>(
     packed: &mut [T],
     basis: &mut [T],
@@ -60,9 +60,15 @@ fn factor<T: Scalar>(
     let mut coefficients = scratch::zeros(block * steps)?;
     let mut coefficients = MatMut::from_column_major_slice_mut(&mut coefficients, block, steps);
     let mut packed = MatMut::from_column_major_slice_mut(packed, m, n);
-    let basis = MatMut::from_column_major_slice_mut(basis, m, inner);
+    let mut basis = MatMut::from_column_major_slice_mut(basis, m, inner);
     qr_in_place(packed.rb_mut(), coefficients.rb_mut(), par, stack, Default::default());
-    reflect(packed.rb().get(.., ..steps), coefficients.rb(), Conj::No, basis, par, stack);
+    // The basis starts as the identity, so a block leaves the columns before its own as they are.
+    for first in (0..steps).step_by(block).rev() {
+        let own = first..steps.min(first + block);
+        let (vectors, factor) =
+            (packed.rb().get(first.., own.clone()), coefficients.rb().get(..own.len(), own));
+        reflect(vectors, factor, Conj::No, basis.rb_mut().get_mut(first.., first..), par, stack);
+    }
     choose_phases(packed.rb(), coefficients.rb(), phases);
     Ok(())
 }

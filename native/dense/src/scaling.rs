@@ -90,10 +90,6 @@ pub fn normalised_columns<T: Scalar, Wide: Scalar>(
 ) -> Result<(Vec<Wide>, f64), Failure> {
     let scale = unit_scale(largest_part(a));
     let mut columns = scratch::zeros::<Wide>(m * n)?;
-    for i in 0..m {
-        for j in 0..n {
-            columns[j * m + i] = a[i * n + j].cast::<Wide>().times(scale);
-        }
-    }
+    entries::store(&mut columns, m, |j, i| a[i * n + j].cast::<Wide>().times(scale));
     Ok((columns, scale.recip()))
 }

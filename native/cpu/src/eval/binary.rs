@@ -17,7 +17,8 @@ pub fn primitive(op: Binary, lane: DType) -> Primitive {
         (Add | Subtract | Multiply, _) => by_lane!(lane, T => arithmetic::<T>(op)),
         (Min | Max, _) => by_real_lane!(lane, T => extreme::<T>(op)),
         (Pow, F32) => primitive!(true, |level, a: f32, b| math::single_pow(level, a, b)),
-        (Remainder, F32) => single_remainder,
+        (Remainder, F32) => remainder::<f32>,
+        (Remainder, F64) => remainder::<f64>,
         (_, F32) => float::<f32>(op),
         (_, F64) => float::<f64>(op),
         (_, C64) => complex::<f32>(op),
@@ -72,14 +73,17 @@ fn float<T: Float>(op: Binary) -> Primitive {
 
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn single_remainder(call: &Call) {
-    let near: Primitive = primitive!(true, |_, a: f32, b| math::near_single_remainder(a, b));
+unsafe fn remainder<T: Float>(call: &Call) {
+    let near: Primitive = match T::SINGLE {
+        true => primitive!(true, |_, a: f32, b| math::near_single_remainder(a, b)),
+        false => primitive!(true, |_, a: f64, b| math::near_remainder(a, b)),
+    };
     // SAFETY: passed on from the caller.
     unsafe {
         near(call);
-        let has_nan = |row| call.row::<f32>(0, row).iter().fold(false, |any, x| any | x.is_nan());
+        let has_nan = |row| call.row::<T>(0, row).iter().fold(false, |any, x| any | x.is_nan());
         if (0..call.extent[0]).any(has_nan) {
-            float::<f32>(Remainder)(call);
+            float::<T>(Remainder)(call);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Powers and remainders of f32. They are worked out in f64, so exact results come out exactly.
+//! Powers and remainders. Those of f32 are worked out in f64, so exact results come out exactly.
 
 use super::{Float, exp, log};
 use crate::simd::Level;
@@ -26,4 +26,13 @@ pub fn near_single_remainder(a: f32, b: f32) -> f32 {
     let quotient = (a / b).trunc();
     (if quotient.abs() < f64::from(1 << 26) { (a - quotient * b).copysign(a) } else { f64::NAN })
         as f32
+}
+
+/// The same in f64. A quotient that was rounded up to a whole number is one too large.
+#[inline(always)]
+pub fn near_remainder(a: f64, b: f64) -> f64 {
+    let quotient = (a / b).abs().trunc();
+    let rest = quotient.mul_add(-b.abs(), a.abs());
+    let rest = if rest < 0.0 { rest + b.abs() } else { rest };
+    if quotient < 2f64.powi(52) { rest.copysign(a) } else { f64::NAN }
 }

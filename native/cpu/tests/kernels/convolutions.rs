@@ -190,3 +190,30 @@ fn a_depthwise_convolution_rounds_alike_with_channels_first_or_last() {
         first.assert_identical(&last);
     });
 }
+
+#[test]
+fn the_gradient_of_a_depthwise_kernel_is_exact() {
+    check(10, |case| {
+        let (images, channels, side) =
+            (case.rng.usize(2..5), case.rng.usize(2..40), case.rng.usize(12..24));
+        let [x, by] = [side + 2, side]
+            .map(|side| Tensor::of(&case.array(F32, &[images, side, side, channels], SMALL)));
+        let expected = Tensor::from_fn(F32, &[1, channels, 3, 3], |i| {
+            let mut sum = 0.0;
+            each_index(&[images, side, side], |p| {
+                sum += x.at(&[p[0], p[1] + i[2], p[2] + i[3], i[1]]).real()
+                    * by.at(&[p[0], p[1], p[2], i[1]]).real();
+            });
+            Real(sum)
+        });
+        let conv = Conv {
+            steps: [1, 1][..].into(),
+            padding: vec![Padding::default(); 2],
+            kernel_dilations: [1, 1][..].into(),
+            feature_groups: 1,
+            batch_groups: channels,
+            permutations: [[3, 0, 1, 2], [3, 0, 1, 2], [2, 3, 0, 1]].map(|order| signed(&order)),
+        };
+        convolution([&x.to_array(), &by.to_array()], &conv, F32).assert_equal(&expected);
+    });
+}

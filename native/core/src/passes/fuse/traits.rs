@@ -1,7 +1,8 @@
 //! What fusion, which works backwards, needs to know about where each value comes from.
 
 use super::group::row_length;
-use crate::passes::plan::Plan;
+use crate::expr::{Binary, Expr, Form};
+use crate::passes::plan::{Plan, Step};
 use crate::{Kernel, Op};
 
 /// The cost at one position, in nanoseconds, of about what storing and loading a result costs.
@@ -9,6 +10,8 @@ const CHEAP: f64 = 0.8;
 /// A result this large, and this many times its inputs, is computed again whatever that costs.
 const HUGE: usize = 16 << 20;
 const HUGE_GROWTH: usize = 16;
+/// A result this large is not in a core's caches when it is read.
+const FAR: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct Traits {
@@ -40,9 +43,18 @@ pub fn of_values(plan: &Plan) -> Vec<Traits> {
             }
             let huge = spec.bytes() >= HUGE && bytes <= spec.bytes() / HUGE_GROWTH;
             traits.growth = (spec.size() > 1 && bytes <= spec.bytes() / 2).then_some((bytes, cost));
-            traits.is_worth_repeating = traits.growth.is_some() && (cost <= CHEAP || huge);
+            let only_centres =
+                is_centring(step, expr) && spec.bytes() >= FAR && !traits.follows_product;
+            traits.is_worth_repeating =
+                traits.growth.is_some() && (cost <= CHEAP || huge) || only_centres;
         }
         all[step.outs[0]] = traits;
     }
     all
+}
+
+/// Whether the map takes a few numbers, such as means, from a large array.
+fn is_centring(step: &Step, expr: &Expr) -> bool {
+    matches!(expr.terms[..], [_, _, term] if term.form == Form::Binary(Binary::Subtract, 0, 1))
+        && matches!(&step.args[..], [all, few] if few.distinct() <= all.distinct() / HUGE_GROWTH)
 }

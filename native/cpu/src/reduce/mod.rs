@@ -3,8 +3,12 @@
 //! Each tile of the output is a fold over a run of tiles of the expression. Where the runs are cut
 //! depends on shapes alone, so sums have the same bits on any number of threads.
 
+mod inner_products;
+mod shortcut;
+
 use std::cmp::Reverse;
 
+use shortcut::Shortcut;
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::{Dim, Dims, merge};
@@ -12,11 +16,8 @@ use tenrec_core::{Array, DType, Memo, Result, Spec};
 
 use crate::eval::{Access, Call, Evaluator, Plan, Primitive, fold};
 use crate::grid::{Grid, Space};
-use crate::groups::Groups;
-use crate::inner_products::InnerProducts;
 use crate::memo;
 use crate::scratch::Scratch;
-use crate::stencil::Stencil;
 use crate::tile::{self, Extent, Tile};
 use crate::walk::points;
 use crate::workers::Workers;
@@ -44,50 +45,12 @@ pub unsafe fn run(
     args: &[Array],
     out: &Array,
 ) -> Result<()> {
-    // SAFETY: passed on from the caller; the sums of the groups' places are new.
+    // SAFETY: passed on from the caller.
     unsafe {
         match Shortcut::find(expr, shape, fold, args, out) {
+            Some(shortcut) => shortcut.run(workers, expr, shape, args, out),
             None => Prepared::new(expr, shape, args, out).run(workers, fold, args, out),
-            Some(Shortcut::Stencil(stencil)) => stencil.run(workers),
-            Some(Shortcut::InnerProducts(products)) => products.run(workers),
-            Some(Shortcut::Groups(groups)) => {
-                let args = groups.repeat(workers, args)?;
-                if !groups.parts(out) {
-                    return Prepared::new(expr, shape, &args, out).run(workers, fold, &args, out);
-                }
-                let places = groups.repeated_shape(out);
-                let sums = workers.cx.allocate(&Spec::new(out.dtype(), &places)?)?;
-                Prepared::new(expr, shape, &args, &sums).run(workers, fold, &args, &sums)?;
-                run(workers, &Expr::identity(out.dtype()), &places, fold, &[sums], out)
-            }
         }
-    }
-}
-
-/// Sums that are quicker by another method.
-enum Shortcut<'a> {
-    Stencil(Stencil<'a>),
-    InnerProducts(InnerProducts<'a>),
-    /// Each place in a group is summed by itself first.
-    Groups(Groups<'a>),
-}
-
-impl<'a> Shortcut<'a> {
-    fn find(
-        expr: &Expr,
-        shape: &'a [usize],
-        fold: Fold,
-        args: &'a [Array],
-        out: &'a Array,
-    ) -> Option<Self> {
-        if fold != Fold::Sum {
-            return None;
-        }
-        let stencil = Stencil::find(expr, shape, args, out).map(Self::Stencil);
-        let groups = || Groups::find(shape, args.iter().chain([out])).filter(|_| !expr.has_rows());
-        stencil
-            .or_else(|| InnerProducts::find(expr, shape, args, out).map(Self::InnerProducts))
-            .or_else(|| groups().map(Self::Groups))
     }
 }
 

@@ -1,0 +1,98 @@
+//! Sums that are quicker by another method, or in two stages.
+
+use smallvec::SmallVec;
+use tenrec_core::expr::{Expr, Fold};
+use tenrec_core::layout::Strides;
+use tenrec_core::{Array, Axes, Result, Shape, Spec};
+
+use super::Prepared;
+use super::inner_products::InnerProducts;
+use crate::groups::Groups;
+use crate::stencil::{self, Stencil};
+use crate::workers::Workers;
+
+pub enum Shortcut<'a> {
+    Stencil(Stencil<'a>),
+    /// A stencil for each position along these axes.
+    Stencils(Axes),
+    InnerProducts(InnerProducts<'a>),
+    /// Each place in a group is summed by itself first.
+    Groups(Groups<'a>),
+}
+
+impl<'a> Shortcut<'a> {
+    pub fn find(
+        expr: &Expr,
+        shape: &'a [usize],
+        fold: Fold,
+        args: &'a [Array],
+        out: &'a Array,
+    ) -> Option<Self> {
+        if fold != Fold::Sum {
+            return None;
+        }
+        let stencil = Stencil::find(expr, shape, args, out).map(Self::Stencil);
+        let groups = || Groups::find(shape, args.iter().chain([out])).filter(|_| !expr.has_rows());
+        stencil
+            .or_else(|| stencil::far_axes(expr, shape, args, out).map(Self::Stencils))
+            .or_else(|| InnerProducts::find(expr, shape, args, out).map(Self::InnerProducts))
+            .or_else(|| groups().map(Self::Groups))
+    }
+
+    /// # Safety
+    /// As for [`super::run`], with the arguments that it was found for.
+    pub unsafe fn run(
+        &self,
+        workers: &Workers,
+        expr: &Expr,
+        shape: &[usize],
+        args: &[Array],
+        out: &Array,
+    ) -> Result<()> {
+        let allocate = |shape: &[usize]| workers.cx.allocate(&Spec::new(out.dtype(), shape)?);
+        // SAFETY: passed on from the caller. The first stage's sums are new, and the views show the
+        // arguments' own elements.
+        unsafe {
+            let sums = match self {
+                Self::Stencil(stencil) => return stencil.run(workers),
+                Self::InnerProducts(products) => return products.run(workers),
+                Self::Stencils(far) => {
+                    let own = |axis: usize| if far.contains(&axis) { 1 } else { shape[axis] };
+                    let sizes = || far.iter().map(|&axis| shape[axis]);
+                    let space: Shape = sizes().chain((0..shape.len()).map(own)).collect();
+                    let view = |arg: &Array| {
+                        let axes = far.iter().copied().chain(0..shape.len());
+                        let strides = axes.map(|axis| arg.layout().stride_in(shape.len(), axis));
+                        arg.strided(&space, &strides.collect::<Strides>())
+                    };
+                    let args: SmallVec<[Array; 2]> = args.iter().map(view).collect();
+                    let sums =
+                        allocate(&sizes().chain(out.shape().iter().copied()).collect::<Shape>())?;
+                    super::run(workers, expr, &space, Fold::Sum, &args, &sums)?;
+                    sums
+                }
+                Self::Groups(groups) => {
+                    let args = groups.repeat(workers, args)?;
+                    let add = |to: &Array| {
+                        Prepared::new(expr, shape, &args, to).run(workers, Fold::Sum, &args, to)
+                    };
+                    if !groups.parts(out) {
+                        return add(out);
+                    }
+                    let sums = allocate(&groups.repeated_shape(out))?;
+                    add(&sums)?;
+                    sums
+                }
+            };
+            let identity = Expr::identity(out.dtype());
+            super::run(
+                workers,
+                &identity,
+                sums.shape(),
+                Fold::Sum,
+                std::slice::from_ref(&sums),
+                out,
+            )
+        }
+    }
+}
