@@ -21,6 +21,18 @@ impl Expr {
         self.terms.iter().map(|&term| self.term_cost(term)).sum()
     }
 
+    /// Whether huge arguments make it dozens of times as slow as its cost says.
+    pub fn has_slow_cases(&self) -> bool {
+        use Unary::{Cos, Sin, Tan};
+        let is_slow = |term: &Term| {
+            matches!(
+                term.form,
+                Form::Unary(Sin | Cos | Tan, _) | Form::Binary(Binary::Remainder, ..)
+            )
+        };
+        self.terms.iter().any(is_slow)
+    }
+
     fn term_cost(&self, Term { form, dtype }: Term) -> f64 {
         use {Binary::*, Unary::*};
         let vector = dtype.lane().width() as f64 / 40.0;

@@ -78,7 +78,7 @@ impl Layout {
         self.shape.iter().product()
     }
 
-    pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
+    pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use tenrec_core::op::Factor;
 use tenrec_core::{Array, DType, Error, ErrorKind, Result};
-use tenrec_dense::{Dense, Failure, room_to_solve};
+use tenrec_dense::{Dense, Failure, room_for_determinant, room_to_solve};
 
 use crate::element::by_type;
 use crate::scratch::{Allowance, Scratch};
@@ -82,7 +82,7 @@ fn nanos_per_matrix(factor: Factor, args: &[Array], outs: &[Array]) -> f64 {
 fn room_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
     match (factor, outs[0].shape()) {
         (Factor::Solve, &[_, n, columns]) => room_to_solve(n, columns) * outs[0].dtype().width(),
-        (Factor::Determinant, _) => 3 * matrix_size(&args[0]) * wide_bytes(outs),
+        (Factor::Determinant, _) => room_for_determinant(args[0].shape()[1]) * wide_bytes(outs),
         _ => 0,
     }
 }
@@ -145,7 +145,8 @@ unsafe fn one_matrix<T: Dense>(
         Factor::Svd { full } => T::svd(a, m, n, full, out(0), out(1), out(2), threads),
         Factor::Determinant => {
             // SAFETY: as for a solution's.
-            let room = unsafe { slice::from_raw_parts_mut(room.address(), 3 * a.len()) };
+            let room =
+                unsafe { slice::from_raw_parts_mut(room.address(), room_for_determinant(n)) };
             T::determinant(a, n, room, threads).map(|value| out(0)[0] = value)
         }
     }

@@ -29,7 +29,7 @@ impl Scratch {
             return Ok(Self { kept: None, large });
         }
         let spare = SPARE.with_borrow_mut(Vec::pop).filter(|block| block.capacity >= bytes);
-        let block = spare.or_else(|| Block::new(bytes.next_power_of_two().max(LEAST_BYTES)));
+        let block = spare.or_else(|| zeroed(bytes.next_power_of_two().max(LEAST_BYTES)));
         let lacking = || Error::new(ErrorKind::OutOfMemory, "cannot allocate working memory");
         Ok(Self { kept: Some(block.ok_or_else(lacking)?), large: None })
     }
@@ -41,6 +41,14 @@ impl Scratch {
             _ => std::ptr::without_provenance_mut(LINE_BYTES),
         }
     }
+}
+
+/// Users take any bits for numbers, but memory that was never written has none.
+fn zeroed(bytes: usize) -> Option<Block> {
+    let block = Block::new(bytes)?;
+    // SAFETY: the block is new, and has that many bytes.
+    unsafe { (block.address() as *mut u8).write_bytes(0, bytes) };
+    Some(block)
 }
 
 impl Drop for Scratch {

@@ -213,28 +213,32 @@ pub fn far_axes(expr: &Expr, shape: &[usize], args: &[Array], out: &Array) -> Op
     let stride = |array: &Array, axis: usize| array.layout().stride_in(shape.len(), axis);
     let cols = (0..shape.len()).find(|&axis| stride(out, axis) == 1)?;
     let is_dense = |array| stride(array, cols) == 1 && array.dtype() == DType::F32;
-    (expr.is_product() && is_dense(windows) && is_dense(other) && overlaps(windows))
-        .then_some(())?;
+    if !(expr.is_product() && is_dense(windows) && is_dense(other) && overlaps(windows)) {
+        return None;
+    }
     let mut far: Axes = (0..shape.len()).filter(|&axis| stride(out, axis) == 0).collect();
     far.sort_by_key(|&axis| Reverse(stride(windows, axis).abs()));
     let mut terms = 1;
-    while let Some(&axis) = far.last().filter(|&&axis| shape[axis] <= MOST_TERMS / terms) {
-        (terms, _) = (terms * shape[axis], far.pop());
+    while far.last().is_some_and(|&axis| shape[axis] <= MOST_TERMS / terms) {
+        terms *= shape[far.pop()?];
     }
-    // The first sums take at most four times the memory of the windows' source.
+    // The first sums take at most four times the memory that the windows lie in.
     let sums = shape.iter().product::<usize>() / terms;
-    (!far.is_empty() && sums <= windows.buffer().bytes()).then_some(far)
+    (!far.is_empty() && sums <= 4 * span(windows)).then_some(far)
 }
 
 /// Whether it shows more elements than it spans, as windows do.
 fn overlaps(array: &Array) -> bool {
-    let layout = array.layout().without_broadcast();
-    let reach = layout
-        .shape
-        .iter()
-        .zip(&layout.strides)
-        .map(|(size, stride)| (size - 1) * stride.unsigned_abs());
-    layout.size() > 1 + reach.sum::<usize>()
+    array.layout().without_broadcast().size() > span(array)
+}
+
+/// The number of elements from its first in memory to its last.
+fn span(array: &Array) -> usize {
+    1 + array
+        .layout()
+        .axes()
+        .map(|(size, stride)| (size - 1) * stride.unsigned_abs())
+        .sum::<usize>()
 }
 
 /// # Safety

@@ -95,7 +95,7 @@ pub trait Dense: Copy + Send + Sync + 'static {
     ) -> Result<(), Failure>;
 
     /// Zero for the matrices that [`Dense::solve`] calls singular; an integer for integer entries.
-    /// `room` has three times as many entries as the matrix, of any value.
+    /// `room` has [`crate::room_for_determinant`] entries, of any value.
     fn determinant(
         a: &[Self],
         n: usize,

@@ -5,6 +5,11 @@ use num_complex::Complex64;
 use crate::scaling::{self, EXPONENT_LIMIT};
 use crate::{Failure, lu::Factors, scalar::Scalar, singularity};
 
+/// How many entries of working memory [`crate::Dense::determinant`] needs.
+pub fn room_for_determinant(n: usize) -> usize {
+    3 * n * n
+}
+
 pub fn determinant<T: Scalar, Wide: Scalar>(
     a: &[T],
     n: usize,

@@ -90,7 +90,7 @@ fn transform<T: FftNum>(
     Ok(())
 }
 
-fn from_real<T: FftNum>(
+fn from_real<T: FftNum + Float>(
     plans: &Plans<T>,
     rows: &[T],
     results: &mut [Complex<T>],
@@ -103,8 +103,20 @@ fn from_real<T: FftNum>(
         line.copy_from_slice(row);
         let (half, mirror) = bins.split_at_mut(plan.complex_len());
         plan.process_with_scratch(&mut line, half, &mut room).expect("the lengths fit");
-        // Sums with zero, so that no zero turns negative.
-        half[length / 4].im = half[length / 4].im + T::zero();
+        // The sum keeps a zero from being negative, which would turn a phase of π to -π.
+        let mut is_finite = true;
+        for bin in half.iter_mut() {
+            *bin = *bin + Complex::zero();
+            is_finite &= bin.re.is_finite() & bin.im.is_finite();
+        }
+        if !is_finite {
+            // The half-length method overflows sooner, and makes NaN of infinities.
+            let (signal, mut all) =
+                (scratch::collected(row.iter().map(Complex::from))?, zeros(length)?);
+            transform(plans, &signal, &mut all, length, false)?;
+            bins.copy_from_slice(&all[..kept]);
+            continue;
+        }
         for (to, from) in mirror.iter_mut().rev().zip(&half[1..]) {
             *to = Complex::new(from.re, T::zero() - from.im);
         }

@@ -29,6 +29,7 @@ mod svd;
 mod triangular;
 
 pub use dense::Dense;
+pub use determinant::room_for_determinant;
 pub use failure::Failure;
 pub use fourier::Fourier;
 pub use matmul::{ComplexProduct, Strided};

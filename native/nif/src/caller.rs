@@ -62,7 +62,7 @@ fn end_trial(ran_out: bool) {
     }
 }
 
-/// The microseconds of the last run of work that takes as long each time.
+/// The microseconds of the last run of work whose time depends on shapes, and seldom on values.
 pub struct Timing(AtomicU64);
 
 impl Timing {

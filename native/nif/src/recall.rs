@@ -10,11 +10,14 @@ use crate::signature::Signature;
 /// Each call can have one of these places, and takes it from whichever had it.
 const PLACES: usize = 1024;
 
-static MEMORY: [Mutex<Place>; PLACES] = [const { Mutex::new(Place { seen: 0, known: None }) }; _];
+static MEMORY: [Mutex<Place>; PLACES] =
+    [const { Mutex::new(Place { seen: 0, refused: 0, known: None }) }; _];
 
 struct Place {
     /// The hash of the last call that was not known.
     seen: u64,
+    /// That of the last call that has no recipe.
+    refused: u64,
     known: Option<Arc<Known>>,
 }
 
@@ -39,9 +42,14 @@ pub fn find(signature: &Signature) -> Option<Arc<Known>> {
 /// many calls never come again.
 pub fn note(signature: &Signature, cost: f64, recipe: impl FnOnce() -> Option<Recipe>) {
     let hash = signature.hash();
-    let is_second = std::mem::replace(&mut place(hash).seen, hash) == hash;
-    if is_second && let Some(recipe) = recipe() {
-        let known = Known { words: signature.words().into(), recipe, cost, timing: Timing::new() };
-        let _forgotten = place(hash).known.replace(Arc::new(known));
+    let is_second = {
+        let mut place = place(hash);
+        place.refused != hash && std::mem::replace(&mut place.seen, hash) == hash
+    };
+    if !is_second {
+        return;
     }
+    let Some(recipe) = recipe() else { return place(hash).refused = hash };
+    let known = Known { words: signature.words().into(), recipe, cost, timing: Timing::new() };
+    let _forgotten = place(hash).known.replace(Arc::new(known));
 }

@@ -69,7 +69,8 @@ impl Builder {
         // Each product writes its result in the order that the output asks for, unless an image has
         // too few places for a product of its own, as in the gradient of a kernel.
         let [place_count, taps] = [&places[..], field].map(|sizes| sizes.iter().product::<usize>());
-        let channels_last = out_axes[1] == rank - 1 || place_count <= taps && images > 1;
+        let channels_last =
+            out_axes[1] == rank - 1 || place_count <= taps && images.min(filters) > 1;
         let result = if channels_last && groups > 1 && filters == 1 {
             // Each result is then a product of its own, and the groups can be the innermost axis.
             let order = join(&[&[1], &place_axes, &[0, 2], &field_axes, &[3]]);

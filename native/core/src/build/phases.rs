@@ -11,6 +11,8 @@ use crate::{Axes, DType, Result, Scalar, Shape, Spec, Value};
 
 /// With shorter sums along the axis, interleaving costs more than the zeros do.
 const FEWEST_STEPS: usize = 16;
+/// With fewer results for each filter, so does copying the kernel.
+const FEWEST_RESULTS: f64 = 256.0;
 
 /// One spatial axis of a convolution.
 pub(super) struct Phases {
@@ -28,12 +30,22 @@ pub(super) struct Phases {
 impl Phases {
     /// The first axis that gains. The shapes have their batch or filters first, and then channels.
     pub(super) fn find(conv: &Conv, input: &[usize], weights: &[usize]) -> Option<Self> {
-        let is_empty = input.contains(&0) || weights.contains(&0);
-        (0..input.len() - 2).filter(|_| !is_empty).find_map(|axis| {
-            let (Padding { low, high, interior }, inputs, taps) =
+        // How many results an axis has with steps of one.
+        let span = |axis: usize| {
+            let Padding { low, high, interior } = conv.padding[axis];
+            let spread = (input[2 + axis] as i128 - 1) * (interior as i128 + 1);
+            spread + low as i128 + high as i128 + 2 - weights[2 + axis] as i128
+        };
+        let mut axes = 0..input.len() - 2;
+        let all_results =
+            axes.clone().map(|axis| span(axis) as f64).product::<f64>() * input[0] as f64;
+        if all_results < FEWEST_RESULTS || input.contains(&0) || weights.contains(&0) {
+            return None;
+        }
+        axes.find_map(|axis| {
+            let (Padding { low, interior, .. }, inputs, taps) =
                 (conv.padding[axis], input[2 + axis], weights[2 + axis]);
-            let (count, low) = (interior as i128 + 1, low as i128);
-            let results = low + high as i128 + (inputs as i128 - 1) * count + 2 - taps as i128;
+            let (count, low, results) = (interior as i128 + 1, low as i128, span(axis));
             let suits = [conv.steps[axis], conv.kernel_dilations[axis]] == [1, 1]
                 && (2..=results).contains(&count)
                 && results.max(low.abs()) <= Spec::MAX_ELEMENTS as i128 / 4
@@ -70,6 +82,7 @@ impl Builder {
         let (rank, taps) = (out_axes.len(), self.spec(kernel).shape[2 + axis]);
         let groups = conv.feature_groups * conv.batch_groups;
         let (channel_axis, place_axis) = (out_axes[1], out_axes[2 + axis]);
+        // A part has its channels split into groups and filters, and its phases right after its places.
         let phase_axis = place_axis + 1 + usize::from(place_axis > channel_axis);
         let filters = self.spec(kernel).shape[0] / groups;
 
@@ -95,9 +108,9 @@ impl Builder {
             let part = self.conv(x, kernel, &plain, out)?;
 
             let part = self.split_axis(part, channel_axis, &[groups, starts.len(), filters])?;
-            let mut order: Axes = (0..rank + 2).filter(|&i| i != channel_axis + 1).collect();
-            order.insert(phase_axis, channel_axis + 1);
-            parts.push(self.permute(part, &order));
+            let mut axes: Axes = (0..rank + 2).filter(|&i| i != channel_axis + 1).collect();
+            axes.insert(phase_axis, channel_axis + 1);
+            parts.push(self.permute(part, &axes));
         }
         let mut shape = self.shape(parts[0]);
         if taps < count {

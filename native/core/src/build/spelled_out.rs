@@ -82,9 +82,8 @@ impl Builder {
         let lengths =
             [window.shape.len(), window.steps.len(), window.dilations.len(), window.padding.len()];
         let is_zero = self.known_scalar(zero)?.real().to_bits() == 0 && !self.dtype(x).is_complex();
-        if !(is_zero && lengths == [rank; 4] && (0..rank).all(is_plain))
-            || window.shape.iter().all(|&size| size == 1)
-        {
+        let slides = window.shape.iter().any(|&size| size > 1);
+        if !(is_zero && slides && lengths == [rank; 4] && (0..rank).all(is_plain)) {
             return None;
         }
         let edges = (0..rank).map(|i| {

@@ -40,6 +40,7 @@ const TANH: Fit<6, 6> = Fit {
 impl<const A: usize, const B: usize> Fit<A, B> {
     #[inline(always)]
     fn at<S: Simd, const N: usize>(self, x: Lanes<S, N>) -> Lanes<S, N> {
+        const { assert!(B <= A) };
         let size = x.abs().at_most(x.all(self.limit));
         let (mut a, mut b) = (x.all(self.a[0] as f32), x.all(self.b[0] as f32));
         for term in 1..A {

@@ -11,6 +11,7 @@ use crate::groups::Groups;
 use crate::stencil::{self, Stencil};
 use crate::workers::Workers;
 
+#[expect(clippy::large_enum_variant, reason = "it lives for one call, which a box would slow")]
 pub enum Shortcut<'a> {
     Stencil(Stencil<'a>),
     /// A stencil for each position along these axes.

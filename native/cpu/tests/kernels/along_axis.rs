@@ -205,3 +205,12 @@ fn real_ffts_match_complex_ones_and_invert() {
             .assert_within(&Tensor::of(&x), error);
     });
 }
+
+#[test]
+fn the_spectrum_of_a_real_impulse_is_exact() {
+    for height in [-1.0, f64::from(3e38f32)] {
+        let x = Tensor::from_fn(DType::F32, &[128], |i| Real(if i[0] == 0 { height } else { 0.0 }));
+        run([&x.to_array()], |b, [x]| b.real_fft(x, 0, 128, DType::C64))
+            .assert_identical(&Tensor::from_fn(DType::C64, &[65], |_| Complex(height, 0.0)));
+    }
+}

@@ -34,23 +34,28 @@ pub fn convolution(operands: [&Array; 2], conv: &Conv, out: DType) -> Tensor {
 fn convolutions_take_every_option() {
     check(300, |case| {
         let spatial = case.pick(&[1, 2, 2, 2, 3]);
-        check_convolution(case, spatial, [3, 2, 2, 2]);
+        check_convolution(case, spatial, 1, [3, 2, 2, 2]);
     });
 }
 
 #[test]
 fn dilated_inputs_meet_the_right_taps() {
-    check(300, |case| {
+    check(80, |case| {
         let spatial = case.pick(&[1, 2]);
-        case.budget = case.budget.clamp(400, 3000);
-        check_convolution(case, spatial, [[19, 1, 1, 9], [6, 1, 1, 4]][spatial - 1]);
+        case.budget = 400;
+        check_convolution(
+            case,
+            spatial,
+            [90, 7][spatial - 1],
+            [[19, 1, 1, 9], [6, 1, 1, 4]][spatial - 1],
+        );
     });
 }
 
 #[test]
 fn an_infinity_in_a_dilated_input_reaches_only_the_windows_over_it() {
     let x =
-        Tensor::from_fn(F32, &[1, 16, 4], |i| Real(if i[2] == 1 { f64::INFINITY } else { 1.0 }));
+        Tensor::from_fn(F32, &[30, 16, 4], |i| Real(if i[2] == 1 { f64::INFINITY } else { 1.0 }));
     let kernel = Tensor::from_fn(F32, &[1, 16, 3], |_| Real(1.0));
     let conv = Conv {
         steps: [1][..].into(),
@@ -63,13 +68,13 @@ fn an_infinity_in_a_dilated_input_reaches_only_the_windows_over_it() {
     let sums = [16.0, 16.0, f64::INFINITY, f64::INFINITY, f64::INFINITY, 16.0, 32.0, 16.0, 16.0];
     convolution([&x.to_array(), &kernel.to_array()], &conv, F32).assert_equal(&Tensor::from_fn(
         F32,
-        &[1, 1, 9],
+        &[30, 1, 9],
         |i| Real(sums[i[2]]),
     ));
 }
 
 /// `most` bounds the kernel's size, the steps, and the dilations of the kernel and of the input.
-fn check_convolution(case: &mut Case, spatial: usize, most: [usize; 4]) {
+fn check_convolution(case: &mut Case, spatial: usize, least_size: usize, most: [usize; 4]) {
     let [left, right, out] = dtypes(case);
     let (by_feature, by_batch) = case.pick(&[(1, 1), (1, 1), (1, 1), (2, 1), (5, 1), (1, 2)]);
     let (images, channels, filters) =
@@ -78,7 +83,7 @@ fn check_convolution(case: &mut Case, spatial: usize, most: [usize; 4]) {
         most.map(|most| (0..spatial).map(|_| case.rng.usize(1..=most)).collect::<Vec<_>>());
     let mut sizes =
         case.sizes(spatial, case.budget / (images * channels * filters * spatial * by_feature));
-    (0..spatial).for_each(|i| sizes[i] += field[i] * dilations[i] - dilations[i] + 1);
+    (0..spatial).for_each(|i| sizes[i] += field[i] * dilations[i] - dilations[i] + least_size);
     let edges = |spread: &usize| Padding {
         low: case.rng.isize(-1..2 * *spread as isize),
         high: case.rng.isize(0..2 * *spread as isize),

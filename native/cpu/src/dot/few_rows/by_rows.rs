@@ -45,6 +45,7 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
 ) -> Result<()> {
     let (&Product { m, n, .. }, width) = (product, V::LANES * V::WIDEST);
     let (panels, nanos) = (n / width, product.nanos(depth.len()));
+    // Only a matrix that is read alone can have columns after its whole panels.
     let heads = if n.is_multiple_of(width) { interleaved(product, n) } else { 1 };
     let (sets, results) = (product.count() / heads, product.count() * m * n);
     let narrow = sets == 1 && results <= OPEN_SUMS / 4 && depth.len() >= 64 * SECTIONS;
