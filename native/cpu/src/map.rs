@@ -8,7 +8,7 @@ use crate::eval::{Access, Evaluator, Plan};
 use crate::grid::{FAR_BYTES, Grid, Space, Tiles};
 use crate::groups::Groups;
 use crate::tile::Tile;
-use crate::workers::Workers;
+use crate::workers::{WORTH_WAKING, Workers};
 use crate::{memo, streaming};
 
 /// Up to this size, cutting the work into tiles would cost more than the work.
@@ -16,7 +16,6 @@ const ONE_LINE: usize = 2048;
 /// Work that threads share in any case, and that may be far slower than expected, is cut this much
 /// finer, so that it still stops in time.
 const CAUTION: f64 = 8.0;
-const SHARED_NANOS: f64 = 30_000.0;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -112,7 +111,7 @@ impl Prepared {
             if whole_rows { space.tile_of_whole_rows(elements) } else { space.tile(elements) };
         let nanos = shape.iter().product::<usize>() as f64 * expr.cost();
         let nanos =
-            if nanos > SHARED_NANOS && expr.has_slow_cases() { nanos * CAUTION } else { nanos };
+            if nanos > WORTH_WAKING && expr.has_slow_cases() { nanos * CAUTION } else { nanos };
         Self { plan, accesses, grid: space.cut(tile, |_| false), nanos }
     }
 

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use tenrec_core::expr::Expr;
-use tenrec_core::layout::{Dim, Dims, Strides, merge};
+use tenrec_core::layout::{Dim, Dims, Strides};
 use tenrec_core::{Array, Axes, DType, Result, Shape};
 
 use crate::simd::vectorized;
-use crate::walk::{Walk, points};
+use crate::walk::{Walk, points, summed_and_kept};
 use crate::workers::Workers;
 
 /// Longer sums are added in a cascade, for accuracy.
@@ -53,9 +53,7 @@ impl<'a> Stencil<'a> {
 
     /// For the sum of the products of two arrays of f32, over the axes that the third is constant along.
     pub fn with(shape: &[usize], arrays: [&'a Array; 3]) -> Option<Self> {
-        let dims = || (0..shape.len()).map(|axis| Dim::of(shape, axis, arrays.map(Array::layout)));
-        let [summed, mut bands] = [true, false]
-            .map(|summed| merge(dims().filter(|dim| (dim.strides[OUT] == 0) == summed)));
+        let [summed, mut bands] = summed_and_kept(shape, arrays);
         let mut cols =
             bands.pop().filter(|cols| cols.size <= MOST_COLS && points(&summed) <= MOST_TERMS)?;
         // Windows are taken in any layout, so that a convolution rounds alike in all of them.

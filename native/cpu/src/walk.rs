@@ -1,7 +1,8 @@
 //! Steps through an iteration space in row-major order, keeping each operand's offset.
 
 use smallvec::{SmallVec, smallvec};
-use tenrec_core::layout::Dim;
+use tenrec_core::Array;
+use tenrec_core::layout::{Dim, Dims, merge};
 
 pub struct Walk<'a> {
     dims: &'a [Dim],
@@ -51,4 +52,12 @@ impl<'a> Walk<'a> {
 /// The number of points in `dims`.
 pub fn points(dims: &[Dim]) -> usize {
     dims.iter().map(|dim| dim.size).product()
+}
+
+/// The merged dims of a sum over `shape`: those that the last array, its output, is constant along,
+/// and the others.
+pub fn summed_and_kept(shape: &[usize], arrays: [&Array; 3]) -> [Dims; 2] {
+    let dims = || (0..shape.len()).map(|axis| Dim::of(shape, axis, arrays.map(Array::layout)));
+    [true, false]
+        .map(|summed| merge(dims().filter(|dim| (dim.strides.last() == Some(&0)) == summed)))
 }

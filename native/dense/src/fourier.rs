@@ -4,8 +4,9 @@ use num_complex::Complex;
 use num_traits::{Float, Zero};
 use rustfft::{FftDirection, FftNum};
 
+use crate::Failure;
 use crate::plans::{Kind, Plan, Plans};
-use crate::{Failure, scratch};
+use crate::scratch::{self, zeros};
 
 pub trait Fourier: Copy + Send + Sync + 'static {
     type Real;
@@ -143,8 +144,4 @@ fn to_real<T: FftNum + Float>(
         signal.iter_mut().for_each(|value| *value = *value / scale);
     }
     Ok(())
-}
-
-fn zeros<T: Zero + Clone>(length: usize) -> Result<Vec<T>, Failure> {
-    scratch::collected(std::iter::repeat_n(T::zero(), length))
 }

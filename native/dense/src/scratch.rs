@@ -2,8 +2,9 @@
 
 use faer::Par;
 use faer::dyn_stack::{MemBuffer, StackReq};
+use num_traits::Zero;
 
-use crate::{Failure, scalar::Scalar};
+use crate::Failure;
 
 /// Below this many multiplications, waking another thread costs more than it saves.
 const PARALLEL_WORK: usize = 1 << 20;
@@ -20,7 +21,7 @@ pub fn collected<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>, F
     Ok(values)
 }
 
-pub fn zeros<T: Scalar>(length: usize) -> Result<Vec<T>, Failure> {
+pub fn zeros<T: Zero + Clone>(length: usize) -> Result<Vec<T>, Failure> {
     collected(std::iter::repeat_n(T::zero(), length))
 }
 

@@ -109,7 +109,7 @@ impl Builder {
         out: DType,
     ) -> Result<Value> {
         check_fft(length, out)?;
-        let is_real = !inverse && !self.dtype(x).is_complex() && is_halved(length);
+        let is_real = !inverse && is_halved(self.dtype(x), length);
         let lane = if is_real { out.component() } else { out };
         let x = self.resize(x, axis_of(axis, self.rank(x))?, length, lane)?;
         self.on_lines(Kernel::Fft { inverse }, x, axis, length, out)
@@ -119,7 +119,7 @@ impl Builder {
     pub fn real_fft(&mut self, x: Value, axis: isize, length: usize, out: DType) -> Result<Value> {
         check_fft(length, out)?;
         let (index, half) = (axis_of(axis, self.rank(x))?, length / 2 + 1);
-        if self.dtype(x).is_complex() || !is_halved(length) {
+        if !is_halved(self.dtype(x), length) {
             let spectrum = self.fft(x, axis, length, false, out)?;
             return Ok(self.narrow(spectrum, index, 0, half));
         }
@@ -151,9 +151,9 @@ impl Builder {
     }
 }
 
-/// Whether a real signal is quicker to transform as a complex one of half its length.
-fn is_halved(length: usize) -> bool {
-    length >= 128 && length.is_multiple_of(2)
+/// Whether a signal is real, and quicker to transform as a complex one of half its length.
+fn is_halved(dtype: DType, length: usize) -> bool {
+    !dtype.is_complex() && length >= 128 && length.is_multiple_of(2)
 }
 
 fn check_fft(length: usize, spectrum: DType) -> Result<()> {

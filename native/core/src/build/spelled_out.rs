@@ -30,8 +30,7 @@ impl Builder {
             listed[axis] == shape[axis]
                 && self.spec(part).shape[rank] == 1
                 && self.counted(part).is_some_and(|layout| {
-                    layout.offset == 0
-                        && (0..rank).all(|i| layout.stride_in(rank + 1, i) == step(i))
+                    (0..rank).all(|i| layout.stride_in(rank + 1, i) == step(i))
                 })
         };
         let mut others = (0..rank).filter(|&axis| !counts(axis));
@@ -71,27 +70,24 @@ impl Builder {
         let (node, padded) = (self.source(x)?, self.shape(x));
         let Op::Pad { spans } = &node.op else { return None };
         let (spread, zero, rank) = (node.args[0], node.args[1], padded.len());
-        let sizes = self.shape(spread);
+        let (sizes, results) = (self.shape(spread), window.positions(&padded).ok()?);
         let is_plain = |i: usize| {
             let Padding { low, high, interior } = window.padding[i];
             [low, high, interior] == [0; 3]
                 && [window.steps[i], window.dilations[i]] == [1, 1]
-                && (1..=padded[i]).contains(&window.shape[i])
+                && results[i] > 0
                 && (sizes[i] == 1 || sizes[i] > 1 && spans[i].step as usize == window.shape[i])
         };
-        let lengths =
-            [window.shape.len(), window.steps.len(), window.dilations.len(), window.padding.len()];
         let is_zero = self.known_scalar(zero)?.real().to_bits() == 0 && !self.dtype(x).is_complex();
         let slides = window.shape.iter().any(|&size| size > 1);
-        if !(is_zero && slides && lengths == [rank; 4] && (0..rank).all(is_plain)) {
+        if !(is_zero && slides && window.padding.len() == rank && (0..rank).all(is_plain)) {
             return None;
         }
         let edges = (0..rank).map(|i| {
             let low = (spans[i].start + 1) as isize - window.shape[i] as isize;
-            let results = padded[i] + 1 - window.shape[i];
             Padding {
                 low,
-                high: results as isize - low - (sizes[i] * window.shape[i]) as isize,
+                high: results[i] as isize - low - (sizes[i] * window.shape[i]) as isize,
                 interior: 0,
             }
         });

@@ -17,7 +17,7 @@ pub struct Window {
 
 impl Window {
     /// How many windows fit along each axis of a `padded` shape.
-    fn positions(&self, padded: &[usize]) -> Result<Shape> {
+    pub(super) fn positions(&self, padded: &[usize]) -> Result<Shape> {
         for (what, list) in [
             ("window sizes", &self.shape),
             ("strides", &self.steps),

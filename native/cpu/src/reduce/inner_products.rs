@@ -3,14 +3,14 @@
 use std::slice;
 
 use tenrec_core::expr::{Expr, Fold};
-use tenrec_core::layout::{Dim, Dims, merge};
+use tenrec_core::layout::Dims;
 use tenrec_core::{Array, DType, Result, Spec};
 
 use crate::element::by_float;
 use crate::math::Float;
 use crate::reduce;
 use crate::simd::vectorized;
-use crate::walk::{Walk, points};
+use crate::walk::{Walk, points, summed_and_kept};
 use crate::workers::{Shared, Workers};
 
 /// How many running sums a run has.
@@ -22,7 +22,7 @@ const BLOCK: usize = 4096;
 const SHORTEST: usize = 256;
 const NANOS_PER_BYTE: f64 = 0.04;
 
-/// The position of the output in the strides of every [`Dim`] here.
+/// The position of the output in the strides of every dim here.
 const OUT: usize = 2;
 
 pub struct InnerProducts<'a> {
@@ -42,9 +42,7 @@ impl<'a> InnerProducts<'a> {
         {
             return None;
         }
-        let dims = || (0..shape.len()).map(|axis| Dim::of(shape, axis, arrays.map(Array::layout)));
-        let [summed, kept] = [true, false]
-            .map(|summed| merge(dims().filter(|dim| (dim.strides[OUT] == 0) == summed)));
+        let [summed, kept] = summed_and_kept(shape, arrays);
         let [run] = &summed[..] else { return None };
         (run.size >= SHORTEST && run.strides[..OUT] == [1, 1]).then_some(Self {
             arrays,

@@ -33,7 +33,7 @@ impl<'a> Shortcut<'a> {
             return None;
         }
         let stencil = Stencil::find(expr, shape, args, out).map(Self::Stencil);
-        let groups = || Groups::find(shape, args.iter().chain([out])).filter(|_| !expr.has_rows());
+        let groups = || Groups::find(shape, args.iter().chain([out]));
         stencil
             .or_else(|| stencil::far_axes(expr, shape, args, out).map(Self::Stencils))
             .or_else(|| InnerProducts::find(expr, shape, args, out).map(Self::InnerProducts))
