@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use tenrec_core::op::Factor;
 use tenrec_core::{Array, DType, Error, ErrorKind, Result};
-use tenrec_dense::{Dense, Failure, room_for_determinant, room_to_solve};
+use tenrec_dense::{Dense, Failure, room_for_determinant, room_for_qr, room_to_solve};
 
 use crate::element::by_type;
 use crate::scratch::{Allowance, Scratch};
@@ -82,6 +82,9 @@ fn nanos_per_matrix(factor: Factor, args: &[Array], outs: &[Array]) -> f64 {
 fn room_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
     match (factor, outs[0].shape()) {
         (Factor::Solve, &[_, n, columns]) => room_to_solve(n, columns) * outs[0].dtype().width(),
+        (Factor::Qr, &[_, m, inner]) => {
+            room_for_qr([m, args[0].shape()[2], inner]) * wide_bytes(outs)
+        }
         (Factor::Determinant, _) => room_for_determinant(args[0].shape()[1]) * wide_bytes(outs),
         _ => 0,
     }
@@ -91,7 +94,6 @@ fn room_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
 fn working_bytes(factor: Factor, args: &[Array], outs: &[Array]) -> usize {
     let all: usize = args.iter().chain(outs).map(matrix_size).sum();
     let entries = match factor {
-        Factor::Qr => all,
         Factor::Cholesky if outs[0].dtype() == DType::C64 => all,
         Factor::Eigh | Factor::Svd { .. } => 2 * all,
         Factor::Solve => matrix_size(&args[0]),
@@ -139,7 +141,12 @@ unsafe fn one_matrix<T: Dense>(
         Factor::TriangularSolve { lower } => {
             T::triangular_solve(a, arg(1), n, columns, lower, out(0), threads)
         }
-        Factor::Qr => T::qr(a, m, n, columns, out(0), out(1), threads),
+        Factor::Qr => {
+            let sizes = [m, n, columns];
+            // SAFETY: as for a solution's.
+            let room = unsafe { slice::from_raw_parts_mut(room.address(), room_for_qr(sizes)) };
+            T::qr(a, sizes, out(0), out(1), room, threads)
+        }
         Factor::Lu => T::lu(a, n, out(0), out(1), out(2), threads),
         Factor::Eigh => T::eigh(a, n, out(0), out(1), threads),
         Factor::Svd { full } => T::svd(a, m, n, full, out(0), out(1), out(2), threads),

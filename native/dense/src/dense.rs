@@ -43,17 +43,17 @@ pub trait Dense: Copy + Send + Sync + 'static {
         threads: usize,
     ) -> Result<(), Failure>;
 
-    /// `a = q r`, where `q` is `m × inner` and `inner` is `min(m, n)` or `m`.
+    /// `a = q r`, for `sizes` of `[m, n, inner]`. `q` is `m × inner`, and `inner` is `min(m, n)` or `m`.
     ///
     /// The diagonal of `r` is positive, except that a column with nothing to eliminate keeps its
     /// sign, and that a square `q` has determinant -1 to the number of reflections.
+    /// `room` has [`crate::room_for_qr`] entries, of any value.
     fn qr(
         a: &[Self],
-        m: usize,
-        n: usize,
-        inner: usize,
+        sizes: [usize; 3],
         q: &mut [Self],
         r: &mut [Self],
+        room: &mut [Self::Wide],
         threads: usize,
     ) -> Result<(), Failure>;
 
@@ -144,14 +144,13 @@ macro_rules! impl_dense {
 
             fn qr(
                 a: &[Self],
-                m: usize,
-                n: usize,
-                inner: usize,
+                sizes: [usize; 3],
                 q: &mut [Self],
                 r: &mut [Self],
+                room: &mut [Self::Wide],
                 threads: usize,
             ) -> Result<(), Failure> {
-                qr::qr::<Self, $wide>(a, [m, n, inner], q, r, threads)
+                qr::qr::<Self, $wide>(a, sizes, q, r, room, threads)
             }
 
             fn lu(

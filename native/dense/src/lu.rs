@@ -48,6 +48,7 @@ pub fn lu<T: Scalar>(
 impl<'a, T: Scalar> Factors<'a, T> {
     /// Those of `a`, once each row is multiplied by its scale. Both rooms are as large as it, and
     /// the second keeps them.
+    #[inline(always)]
     pub fn of(
         a: &[T],
         n: usize,

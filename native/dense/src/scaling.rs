@@ -24,12 +24,17 @@ pub fn unit_scale(magnitude: f64) -> f64 {
     power_of_two(-exponent(magnitude))
 }
 
-pub fn largest_part<T: Scalar>(values: &[T]) -> f64 {
-    values.iter().map(|value| value.largest_part()).fold(0.0, f64::max)
+/// Of finite values. Magnitudes order as their bits do, and integer reductions vectorise.
+fn largest_part<T: Scalar>(values: &[T]) -> f64 {
+    f64::from_bits(crate::simd::vectorized(
+        #[inline(always)]
+        || values.iter().map(|value| value.largest_part().to_bits()).fold(0, u64::max),
+    ))
 }
 
 /// A power of two for each row of an `n × n` matrix, so that the units of an equation cannot
 /// mislead the choice of pivots. `None` unless all entries are finite.
+#[inline(always)]
 pub fn row_scales<T: Scalar>(
     a: &[T],
     n: usize,
@@ -88,8 +93,26 @@ pub fn normalised_columns<T: Scalar, Wide: Scalar>(
     m: usize,
     n: usize,
 ) -> Result<(Vec<Wide>, f64), Failure> {
-    let scale = unit_scale(largest_part(a));
     let mut columns = scratch::zeros::<Wide>(m * n)?;
-    entries::store(&mut columns, m, |j, i| a[i * n + j].cast::<Wide>().times(scale));
-    Ok((columns, scale.recip()))
+    let scale = normalise_columns(a, [m, n], &mut columns);
+    Ok((columns, scale))
+}
+
+/// The same, into `columns`.
+pub fn normalise_columns<T: Scalar, Wide: Scalar>(
+    a: &[T],
+    [m, n]: [usize; 2],
+    columns: &mut [Wide],
+) -> f64 {
+    // A band of rows at a time, which stays in the cache while each column takes its part.
+    const BAND: usize = 32;
+    let scale = unit_scale(largest_part(a));
+    for (first, rows) in (0..).step_by(BAND).zip(a.chunks(BAND * n.max(1))) {
+        for (j, column) in columns.chunks_exact_mut(m).enumerate() {
+            for (entry, row) in column[first..].iter_mut().zip(rows.chunks_exact(n)) {
+                *entry = row[j].cast::<Wide>().times(scale);
+            }
+        }
+    }
+    scale.recip()
 }

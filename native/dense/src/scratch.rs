@@ -37,3 +37,12 @@ pub fn parallelism(threads: usize, m: usize, k: usize, n: usize) -> Par {
         Par::Seq
     }
 }
+
+/// Does two jobs, side by side if there are threads for that.
+pub fn both<A: Send, B: Send>(
+    threads: usize,
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if threads > 1 { rayon::join(a, b) } else { (a(), b()) }
+}

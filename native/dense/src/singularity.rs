@@ -13,6 +13,7 @@ const EXHAUSTIVE_SIZE: usize = 12;
 const LANES: usize = 8;
 
 /// Whether some pivot is less than `margin` times its typical rounding error.
+#[inline(always)]
 pub fn has_noise_pivot<T: Scalar>(factors: &Factors<T>, margin: f64) -> Result<bool, Failure> {
     let n = factors.n;
     if (0..n).any(|k| factors.at(k, k).is_zero()) {

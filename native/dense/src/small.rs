@@ -32,6 +32,7 @@ macro_rules! unrolled {
 pub(crate) use unrolled;
 
 /// The factors of `a`, once each row is multiplied by its scale. `packed` is room for them.
+#[inline(always)]
 pub fn factor<'p, T: Scalar>(
     a: &[T],
     n: usize,

@@ -7,7 +7,7 @@ use tenrec_core::op::Factor;
 use tenrec_core::{Array, Builder, Context, DType, ErrorKind};
 
 use crate::cases::{Case, Values, check};
-use crate::engine::{DEVICES, graph, try_run};
+use crate::engine::{DEVICES, graph, run, try_run};
 use crate::numbers::{complex, ulp};
 use crate::tensor::Tensor;
 
@@ -86,6 +86,20 @@ fn factors_multiply_back_to_each_matrix() {
             _ => times(&times(&f[0], &diagonal(&f[1])), &f[2]),
         };
         product.assert_within(&Tensor::of(&a), 1000.0 * ulp(1.0, a.dtype()));
+    });
+}
+
+#[test]
+fn qr_has_the_same_bits_on_any_number_of_threads() {
+    check(6, |case| {
+        let shape = case.pick(&[[150, 150], [400, 70], [90, 260]]);
+        let (a, complete) = (case.array(DType::F64, &shape, Values::Fractions), case.rng.bool());
+        let [q, r] = [0, 1].map(|i| {
+            let factor =
+                run([&a], |b, [a]| Ok(b.factorize(Factor::Qr, a, complete, DType::F64)?[i]));
+            Tensor { shape: [&[1], &factor.shape[..]].concat(), ..factor }
+        });
+        Tensor { shape: shape.into(), ..times(&q, &r) }.assert_within(&Tensor::of(&a), 1e-12);
     });
 }
 

@@ -92,6 +92,24 @@ fn determinants_overflow_only_at_the_end() {
 }
 
 #[test]
+fn small_determinants_in_single_precision_round_the_exact_one() {
+    let random = &mut Random(6);
+    for (n, noise) in [2, 3].into_iter().flat_map(|n| [1.0, 1e-3, 1e-6].map(|noise| (n, noise))) {
+        for _ in 0..200 {
+            let (line, scale) = (random.matrix::<f64>(1, n), 10f64.powf(8.0 * random.real()));
+            let a =
+                Matrix::<f32>::new(n, n, |_, j| (line.at(0, j) + noise * random.real()) * scale);
+            let exact = Matrix::<f64>::new(n, n, |i, j| a.at(i, j)).determinant();
+            assert!(
+                (a.determinant() - exact).norm() <= 1e-7 * exact.norm() + 1e-44,
+                "{:?}",
+                a.data
+            );
+        }
+    }
+}
+
+#[test]
 fn non_finite_entries_give_nan() {
     for bad in [f64::NAN, f64::INFINITY] {
         let a: Matrix<f32> = rows(&[[2.0, 1.0], [1.0, bad]]);

@@ -149,7 +149,9 @@ impl<T: Element> Matrix<T> {
 
     pub fn qr(&self, inner: usize) -> [Self; 2] {
         let (mut q, mut r) = (Self::unwritten(self.m, inner), Self::unwritten(inner, self.n));
-        T::qr(&self.data, self.m, self.n, inner, &mut q.data, &mut r.data, threads()).unwrap();
+        let sizes = [self.m, self.n, inner];
+        let mut room = vec![Default::default(); tenrec_dense::room_for_qr(sizes)];
+        T::qr(&self.data, sizes, &mut q.data, &mut r.data, &mut room, threads()).unwrap();
         [q, r]
     }
 
