@@ -10,6 +10,8 @@ pub(crate) const DISPATCH: f64 = 300.0;
 const PER_BYTE: f64 = 0.15;
 /// An expression this cheap keeps up with memory.
 const STREAMING: f64 = 1.0;
+/// Work that may be far slower than usual counts this many times, so that little of it runs inline.
+const SLOW_CASES: f64 = 4.0;
 /// A gather with this many elements for each index is a copy.
 const LONG_RUN: usize = 64;
 /// Nobody knows how long a loop will run, so it is given this long before it has to pause.
@@ -106,7 +108,8 @@ impl Graph {
             }
             Op::Kernel(kernel) => match kernel {
                 Kernel::Map { expr, shape } | Kernel::Reduce { expr, shape, .. } => {
-                    size(shape) * (expr.cost() + 0.2)
+                    let caution = if expr.has_slow_cases() { SLOW_CASES } else { 1.0 };
+                    size(shape) * (caution * expr.cost() + 0.2)
                 }
                 Kernel::Iota => 0.0,
                 Kernel::ArgExtreme { .. } => size(&arg(0).shape),

@@ -2,11 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustc_hash::FxBuildHasher;
 use rustler::schedule::consume_timeslice;
@@ -18,6 +15,7 @@ use crate::devices::{Hosted, Queue, Stream};
 use crate::handle::Handle;
 use crate::seats::{Role, Seat, long_work_is_running};
 use crate::terms::{atom, atoms};
+use crate::trials::{self, Timing};
 
 /// Nanoseconds of estimated work that may run on a normal scheduler.
 pub const INLINE_BUDGET: f64 = 200_000.0;
@@ -25,55 +23,6 @@ pub const INLINE_BUDGET: f64 = 200_000.0;
 const BRIEF_BUDGET: f64 = 10_000_000.0;
 /// A hundredth of a process's time slice.
 const PERCENT: f64 = 10_000.0;
-/// Moving to a dirty scheduler and back takes as long as much of the work in this range, so it is
-/// tried inline first, with threads to help. Work that only streams memory usually takes a fraction
-/// of its estimate, and gets the larger budget.
-const TRIAL_RANGE: Range<f64> = 50_000.0..800_000.0;
-const STREAMING_TRIAL_BUDGET: f64 = 2_400_000.0;
-const TRIAL: Duration = Duration::from_millis(1);
-/// Work that last took less than this is likely to pass a trial, and gets a larger budget yet.
-const PROVEN: Duration = Duration::from_micros(700);
-const PROVEN_BUDGET: f64 = 8_000_000.0;
-/// A dirty scheduler spins after its work, and so takes the core of a trial's helper. Where longer
-/// ops are mixed in, it is quicker to leave everything to that scheduler.
-const TRIAL_PAUSE: Duration = Duration::from_millis(25);
-/// A trial that runs out of time is work thrown away. The pause after it grows while trials keep
-/// failing, up to this many doublings of a trial's length, since one may only have had cold caches.
-const MOST_DOUBLINGS: u32 = 7;
-
-fn trials_resume() -> MutexGuard<'static, Option<Instant>> {
-    static WHEN: Mutex<Option<Instant>> = Mutex::new(None);
-    WHEN.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn pause_trials(pause: Duration) {
-    let mut resume = trials_resume();
-    *resume = resume.max(Some(Instant::now() + pause));
-}
-
-fn end_trial(ran_out: bool) {
-    static DOUBLINGS: AtomicU32 = AtomicU32::new(0);
-    let doublings = DOUBLINGS.load(Relaxed);
-    if ran_out {
-        pause_trials(TRIAL * (1 << doublings));
-        DOUBLINGS.store(MOST_DOUBLINGS.min(doublings + 2), Relaxed);
-    } else if doublings > 0 {
-        DOUBLINGS.store(doublings - 1, Relaxed);
-    }
-}
-
-/// The microseconds of the last run of work whose time depends on shapes, and seldom on values.
-pub struct Timing(AtomicU64);
-
-impl Timing {
-    pub fn new() -> Self {
-        Self(u64::MAX.into())
-    }
-
-    pub fn ended(&self, since: Instant) {
-        self.0.store(since.elapsed().as_micros() as u64, Relaxed);
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -123,7 +72,7 @@ pub fn inline<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a
     let caller = Caller::new(env, Place::Inline, INLINE_BUDGET);
     let answer = caller.answer(work);
     if let Some(deadline) = caller.deadline.get() {
-        end_trial(Instant::now() >= deadline);
+        trials::end(Instant::now() >= deadline);
     }
     if (PERCENT..=caller.budget.get()).contains(&caller.spent.get()) {
         consume_timeslice(env, (caller.spent.get() / PERCENT).min(100.0) as i32);
@@ -158,40 +107,33 @@ impl<'a> Caller<'a> {
 
     /// Offers a graph for a trial. It must run on the CPU, and be safe to run twice.
     pub fn try_inline(&self, graph: &Graph, nanos: f64) {
-        if nanos < TRIAL_RANGE.start || self.place != Place::Inline {
-            return;
-        }
-        let budget = if graph.only_streams() { STREAMING_TRIAL_BUDGET } else { TRIAL_RANGE.end };
-        if self.spent.get() + nanos > budget {
-            pause_trials(TRIAL_PAUSE);
-        } else if !graph.has_library_calls() {
+        if self.place == Place::Inline
+            && nanos >= trials::SHORTEST
+            && let Some(budget) = trials::budget(graph, self.spent.get() + nanos)
+        {
             self.begin_trial(budget);
         }
     }
 
     /// Whether work of about `nanos` could get a trial by its timing.
     pub fn may_try(&self, nanos: f64) -> bool {
-        (TRIAL_RANGE.start..PROVEN_BUDGET).contains(&nanos) && self.stream.get().is_none()
+        (trials::SHORTEST..trials::LONGEST_TIMED).contains(&nanos) && self.stream.get().is_none()
     }
 
     /// Offers work of about `nanos` for a trial, by how long it has just taken, and returns whether
     /// that was short enough.
     pub fn try_inline_again(&self, nanos: f64, timing: &Timing) -> bool {
-        let is_proven =
-            self.may_try(nanos) && Duration::from_micros(timing.0.load(Relaxed)) < PROVEN;
-        if is_proven && self.place == Place::Inline {
+        let is_promising = self.may_try(nanos) && timing.is_promising();
+        if is_promising && self.place == Place::Inline {
             self.begin_trial(nanos + INLINE_BUDGET);
         }
-        is_proven
+        is_promising
     }
 
     fn begin_trial(&self, budget: f64) {
-        let now = Instant::now();
-        let is_paused =
-            trials_resume().is_some_and(|resumes| now < resumes) || long_work_is_running();
-        if !is_paused && self.stream.get().is_none() {
+        if let (None, Some(deadline)) = (self.stream.get(), trials::deadline()) {
             self.budget.set(budget);
-            self.deadline.set(Some(now + TRIAL));
+            self.deadline.set(Some(deadline));
         }
     }
 

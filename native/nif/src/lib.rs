@@ -17,6 +17,7 @@ mod seats;
 mod signature;
 mod table;
 mod terms;
+mod trials;
 mod wire;
 
 use rustler::{Env, Term};

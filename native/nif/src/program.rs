@@ -8,12 +8,13 @@ use tenrec_core::exec::{Counters, Machine, Program, Step};
 use tenrec_core::passes::{self, Optimized};
 use tenrec_core::{DeviceId, ErrorKind, Node, Op, Result, invalid};
 
-use crate::caller::{Caller, INLINE_BUDGET, Timing, dirty, scheduled};
+use crate::caller::{Caller, INLINE_BUDGET, dirty, scheduled};
 use crate::devices::{self, Stream};
 use crate::eager::evaluate;
 use crate::handle::{Handle, export, is_settled, settle};
 use crate::janitor;
 use crate::terms::{FromTerm, atoms, expected, read};
+use crate::trials::Timing;
 use crate::wire::Reader;
 
 /// A run that has used up more time slices than this is long work, whatever its estimate says.

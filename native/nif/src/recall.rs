@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tenrec_core::exec::Recipe;
 
-use crate::caller::Timing;
 use crate::signature::Signature;
+use crate::trials::Timing;
 
 /// Each call can have one of these places, and takes it from whichever had it.
 const PLACES: usize = 1024;

@@ -3,8 +3,10 @@
 mod cuts;
 mod job;
 mod pool;
+mod streak;
 
 use std::ops::Range;
+use std::time::Instant;
 
 use cuts::Cuts;
 use job::Job;
@@ -28,8 +30,12 @@ impl<'a> Workers<'a> {
 
     /// How many threads work of about `nanos` on one core should be cut up for.
     pub fn threads_for(&self, nanos: f64) -> usize {
-        let worthwhile = nanos >= WORTH_WAKING || nanos >= WORTH_SHARING && self.pool.is_awake();
-        if !(worthwhile && self.cx.may_block) {
+        let is_worthwhile = || {
+            nanos >= WORTH_WAKING
+                || self.pool.is_awake()
+                || streak::is_long_with(nanos, Instant::now())
+        };
+        if !(self.cx.may_block && nanos >= WORTH_SHARING && is_worthwhile()) {
             return 1;
         }
         self.pool.threads().min(1 + (nanos / WORTH_SHARING) as usize)

@@ -15,7 +15,7 @@ use super::job::{Job, Task};
 pub const MAX_THREADS: usize = 1024;
 /// A helper looks for more work this long before it sleeps. A program's kernels follow each
 /// other more closely than that, and waking a thread takes longer than many of them run.
-const LINGER: Duration = Duration::from_micros(200);
+pub(super) const LINGER: Duration = Duration::from_micros(200);
 
 /// After this long, a waiting thread lets others, such as the BEAM's schedulers, have its core.
 const SPIN: Duration = Duration::from_micros(5);
