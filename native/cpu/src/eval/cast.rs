@@ -36,8 +36,8 @@ fn convert_from<T: Source>(to: DType) -> Primitive {
         F16 if T::COMMON && crate::simd::level() >= crate::Level::Avx2 => f16c::narrow::<T>,
         F16 => primitive!(false, |_, x: T| to_f16(x.odd_single())),
         BF16 => primitive!(T::COMMON, |_, x: T| to_bf16(x.odd_single())),
-        F32 => primitive!(T::COMMON, |_, x: T| x.single()),
-        F64 => primitive!(T::COMMON, |_, x: T| x.double()),
+        F32 => primitive!(true, |_, x: T| x.single()),
+        F64 => primitive!(true, |_, x: T| x.double()),
         C64 => primitive!(T::COMMON, |_, x: T| Complex32::new(x.single(), x.imaginary() as f32)),
         C128 => primitive!(T::COMMON, |_, x: T| Complex64::new(x.double(), x.imaginary())),
     }
@@ -114,10 +114,12 @@ impl<T: Source> Source for Complex<T> {
         self.re.integer::<BITS, SIGNED>()
     }
 
+    #[inline(always)]
     fn single(self) -> f32 {
         self.re.single()
     }
 
+    #[inline(always)]
     fn double(self) -> f64 {
         self.re.double()
     }

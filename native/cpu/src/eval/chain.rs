@@ -11,7 +11,8 @@ use pulp::Simd;
 use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Unary};
 
-use crate::math::{self, Lanes, Vectored};
+use crate::element::Real;
+use crate::math::{self, Divisor, Lanes, Vectored};
 use crate::simd::{LINE_BYTES, Level, level, prefetch_run, vectorized, with_instructions};
 use crate::tile::{Extent, Tile};
 
@@ -63,6 +64,8 @@ enum Link {
 
 struct Links {
     steps: [Link; BEFORE + AFTER],
+    /// Takes the place of the last step before the function.
+    divisor: Option<Divisor>,
     streamed: bool,
 }
 
@@ -135,9 +138,17 @@ impl Chain {
     /// [`crate::streaming::finish`] must follow.
     pub unsafe fn run(&self, work: &Work) {
         let ops = self.before.iter().chain(&self.after);
-        let mut links = Links { steps: [Link::End; BEFORE + AFTER], streamed: self.streamed };
+        let mut links =
+            Links { steps: [Link::End; BEFORE + AFTER], divisor: None, streamed: self.streamed };
         for ((link, &op), &operand) in links.steps.iter_mut().zip(ops).zip(&work.operands[1..]) {
             *link = Link::new(op, operand);
+        }
+        if let Some(step) = self.before.iter().rposition(Option::is_some)
+            && let (Link::DivideOne, by @ Tile { row_stride: 0, .. }) = (links.steps[step], work.operands[1 + step])
+            // SAFETY: a chain with a function is of f32, and this operand is one number.
+            && let Some(divisor) = Divisor::new(level(), unsafe { *by.start.cast() })
+        {
+            (links.steps[step], links.divisor) = (Link::End, Some(divisor));
         }
         // SAFETY: passed on from the caller.
         unsafe {
@@ -158,9 +169,11 @@ trait Kind {
     type Number: Vectored;
     const HAS_FUNCTION: bool = false;
 
+    /// Of `x`, divided first if there is a divisor.
     #[inline(always)]
     fn function<S: Simd, const N: usize>(
         x: Lanes<S, N, Self::Number>,
+        _: Option<&Divisor>,
     ) -> Lanes<S, N, Self::Number> {
         x
     }
@@ -184,7 +197,6 @@ impl Kind for Doubles {
 impl Kind for Singles {
     type Number = f32;
 
-    /// Beside a function, by contrast, the divider works while the multipliers are busy.
     #[inline(always)]
     fn divided<S: Simd, const N: usize>(x: Lanes<S, N>, by: f32) -> Lanes<S, N> {
         if N == 1 { x / x.all(by) } else { x.divided_by(by) }
@@ -200,8 +212,10 @@ macro_rules! functions {
             const HAS_FUNCTION: bool = true;
 
             #[inline(always)]
-            fn function<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
-                if N == 8 { x.in_halves(#[inline(always)] |x| $function(x)) } else { $function(x) }
+            fn function<S: Simd, const N: usize>(x: Lanes<S, N>, divisor: Option<&Divisor>) -> Lanes<S, N> {
+                let x = if let Some(divisor) = divisor { divisor.divide(x) } else { x };
+                let of_half = identity(#[inline(always)] |x| $function(x));
+                if N == 8 { x.by_halves(of_half, of_half) } else { $function(x) }
             }
         }
     )+};
@@ -301,16 +315,18 @@ unsafe fn blocks<S: Simd, K: Kind, const N: usize>(
                         Link::MultiplyEach => x * each(1 + $link),
                         Link::DivideOne => K::divided(x, number()),
                         Link::DivideEach => x / each(1 + $link),
-                        Link::MaxOne => x.larger(one()),
+                        Link::MaxOne if number().is_nan() => one(),
+                        Link::MaxOne => x.at_least(one()),
                         Link::MaxEach => x.larger(each(1 + $link)),
-                        Link::MinOne => x.smaller(one()),
+                        Link::MinOne if number().is_nan() => one(),
+                        Link::MinOne => x.at_most(one()),
                         Link::MinEach => x.smaller(each(1 + $link)),
                     };
                 )+}};
             }
             if K::HAS_FUNCTION {
                 follow!(0 1);
-                x = K::function(x);
+                x = K::function(x, links.divisor.as_ref());
             }
             follow!(2 3 4 5 6);
             // SAFETY: as for the operands, and no vector is longer than a line.

@@ -11,10 +11,12 @@ use super::lower::Lowering;
 use crate::grid::Space;
 use crate::tile::Tile;
 
-/// The bytes of all registers together, about those of the first-level cache, and the most elements
-/// in a tile. Smaller tiles would leave room for the arrays, but each takes time to set up.
+/// The bytes of all wide registers together, about those of the first-level cache, and the most
+/// elements in a tile. Smaller tiles would leave room for the arrays, but each takes time to set up.
 const REGISTER_BYTES: usize = 32 << 10;
 const TILE_ELEMENTS: usize = 4096;
+/// Tiles are this much larger if each also has steps that take one number for each row.
+const WITH_ROW_STEPS: usize = 2;
 /// Rows up to this long are evaluated as one long row where that is possible.
 const SHORT_ROW: usize = 64;
 
@@ -167,6 +169,8 @@ pub struct Plan {
     pub(super) fetches_in_stream: bool,
     pub(super) result: u16,
     pub(super) registers: usize,
+    /// How many of them hold whole tiles, and not just a number for each row.
+    wide_registers: usize,
     pub(super) cells: usize,
     /// Of the widest element in a register.
     pub(super) width: usize,
@@ -197,14 +201,17 @@ impl Plan {
 
     /// How large tiles should be.
     pub fn tile_elements(&self) -> usize {
-        match self.registers * self.width {
-            0 => 16384,
-            bytes => (1 << (REGISTER_BYTES / bytes).max(1).ilog2()).clamp(256, TILE_ELEMENTS),
+        if self.registers == 0 {
+            return 16384;
         }
+        let fitting = REGISTER_BYTES / (self.wide_registers.max(1) * self.width);
+        let elements = (1 << fitting.max(1).ilog2()).clamp(256, TILE_ELEMENTS);
+        let has_folds = self.steps.iter().any(|step| matches!(step.action, Action::Fold(_)));
+        if has_folds { WITH_ROW_STEPS * elements } else { elements }
     }
 
     fn place_values(&mut self) {
-        let mut free = SmallVec::<[u16; 16]>::new();
+        let mut free: [SmallVec<[u16; 16]>; 2] = Default::default();
         for (index, step) in self.steps.iter().enumerate() {
             let out = &mut self.values[usize::from(step.out)];
             if out.place == Place::Open && out.reach.inner() == Reach::NONE {
@@ -212,16 +219,20 @@ impl Plan {
                 self.cells += 1;
             } else if out.place == Place::Open {
                 // What is computed once must outlive every tile, so it shares no register.
-                let reused = if out.reach.has(Reach::TILES) { free.pop() } else { None };
+                let wide = usize::from(out.reach.has(Reach::COLS));
+                let reused = if out.reach.has(Reach::TILES) { free[wide].pop() } else { None };
                 out.place = Place::Register(reused.unwrap_or(self.registers as u16));
-                self.registers += usize::from(reused.is_none());
+                if reused.is_none() {
+                    self.registers += 1;
+                    self.wide_registers += wide;
+                }
             }
             for id in step.args.into_iter().chain([step.out]) {
                 let value = &mut self.values[usize::from(id)];
                 let ends = usize::from(value.last_step) == index && value.reach.has(Reach::TILES);
                 if let (true, Place::Register(register)) = (ends, value.place) {
                     value.last_step = u16::MAX;
-                    free.push(register);
+                    free[usize::from(value.reach.has(Reach::COLS))].push(register);
                 }
             }
         }

@@ -66,15 +66,19 @@ impl<S: Simd, const N: usize, T: Vectored> Lanes<S, N, T> {
         }
     }
 
-    /// `function` of each half of eight vectors. The steps of four fit in 16 registers.
+    /// A function of each half of eight vectors. The steps of four fit in 16 registers.
     #[inline(always)]
-    pub fn in_halves(mut self, function: impl Fn(Lanes<S, 4, T>) -> Lanes<S, 4, T>) -> Self {
+    pub fn by_halves(
+        mut self,
+        of_first: impl Fn(Lanes<S, 4, T>) -> Lanes<S, 4, T>,
+        of_second: impl Fn(Lanes<S, 4, T>) -> Lanes<S, 4, T>,
+    ) -> Self {
         let Self { simd, level, .. } = self;
         let ([first, second], []) = self.vectors.as_chunks_mut() else {
             unreachable!("eight vectors")
         };
-        *first = function(Lanes { simd, level, vectors: *first }).vectors;
-        *second = function(Lanes { simd, level, vectors: *second }).vectors;
+        *first = of_first(Lanes { simd, level, vectors: *first }).vectors;
+        *second = of_second(Lanes { simd, level, vectors: *second }).vectors;
         self
     }
 

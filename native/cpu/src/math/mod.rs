@@ -3,6 +3,7 @@
 
 mod angles;
 mod complex;
+mod divisor;
 mod erf_table;
 mod error_function;
 mod exponential;
@@ -17,6 +18,7 @@ mod vectored;
 
 pub use angles::{acos, asin, atan2};
 pub use complex::*;
+pub use divisor::Divisor;
 pub use error_function::{erf, erfc, single_erfc};
 pub use exponential::{LARGEST_EXPONENT, exp, expm1, sigmoid, single_exp, single_sigmoid, tanh};
 pub use hyperbolic::*;

@@ -1,5 +1,7 @@
 //! Runs of float arithmetic that share one loop must round as their steps do alone.
 
+use std::f32::consts::SQRT_2;
+
 use tenrec_core::DType::{F32, F64};
 use tenrec_core::expr::{Binary, Expr, Form, Unary};
 use tenrec_core::{Array, Kernel, Spec};
@@ -11,6 +13,14 @@ use crate::tensor::Tensor;
 const STEPS: [Binary; 6] =
     [Binary::Add, Binary::Subtract, Binary::Multiply, Binary::Divide, Binary::Max, Binary::Min];
 const FUNCTIONS: [Unary; 4] = [Unary::Erf, Unary::Exp, Unary::Sigmoid, Unary::Tanh];
+
+fn array(values: &[f32], shape: &[usize]) -> Array {
+    let fill = |bytes: &mut [u8]| {
+        bytes.copy_from_slice(bytemuck::cast_slice(values));
+        Ok(())
+    };
+    Array::filled_by(&Spec::new(F32, shape).unwrap(), fill).unwrap()
+}
 
 fn assert_chain(case: &mut Case, shape: [usize; 2], most_steps: usize) {
     let dtype = case.pick(&[F32, F32, F64]);
@@ -85,17 +95,33 @@ fn dividing_by_one_number_rounds_as_dividing_by_each() {
         };
         let dividends = random(scale, shape[0] * shape[1]);
         let divisors: Vec<_> = (0..75).flat_map(|i| random(f64::from(i - 37).exp2(), 4)).collect();
-        let array = |values: &[f32], shape: &[usize]| {
-            let fill = |bytes: &mut [u8]| {
-                bytes.copy_from_slice(bytemuck::cast_slice(values));
-                Ok(())
-            };
-            Array::filled_by(&Spec::new(F32, shape).unwrap(), fill).unwrap()
-        };
         let quotients: Vec<_> =
             dividends.iter().enumerate().map(|(i, x)| x / divisors[i / shape[1]]).collect();
         let operands = [&array(&dividends, &shape), &array(&divisors, &[shape[0], 1])];
         run(operands, |b, [x, y]| b.binary(Binary::Divide, x, y, F32))
             .assert_identical(&Tensor::of(&array(&quotients, &shape)));
+    });
+}
+
+#[test]
+fn a_division_ahead_of_a_function_rounds_as_it_does_alone() {
+    check(200, |case| {
+        let function = case.pick(&FUNCTIONS);
+        let divisor = case.pick(&[SQRT_2, 1.5, 2.0 - f32::EPSILON, 1e-8, 0.7, 6.0, -1.3, 0.0]);
+        let mut values =
+            vec![0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, f32::MIN];
+        values.extend((7..4096).map(|_| f32::from_bits(case.rng.u32(..))));
+        case.rng.shuffle(&mut values);
+        let (x, quotients) =
+            (array(&values, &[4096]), values.iter().map(|x| x / divisor).collect::<Vec<_>>());
+        let mut expr = Expr::default();
+        let [a, b] = [0, 1].map(|i| expr.push(Form::Input(i), F32));
+        let quotient = expr.push(Form::Binary(Binary::Divide, a, b), F32);
+        let result = expr.push(Form::Unary(function, quotient), F32);
+        expr.outputs.push(result);
+        let kernel = Kernel::Map { expr, shape: x.shape().into() };
+        launch(&kernel, &[x.clone(), array(&[divisor], &[])], &[x.spec()])[0].assert_identical(
+            &run([&array(&quotients, &[4096])], |b, [x]| b.unary(function, x, F32)),
+        );
     });
 }

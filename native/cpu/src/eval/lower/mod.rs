@@ -51,7 +51,8 @@ impl<'a> Lowering<'a> {
         plan.width = expr.terms.iter().map(|term| term.dtype.lane().width()).max().unwrap_or(4);
         let forms = SmallVec::from_elem(Forms::default(), expr.terms.len());
         let mut lowering = Self { plan, expr, arrays, forms };
-        if expr.terms.len() > 3 {
+        // A lone op has nothing to join.
+        if expr.terms.iter().filter(|term| !matches!(term.form, Form::Input(_))).count() > 1 {
             lowering.count_reads();
             lowering.find_rotations();
         }
