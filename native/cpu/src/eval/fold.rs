@@ -113,11 +113,11 @@ unsafe fn fold_terms<T: Copy, F: Fn(T) -> T + Copy>(
                     Level::Avx512 if size_of::<T>() == 4 => {
                         fold_in_groups::<T, F, 4, false>(call, term_of, step)
                     }
+                    Level::Avx2 if size_of::<T>() == 4 => {
+                        fold_in_groups::<T, F, 3, false>(call, term_of, step)
+                    }
                     Level::Avx2 if call.extent[0] * call.extent[1] >= FAR_ELEMENTS => {
                         fold_in_groups::<T, F, 1, true>(call, term_of, step)
-                    }
-                    Level::Avx2 if size_of::<T>() == 4 => {
-                        fold_in_groups::<T, F, 2, false>(call, term_of, step)
                     }
                     _ => fold_in_groups::<T, F, 1, false>(call, term_of, step),
                 }
@@ -126,51 +126,63 @@ unsafe fn fold_terms<T: Copy, F: Fn(T) -> T + Copy>(
     );
 }
 
+/// Takes `RUNS` rows side by side, or as many blocks of one. They are far apart, since memory
+/// delivers several long runs faster than one. Each row's order of steps is the same in any company.
+///
 /// # Safety
 /// As for a [`Primitive`].
 #[inline(always)]
-unsafe fn fold_in_groups<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize, const FETCHES: bool>(
+unsafe fn fold_in_groups<T: Copy, F: Fn(T) -> T + Copy, const RUNS: usize, const FETCHES: bool>(
     call: &Call,
     term_of: impl Fn(usize) -> F + Copy,
     step: impl Fn(T, T) -> T + Copy,
 ) {
-    let grouped = call.extent[0] / ROWS * ROWS;
+    let ([rows, cols], apart) = (call.extent, call.extent[0] / RUNS);
+    let together = cols / (RUNS * BLOCK) * RUNS * BLOCK;
     // SAFETY: passed on from the caller.
     unsafe {
-        for first in (0..grouped).step_by(ROWS) {
-            fold_together::<T, F, ROWS, FETCHES>(call, first, term_of, step);
+        for first in 0..apart {
+            for start in (0..cols).step_by(BLOCK) {
+                let corners = std::array::from_fn(|run| [first + run * apart, start]);
+                fold_blocks::<T, F, RUNS, FETCHES>(call, corners, term_of, step);
+            }
         }
-        for row in grouped..call.extent[0] {
-            fold_together::<T, F, 1, FETCHES>(call, row, term_of, step);
+        for row in RUNS * apart..rows {
+            for start in (0..together).step_by(RUNS * BLOCK) {
+                let corners = std::array::from_fn(|run| [row, start + run * BLOCK]);
+                fold_blocks::<T, F, RUNS, FETCHES>(call, corners, term_of, step);
+            }
+            for start in (together..cols).step_by(BLOCK) {
+                fold_blocks::<T, F, 1, FETCHES>(call, [[row, start]], term_of, step);
+            }
         }
     }
 }
 
-/// Each row's order of steps is the same in any company.
+/// Folds blocks of one length into their rows' totals, in turn.
 ///
 /// # Safety
-/// As for a [`Primitive`], which has these rows.
+/// As for a [`Primitive`], which has blocks that start at these rows and columns.
 #[inline(always)]
-unsafe fn fold_together<T: Copy, F: Fn(T) -> T + Copy, const ROWS: usize, const FETCHES: bool>(
+unsafe fn fold_blocks<T: Copy, F: Fn(T) -> T + Copy, const RUNS: usize, const FETCHES: bool>(
     call: &Call,
-    first: usize,
+    corners: [[usize; 2]; RUNS],
     term_of: impl Fn(usize) -> F + Copy,
     step: impl Fn(T, T) -> T + Copy,
 ) {
-    let terms: [F; ROWS] = std::array::from_fn(|row| term_of(first + row));
-    for start in (0..call.extent[1]).step_by(BLOCK) {
-        let mut blocks: [&[T]; ROWS] = [&[]; ROWS];
-        for (row, block) in blocks.iter_mut().enumerate() {
-            // SAFETY: passed on from the caller.
-            *block = &unsafe { call.row(1, first + row) }[start..call.extent[1].min(start + BLOCK)];
-        }
-        let wides = fold_wide(blocks, terms, step, FETCHES);
-        for (row, block) in blocks.into_iter().enumerate() {
-            let part = fold_rest(block, wides.as_ref().map(|wides| &wides[row]), terms[row], step);
-            let total = call.start::<T>(0, first + row);
-            // SAFETY: as above.
-            unsafe { *total = if start == 0 { part } else { step(*total, part) } };
-        }
+    let terms: [F; RUNS] = std::array::from_fn(|run| term_of(corners[run][0]));
+    let mut blocks: [&[T]; RUNS] = [&[]; RUNS];
+    for (block, [row, start]) in blocks.iter_mut().zip(corners) {
+        // SAFETY: passed on from the caller.
+        *block = &unsafe { call.row(1, row) }[start..call.extent[1].min(start + BLOCK)];
+    }
+    let wides = fold_wide(blocks, terms, step, FETCHES);
+    for (run, [row, start]) in corners.into_iter().enumerate() {
+        let part =
+            fold_rest(blocks[run], wides.as_ref().map(|wides| &wides[run]), terms[run], step);
+        let total = call.start::<T>(0, row);
+        // SAFETY: as above.
+        unsafe { *total = if start == 0 { part } else { step(*total, part) } };
     }
 }
 
@@ -241,7 +253,7 @@ fn last_steps<T: Copy>([a, b, c, d, e, f, g, h]: [T; 8], step: impl Fn(T, T) -> 
     step(step(step(a, e), step(c, g)), step(step(b, f), step(d, h)))
 }
 
-/// Takes the same steps as [`fold_together`], but the last ones for eight rows side by side.
+/// Takes the same steps as [`fold_blocks`], but the last ones for eight rows side by side.
 ///
 /// # Safety
 /// As for a [`Primitive`] of at least eight rows and columns, compiled for `level`.

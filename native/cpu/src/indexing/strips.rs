@@ -18,6 +18,8 @@ use crate::workers::Workers;
 const AHEAD: usize = 8;
 /// A longer strip would delay a cancellation.
 const MOST_POSITIONS: usize = 1 << 23;
+const MOST_LINES: usize = 8;
+const LEAST_STRIPS: usize = 8;
 const NANOS_PER_POSITION: f64 = 2.0;
 
 pub struct Strips<'a> {
@@ -47,8 +49,10 @@ impl<'a> Strips<'a> {
         let (height, width) = (coordinate.size as usize, space.width());
         // Processors with the widest vectors have at least twice the cache.
         let room = if level() == Level::Avx512 { NEAR_BYTES } else { NEAR_BYTES / 2 };
-        let lines = (room / LINE_BYTES / height.max(1)).clamp(1, 2);
-        let breadth = lines * LINE_BYTES / width;
+        // Wider strips waste less of the lines at their edges, but must be enough for threads to share.
+        let widest = (cols.size * width / LINE_BYTES / LEAST_STRIPS).clamp(2, MOST_LINES);
+        let lines = (room / LINE_BYTES / height.max(1)).clamp(1, widest);
+        let breadth = (LINE_BYTES << lines.ilog2()) / width;
         let suits = run.size == 1
             && cols.strides.iter().all(|&stride| stride == 1)
             && rows.strides[INDEXED] == 0

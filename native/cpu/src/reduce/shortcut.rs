@@ -3,13 +3,17 @@
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::Strides;
-use tenrec_core::{Array, Axes, Result, Shape, Spec};
+use tenrec_core::{Array, Axes, Layout, Result, Shape, Spec};
 
 use super::Prepared;
 use super::inner_products::InnerProducts;
 use crate::groups::Groups;
 use crate::stencil::{self, Stencil};
 use crate::workers::Workers;
+
+const LEAST_ELEMENTS: usize = 1 << 13;
+/// The rows of such windows are long enough to be summed one by one.
+const WIDE_WINDOW: usize = 32;
 
 #[expect(clippy::large_enum_variant, reason = "it lives for one call, which a box would slow")]
 pub enum Shortcut<'a> {
@@ -19,6 +23,8 @@ pub enum Shortcut<'a> {
     InnerProducts(InnerProducts<'a>),
     /// Each place in a group is summed by itself first.
     Groups(Groups<'a>),
+    /// Likewise each column of windows that adjoin along this axis.
+    Columns(usize),
 }
 
 impl<'a> Shortcut<'a> {
@@ -38,6 +44,7 @@ impl<'a> Shortcut<'a> {
             .or_else(|| stencil::far_axes(expr, shape, args, out).map(Self::Stencils))
             .or_else(|| InnerProducts::find(expr, shape, args, out).map(Self::InnerProducts))
             .or_else(|| groups().map(Self::Groups))
+            .or_else(|| window_columns(shape, args, out).map(Self::Columns))
     }
 
     /// # Safety
@@ -72,6 +79,13 @@ impl<'a> Shortcut<'a> {
                     super::run(workers, expr, &space, Fold::Sum, &args, &sums)?;
                     sums
                 }
+                &Self::Columns(axis) => {
+                    // With that axis last, whole rows of windows are added at once.
+                    let windows = [moved_last(&args[0], axis)];
+                    let sums = allocate(&[out.shape(), &[shape[axis]]].concat())?;
+                    super::run(workers, expr, windows[0].shape(), Fold::Sum, &windows, &sums)?;
+                    return total(workers, sums, &moved_last(out, axis));
+                }
                 Self::Groups(groups) => {
                     let args = groups.repeat(workers, args)?;
                     let add = |to: &Array| {
@@ -85,15 +99,46 @@ impl<'a> Shortcut<'a> {
                     sums
                 }
             };
-            let identity = Expr::identity(out.dtype());
-            super::run(
-                workers,
-                &identity,
-                sums.shape(),
-                Fold::Sum,
-                std::slice::from_ref(&sums),
-                out,
-            )
+            total(workers, sums, out)
         }
     }
+}
+
+/// # Safety
+/// As for [`super::run`].
+unsafe fn total(workers: &Workers, sums: Array, out: &Array) -> Result<()> {
+    let identity = Expr::identity(out.dtype());
+    // SAFETY: passed on from the caller.
+    unsafe {
+        super::run(workers, &identity, sums.shape(), Fold::Sum, std::slice::from_ref(&sums), out)
+    }
+}
+
+/// The short, dense axis of windows that have several rows and lie side by side, as a pool's do with
+/// channels first.
+fn window_columns(shape: &[usize], args: &[Array], out: &Array) -> Option<usize> {
+    let [windows] = args else { return None };
+    if windows.shape() != shape
+        || out.shape().len() != shape.len()
+        || windows.size() < LEAST_ELEMENTS
+    {
+        return None;
+    }
+    let (strides, is_summed) = (&windows.layout().strides, |axis: usize| out.shape()[axis] == 1);
+    let axes = (0..shape.len()).filter(|&axis| shape[axis] > 1);
+    let axis = axes.clone().find(|&axis| is_summed(axis) && strides[axis] == 1)?;
+    let adjoin =
+        axes.clone().any(|other| !is_summed(other) && strides[other] == shape[axis] as isize);
+    let rows = windows.size() / out.size() / shape[axis];
+    (adjoin && (3..WIDE_WINDOW).contains(&shape[axis]) && rows >= 3).then_some(axis)
+}
+
+/// The array with one more axis, which takes the place of `axis`.
+fn moved_last(array: &Array, axis: usize) -> Array {
+    let Layout { mut shape, mut strides, .. } = array.layout().clone();
+    shape.push(shape[axis]);
+    strides.push(strides[axis]);
+    shape[axis] = 1;
+    // SAFETY: these are the array's own elements.
+    unsafe { array.strided(&shape, &strides) }
 }

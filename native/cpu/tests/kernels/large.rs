@@ -146,7 +146,7 @@ fn streamed_choices_and_lookups_are_whole() {
 
 #[test]
 fn tall_columns_are_indexed_strip_by_strip() {
-    for [count, height, cols] in [[1, 3001, 101], [2, 9000, 33]] {
+    for [count, height, cols] in [[1, 3001, 101], [2, 9000, 33], [1, 270, 1031], [1, 500, 540]] {
         let (x, rows) = (array(&[count, height, cols], |i| i), 2 * height);
         // Rows `r` and `r + height` name the same element, the second from the end.
         let place = |row: usize, col: usize| (row + 7 * col) % height;

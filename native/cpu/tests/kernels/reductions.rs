@@ -146,3 +146,31 @@ fn short_groups_are_summed_and_scaled() {
             .assert_equal(&Tensor::from_fn(dtype, &shape, scaled));
     });
 }
+
+#[test]
+fn a_row_has_the_same_sum_in_any_company() {
+    check(30, |case| {
+        let shape = [case.rng.usize(2..12), case.pick(&[130, 1000, 4096])];
+        let x = Tensor::of(&case.array(DType::F32, &shape, Values::Fractions));
+        let sum = |x: &Tensor| {
+            run([&x.to_array()], |b, [x]| {
+                b.reduce(Aggregate::Fold(Fold::Sum), x, &[1], false, DType::F32)
+            })
+        };
+        let alone =
+            |row: usize| sum(&Tensor::from_fn(DType::F32, &[1, shape[1]], |i| x.at(&[row, i[1]])));
+        sum(&x)
+            .assert_identical(&Tensor::from_fn(DType::F32, &shape[..1], |i| alone(i[0]).values[0]));
+    });
+}
+
+#[test]
+fn every_block_of_a_long_row_is_summed_once() {
+    for shape in [[1, 3 * 4096], [1, 4 * 4096 + 1], [2, 7 * 4096 - 1], [5, 9 * 4096 + 40]] {
+        let x = Tensor::from_fn(DType::F32, &shape, |i| Integer((i[0] + i[1] / 100 % 97) as i128));
+        run([&x.to_array()], |b, [x]| {
+            b.reduce(Aggregate::Fold(Fold::Sum), x, &[1], true, DType::F32)
+        })
+        .assert_equal(&x.fold(Fold::Sum, &[1], DType::F32));
+    }
+}

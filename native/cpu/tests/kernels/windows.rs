@@ -1,5 +1,6 @@
 //! Pooling and its gradient.
 
+use tenrec_core::DType;
 use tenrec_core::build::{Padding, Window};
 use tenrec_core::expr::{Binary, Fold};
 
@@ -83,6 +84,35 @@ fn windows_fold_what_is_under_them() {
             })
         });
         run([&x], |b, [x]| b.window_fold(fold, x, &window, dtype)).assert_equal(&expected);
+    });
+}
+
+#[test]
+fn adjoining_windows_of_several_rows_are_summed() {
+    check(40, |case| {
+        let (dtype, [high, wide]) = (
+            case.pick(&[DType::F32, DType::BF16, DType::S16]),
+            [case.rng.usize(3..8), case.rng.usize(3..33)],
+        );
+        let (shape, down) =
+            ([5, case.rng.usize(40..60), case.rng.usize(70..100)], case.rng.usize(1..=high));
+        let window = Window {
+            shape: [1, high, wide][..].into(),
+            steps: [1, down, wide][..].into(),
+            dilations: [1; 3][..].into(),
+            padding: vec![Padding { low: 0, high: 0, interior: 0 }; 3],
+        };
+        let x = Tensor::of(&case.array(dtype, &shape, Values::Whole(-8, 8)));
+        let expected = Tensor::from_fn(
+            dtype,
+            &[5, (shape[1] - high) / down + 1, shape[2] / wide],
+            |position| {
+                let under = places(&x, &window, position).into_iter().map(|place| x.values[place]);
+                under.reduce(|total, value| binary(Binary::Add, total, value)).unwrap()
+            },
+        );
+        run([&x.to_array()], |b, [x]| b.window_fold(Fold::Sum, x, &window, dtype))
+            .assert_equal(&expected);
     });
 }
 
