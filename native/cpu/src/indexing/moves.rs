@@ -282,15 +282,16 @@ unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
                         if !is_mine(indexed) {
                             continue;
                         }
-                        if adjacent {
-                            A::on_run(indexed, listed, run.count);
-                        } else {
+                        // A constant step lets the loop vectorise with shuffles.
+                        let each = |from: isize, to: isize| {
                             for i in 0..run.count as isize {
-                                A::on_element(
-                                    indexed.offset(i * run.indexed),
-                                    listed.offset(i * run.listed),
-                                );
+                                A::on_element(indexed.offset(i * from), listed.offset(i * to));
                             }
+                        };
+                        match (run.indexed, run.listed) {
+                            (1, 1) => A::on_run(indexed, listed, run.count),
+                            (-1, 1) => each(-1, 1),
+                            (from, to) => each(from, to),
                         }
                     }
                 }
