@@ -20,6 +20,7 @@ def _odd_size() -> list[Row]:
     odd, thin = f32(1021, 1031), f32(333_331, 3)
     return [
         Row("odd: add 1021x1031", "add", [odd, odd]),
+        Row("odd: add 251x307", "add", [f32(251, 307), f32(251, 307)]),
         Row("odd: add 333331x3 and a row", "add", [thin, f32(3)]),
         Row("odd: add 333331x3 and a column", "add", [thin, f32(333_331, 1)]),
         Row("odd: sum along rows, 333331x3", "sum", [thin], {"axis": 1}),
@@ -33,6 +34,12 @@ def _odd_size() -> list[Row]:
             read=f32(100_003, 3).nbytes,
         ),
         Row("odd: take 517 columns", "take", [odd, indices(517, below=1031)], {"axis": 1}),
+        Row(
+            "odd: scatter_add_axis 0, 1531x2777 into 383 rows",
+            "scatter_add_axis",
+            [f32(383, 2777), indices(1531, 2777, below=383), f32(1531, 2777)],
+            {"axis": 0},
+        ),
         Row("odd: softmax 30011x37", "softmax", [f32(30011, 37)]),
         Row("odd: softmax 12x50257", "softmax", [f32(12, 50257)]),
         Row("odd: argmax along rows, 5003x181", "argmax", [f32(5003, 181)], {"axis": 1}),
@@ -89,6 +96,12 @@ def _strided() -> list[Row]:
             "strided: take rows, transposed",
             "take",
             [transposed, indices(1024, below=1024)],
+            {"axis": 0},
+        ),
+        Row(
+            "strided: take rows, reversed",
+            "take",
+            [f32(1024, 1024, view="reversed"), indices(1024, below=1024)],
             {"axis": 0},
         ),
         Row("strided: softmax, transposed", "softmax", [transposed]),
@@ -160,6 +173,7 @@ def _others() -> list[Row]:
         _beside_torch("other: 2000 products of 16x16", "batched_matmul", [small, small]),
         _beside_torch("other: 10000 determinants of 3x3", "determinant", [f32(10_000, 3, 3)]),
         _beside_torch("other: QR of 512x512", "qr", [f32(512, 512)]),
+        _beside_torch("other: QR of 20000x20", "qr", [f32(20_000, 20)]),
     ]
 
 

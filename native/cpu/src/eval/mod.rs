@@ -52,8 +52,10 @@ impl<'a> Evaluator<'a> {
     #[inline(always)]
     pub unsafe fn new(plan: &'a Plan, arrays: &[Tile], largest: Extent) -> Result<Self> {
         let register_bytes = (largest[0] * largest[1] * plan.width).next_multiple_of(64);
-        let all_registers = plan.registers * register_bytes;
-        let mut scratch = Scratch::new(all_registers + plan.cells * CELL_BYTES)?;
+        let column_bytes = (largest[0] * plan.width).next_multiple_of(64);
+        let first_column = plan.registers * register_bytes;
+        let first_cell = first_column + plan.columns * column_bytes;
+        let mut scratch = Scratch::new(first_cell + plan.cells * CELL_BYTES)?;
         let (registers, cols) = (scratch.address::<u8>(), largest[1]);
         let mut this = Self {
             plan,
@@ -72,7 +74,8 @@ impl<'a> Evaluator<'a> {
                     arrays[usize::from(i)]
                 }
                 Place::Register(i) => own(usize::from(i) * register_bytes),
-                Place::Cell(i) => own(all_registers + usize::from(i) * CELL_BYTES),
+                Place::Column(i) => own(first_column + usize::from(i) * column_bytes),
+                Place::Cell(i) => own(first_cell + usize::from(i) * CELL_BYTES),
                 Place::Open => own(0),
             });
         }

@@ -11,8 +11,8 @@ use super::lower::Lowering;
 use crate::grid::Space;
 use crate::tile::Tile;
 
-/// The bytes of all wide registers together, about those of the first-level cache, and the most
-/// elements in a tile. Smaller tiles would leave room for the arrays, but each takes time to set up.
+/// The bytes of all registers together, about those of the first-level cache, and the most elements
+/// in a tile. Smaller tiles would leave room for the arrays, but each takes time to set up.
 const REGISTER_BYTES: usize = 32 << 10;
 const TILE_ELEMENTS: usize = 4096;
 /// Tiles are this much larger if each also has steps that take one number for each row.
@@ -108,6 +108,8 @@ pub(super) enum Place {
     Open,
     Array(u16),
     Register(u16),
+    /// Holds one element for each row.
+    Column(u16),
     /// Holds one element.
     Cell(u16),
 }
@@ -169,8 +171,7 @@ pub struct Plan {
     pub(super) fetches_in_stream: bool,
     pub(super) result: u16,
     pub(super) registers: usize,
-    /// How many of them hold whole tiles, and not just a number for each row.
-    wide_registers: usize,
+    pub(super) columns: usize,
     pub(super) cells: usize,
     /// Of the widest element in a register.
     pub(super) width: usize,
@@ -201,38 +202,47 @@ impl Plan {
 
     /// How large tiles should be.
     pub fn tile_elements(&self) -> usize {
-        if self.registers == 0 {
+        if self.registers + self.columns == 0 {
             return 16384;
         }
-        let fitting = REGISTER_BYTES / (self.wide_registers.max(1) * self.width);
+        let fitting = REGISTER_BYTES / (self.registers.max(1) * self.width);
         let elements = (1 << fitting.max(1).ilog2()).clamp(256, TILE_ELEMENTS);
         let has_folds = self.steps.iter().any(|step| matches!(step.action, Action::Fold(_)));
         if has_folds { WITH_ROW_STEPS * elements } else { elements }
     }
 
     fn place_values(&mut self) {
-        let mut free: [SmallVec<[u16; 16]>; 2] = Default::default();
+        let (mut free_registers, mut free_columns) =
+            <(SmallVec<[u16; 16]>, SmallVec<[u16; 16]>)>::default();
         for (index, step) in self.steps.iter().enumerate() {
             let out = &mut self.values[usize::from(step.out)];
-            if out.place == Place::Open && out.reach.inner() == Reach::NONE {
-                out.place = Place::Cell(self.cells as u16);
-                self.cells += 1;
-            } else if out.place == Place::Open {
-                // What is computed once must outlive every tile, so it shares no register.
-                let wide = usize::from(out.reach.has(Reach::COLS));
-                let reused = if out.reach.has(Reach::TILES) { free[wide].pop() } else { None };
-                out.place = Place::Register(reused.unwrap_or(self.registers as u16));
-                if reused.is_none() {
-                    self.registers += 1;
-                    self.wide_registers += wide;
+            // What is computed once must outlive every tile, so it shares no place.
+            let is_shared = out.reach.has(Reach::TILES);
+            let take = |free: &mut SmallVec<[u16; 16]>, count: &mut usize| {
+                is_shared.then(|| free.pop()).flatten().unwrap_or_else(|| {
+                    *count += 1;
+                    *count as u16 - 1
+                })
+            };
+            out.place = match (out.place, out.reach.inner()) {
+                (Place::Open, Reach::COLS) => {
+                    Place::Register(take(&mut free_registers, &mut self.registers))
                 }
-            }
+                (Place::Open, Reach::ROWS) => {
+                    Place::Column(take(&mut free_columns, &mut self.columns))
+                }
+                (Place::Open, _) => Place::Cell(take(&mut SmallVec::new(), &mut self.cells)),
+                (place, _) => place,
+            };
             for id in step.args.into_iter().chain([step.out]) {
                 let value = &mut self.values[usize::from(id)];
-                let ends = usize::from(value.last_step) == index && value.reach.has(Reach::TILES);
-                if let (true, Place::Register(register)) = (ends, value.place) {
+                if usize::from(value.last_step) == index && value.reach.has(Reach::TILES) {
                     value.last_step = u16::MAX;
-                    free[usize::from(value.reach.has(Reach::COLS))].push(register);
+                    match value.place {
+                        Place::Register(i) => free_registers.push(i),
+                        Place::Column(i) => free_columns.push(i),
+                        _ => {}
+                    }
                 }
             }
         }
