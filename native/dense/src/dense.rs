@@ -45,8 +45,7 @@ pub trait Dense: Copy + Send + Sync + 'static {
 
     /// `a = q r`, for `sizes` of `[m, n, inner]`. `q` is `m × inner`, and `inner` is `min(m, n)` or `m`.
     ///
-    /// The diagonal of `r` is positive, except that a column with nothing to eliminate keeps its
-    /// sign, and that a square `q` has determinant -1 to the number of reflections.
+    /// Signs and phases are those of Nx's own QR.
     /// `room` has [`crate::room_for_qr`] entries, of any value.
     fn qr(
         a: &[Self],

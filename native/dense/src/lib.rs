@@ -13,6 +13,7 @@ mod elimination;
 mod entries;
 mod failure;
 mod fourier;
+mod householder;
 mod lu;
 mod matmul;
 mod pivoting;

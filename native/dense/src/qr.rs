@@ -1,5 +1,6 @@
 //! Householder QR, with Nx's signs.
 
+use crate::householder::Original;
 use crate::{Failure, entries, reflections, scalar::Scalar, scaling, scratch};
 
 /// How many entries of working memory [`crate::Dense::qr`] needs.
@@ -20,7 +21,7 @@ pub fn qr<T: Scalar, Wide: Scalar>(
         return Ok(());
     }
     let (packed, room) = room.split_at_mut(m * n);
-    let (basis, phases) = room.split_at_mut(m * inner);
+    let (basis, signs) = room.split_at_mut(m * inner);
     let threads = scratch::parallelism(threads, m, n, inner).degree();
     let (scale, ()) = scratch::both(
         threads,
@@ -30,33 +31,20 @@ pub fn qr<T: Scalar, Wide: Scalar>(
             (0..inner).for_each(|k| basis[k * m + k] = Wide::one());
         },
     );
-    phases.fill(Wide::one());
+    signs.fill(Wide::one());
     if !a.is_empty() {
-        let reflected = reflections::factor(packed, basis, m, threads)?;
-        choose_phases(packed, m, &reflected, phases);
+        let original = Original { epsilon: T::EPSILON, scale, is_square: m == n };
+        reflections::factor([packed, basis], m, &mut signs[..m.min(n)], original, threads)?;
     }
     // Adding zero clears the negative zeros that a change of sign leaves.
     let zero = Wide::zero();
     let of_r = |i: usize, j: usize| {
-        if i <= j { (packed[j * m + i] * phases[i]).times(scale) + zero } else { zero }
+        if i <= j { (packed[j * m + i] * signs[i]).times(scale) + zero } else { zero }
     };
     scratch::both(
         threads,
-        || entries::store(q, inner, |i, j| basis[j * m + i] * phases[j].conjugated() + zero),
+        || entries::store(q, inner, |i, j| basis[j * m + i] * signs[j] + zero),
         || entries::store(r, n, of_r),
     );
     Ok(())
-}
-
-/// Nx reflects each column onto the positive axis, while faer picks the side away from it.
-fn choose_phases<T: Scalar>(packed: &[T], m: usize, reflected: &[bool], phases: &mut [T]) {
-    let mut product = T::one();
-    for k in (0..reflected.len()).filter(|&k| reflected[k]) {
-        phases[k] = packed[k * m + k].inverse_phase();
-        product *= phases[k];
-    }
-    // A square Q has the determinant of its reflections, which settles its last column.
-    if phases.len() == m {
-        phases[m - 1] *= product.inverse_phase();
-    }
 }

@@ -3,29 +3,17 @@
 
 use std::sync::OnceLock;
 
-use faer::dyn_stack::{MemStack, StackReq};
-use faer::linalg::householder::{
-    apply_block_householder_on_the_left_in_place_scratch as reflect_scratch,
-    apply_block_householder_on_the_left_in_place_with_conj as reflect,
-    apply_block_householder_transpose_on_the_left_in_place_with_conj as reflect_back,
-};
-use faer::linalg::qr::no_pivoting::factor::{
-    qr_in_place, qr_in_place_scratch, recommended_block_size,
-};
+use faer::MatMut;
+use faer::dyn_stack::MemStack;
+use faer::linalg::householder::apply_block_householder_on_the_left_in_place_scratch as reflect_scratch;
+use faer::linalg::qr::no_pivoting::factor::recommended_block_size;
 use faer::reborrow::{IntoConst, ReborrowMut};
-use faer::{Conj, MatMut, MatRef, Par};
 
+use crate::householder::{self, Original, Panel};
 use crate::{Failure, agenda, scalar::Scalar, scratch};
 
 /// Smaller matrices are one strip.
 const NARROWEST: usize = 32;
-
-/// The reflections of one strip, from its diagonal down, in blocks as high as its coefficients.
-#[derive(Clone, Copy)]
-struct Panel<'a, T> {
-    vectors: MatRef<'a, T>,
-    coefficients: MatRef<'a, T>,
-}
 
 struct Strip<'a, T> {
     place: usize,
@@ -34,48 +22,55 @@ struct Strip<'a, T> {
 }
 
 enum Role<'a, T> {
-    /// Takes the earlier panels as they are done, and then becomes one, with these coefficients.
-    Factor { taken: usize, coefficients: MatMut<'a, T> },
+    /// Takes the earlier panels as they are done, and then becomes one, unless it has no signs.
+    Factor { taken: usize, coefficients: &'a mut [T], signs: &'a mut [T] },
     /// Starts as part of the identity, which later panels would leave as it is.
     Basis,
 }
 
-/// Leaves R in the upper triangle of `packed`, and turns `basis` from the identity into Q. Both
-/// are by columns of `m`. Returns, for each step, whether it needed a reflection.
+/// Leaves R in the upper triangle of `packed`, and turns `basis` from the identity into Q, but for
+/// the `signs` of their first rows and columns. Both are by columns of `m`.
 pub fn factor<T: Scalar>(
-    packed: &mut [T],
-    basis: &mut [T],
+    [packed, basis]: [&mut [T]; 2],
     m: usize,
+    signs: &mut [T],
+    original: Original,
     threads: usize,
-) -> Result<Vec<bool>, Failure> {
-    let n = packed.len() / m;
-    let (steps, block) = (m.min(n), recommended_block_size::<T>(m, n));
-    let width = block.max(NARROWEST);
-    let mut coefficients = scratch::zeros::<T>(block * steps)?;
+) -> Result<(), Failure> {
+    if m <= householder::FEW_ROWS {
+        householder::factor_small([packed, basis], m, signs, original);
+        return Ok(());
+    }
+    let steps = signs.len();
+    let width = recommended_block_size::<T>(m, packed.len() / m).max(NARROWEST);
+    let mut coefficients = scratch::zeros::<T>(width.min(steps) * steps)?;
     let panels = scratch::collected((0..steps.div_ceil(width)).map(|_| OnceLock::new()))?;
-    let matrix = |rows: usize| move |values| by_columns(values, rows);
-    let mut own = coefficients.chunks_mut(block * width).map(matrix(block));
-    let factors =
-        packed.chunks_mut(m * width).map(matrix(m)).enumerate().map(|(place, columns)| {
-            let coefficients = own.next().unwrap_or_else(|| by_columns(&mut [], block));
-            Strip { place, columns, role: Role::Factor { taken: 0, coefficients } }
-        });
-    let bases = basis.chunks_mut(m * width).map(matrix(m)).enumerate();
-    let request = StackReq::any_of(&[
-        qr_in_place_scratch::<T>(m, width, block, Par::Seq, Default::default()),
-        reflect_scratch::<T>(m, block, width),
-    ]);
+    let mut own = coefficients.chunks_mut(width * width).zip(signs.chunks_mut(width));
+    let strips = |matrix| {
+        <[T]>::chunks_mut(matrix, m * width).map(|columns| by_columns(columns, m)).enumerate()
+    };
+    let factors = strips(packed).map(|(place, columns)| {
+        let (coefficients, signs) = own.next().unwrap_or_default();
+        Strip { place, columns, role: Role::Factor { taken: 0, coefficients, signs } }
+    });
+    let request = reflect_scratch::<T>(m, width.min(steps), width);
     agenda::work_through(
-        factors.chain(bases.map(|(place, columns)| Strip { place, columns, role: Role::Basis })),
+        factors.chain(strips(basis).map(|(place, columns)| Strip {
+            place,
+            columns,
+            role: Role::Basis,
+        })),
         threads,
         |strip| strip.awaited(panels.len()).is_none_or(|place| panels[place].get().is_some()),
-        |strip| Ok(strip.advance(&panels, width, MemStack::new(&mut scratch::for_faer(request)?))),
-    )?;
-    // faer marks a column that needed no reflection with an infinite coefficient.
-    scratch::collected((0..steps).map(|k| {
-        let panel = panels[k / width].get().expect("every panel is done");
-        panel.coefficients[(k % width % block, k % width)].finite()
-    }))
+        |strip| {
+            Ok(strip.advance(
+                &panels,
+                width,
+                original,
+                MemStack::new(&mut scratch::for_faer(request)?),
+            ))
+        },
+    )
 }
 
 fn by_columns<T>(values: &mut [T], rows: usize) -> MatMut<'_, T> {
@@ -97,6 +92,7 @@ impl<'a, T: Scalar> Strip<'a, T> {
         mut self,
         panels: &[OnceLock<Panel<'a, T>>],
         width: usize,
+        original: Original,
         stack: &mut MemStack,
     ) -> Option<Self> {
         while let Some(place) = self.awaited(panels.len()) {
@@ -111,45 +107,19 @@ impl<'a, T: Scalar> Strip<'a, T> {
             panel.undo(self.columns.rb_mut().get_mut(place * width.., ..), stack);
             *taken += 1;
         }
-        if let (Some(slot), Role::Factor { mut coefficients, .. }) =
+        if let (Some(slot), Role::Factor { coefficients, signs, .. }) =
             (panels.get(self.place), self.role)
         {
-            let mut lower = self.columns.get_mut(self.place * width.., ..);
-            qr_in_place(lower.rb_mut(), coefficients.rb_mut(), Par::Seq, stack, Default::default());
-            let coefficients = coefficients.into_const();
-            let vectors = lower.into_const().get(.., ..coefficients.ncols());
-            slot.get_or_init(|| Panel { vectors, coefficients });
+            let (first, count) = (self.place * width, signs.len());
+            let (mut own, beyond) = self.columns.split_at_col_mut(count);
+            let mut coefficients = by_columns(&mut coefficients[..count * count], count);
+            householder::factor(own.rb_mut(), first, coefficients.rb_mut(), signs, original, stack);
+            let panel = Panel {
+                vectors: own.into_const().get(first.., ..),
+                coefficients: coefficients.into_const(),
+            };
+            slot.get_or_init(|| panel).undo(beyond.get_mut(first.., ..), stack);
         }
         None
-    }
-}
-
-impl<'a, T: Scalar> Panel<'a, T> {
-    /// Each block's first step, its vectors and its coefficients.
-    fn blocks(self) -> impl DoubleEndedIterator<Item = (usize, MatRef<'a, T>, MatRef<'a, T>)> {
-        let (block, steps) = self.coefficients.shape();
-        (0..steps).step_by(block).map(move |first| {
-            let own = first..steps.min(first + block);
-            (first, self.vectors.get(first.., own.clone()), self.coefficients.get(..own.len(), own))
-        })
-    }
-
-    fn apply(self, mut rows: MatMut<T>, stack: &mut MemStack) {
-        for (first, vectors, factor) in self.blocks().rev() {
-            reflect(vectors, factor, Conj::No, rows.rb_mut().get_mut(first.., ..), Par::Seq, stack);
-        }
-    }
-
-    fn undo(self, mut rows: MatMut<T>, stack: &mut MemStack) {
-        for (first, vectors, factor) in self.blocks() {
-            reflect_back(
-                vectors,
-                factor,
-                Conj::Yes,
-                rows.rb_mut().get_mut(first.., ..),
-                Par::Seq,
-                stack,
-            );
-        }
     }
 }

@@ -14,7 +14,7 @@ defmodule Tenrec.Comparison.LinAlgTest do
 
   for op <- ~w(cholesky solve triangular_solve determinant invert lu qr)a do
     test "#{op} agrees with BinaryBackend" do
-      for type <- @types, unquote(op) != :qr or not Nx.Type.complex?(type) do
+      for type <- @types do
         seeded({unquote(op), type}, 3, fn ->
           {fun, inputs} = draw(unquote(op), type, pick([[], [], [2], [2, 1]]), pick(2..4))
           tolerance = if type in [f: 64, c: 128], do: 1.0e-7, else: 1.0e-4
@@ -38,7 +38,6 @@ defmodule Tenrec.Comparison.LinAlgTest do
       end
     end
 
-    # Complex columns may each have any phase.
     test "QR factors matrices of any shape, #{mode}" do
       for type <- @types do
         seeded({:qr_factors, type}, 4, fn ->
@@ -48,6 +47,39 @@ defmodule Tenrec.Comparison.LinAlgTest do
           assert_orthonormal(q)
           assert_same(r, Nx.triu(r), tolerance: 0)
           assert_near(product(q, r), a)
+        end)
+      end
+    end
+
+    # Nx's gradient computes QR again in its own way, so any other signs would make it wrong.
+    test "the gradient of QR's product is all ones, #{mode}" do
+      total = fn a ->
+        {q, r} = LinAlg.qr(a)
+        Nx.real(Nx.sum(Nx.dot(q, r)))
+      end
+
+      for type <- [f: 32, f: 64, c: 64],
+          rows <- [
+            [[1, 2], [3, 4]],
+            [[2, -2, 18], [2, 1, 0], [1, 2, 0]],
+            [[0, -1, 0], [1, 0, 0], [0, 0, 1]],
+            [[0, 0, 2], [-1, 0, 0], [0, 3, 0]],
+            [[-2, 1, 1], [1.0e-6, -1, 1], [0, 1.0e-7, 3]],
+            [[3, 4], [4, -3], [0, 0]]
+          ] do
+        a = Nx.tensor(rows, type: type)
+        gradient = run(unquote(mode), &Nx.Defn.grad(&1, total), a)
+        assert_same(gradient, Nx.broadcast(Nx.tensor(1, type: type), a), tolerance: 1.0e-4)
+      end
+    end
+
+    test "QR of many rows has BinaryBackend's signs, #{mode}" do
+      for type <- [f: 64, c: 128] do
+        seeded({:qr_signs, type}, 1, fn ->
+          a = matrices(type, 27, 7, & &1)
+          {expected, _} = a |> Nx.backend_copy(Nx.BinaryBackend) |> LinAlg.qr(mode: :complete)
+          {q, _} = run(unquote(mode), &LinAlg.qr(&1, mode: :complete), a)
+          assert_same(q, expected, tolerance: 1.0e-5)
         end)
       end
     end
@@ -142,7 +174,7 @@ defmodule Tenrec.Comparison.LinAlgTest do
 
   defp draw(:qr, type, batch, n) do
     mode = pick([:reduced, :complete])
-    rows = if mode == :complete, do: n, else: n + pick(0..2)
+    rows = n + pick(0..2)
 
     {&LinAlg.qr(hd(&1), mode: mode),
      [listed(type, batch, rows, n, &Enum.reverse(dominant(&1, 9)))]}
