@@ -14,7 +14,7 @@ use crate::{memo, streaming};
 /// Up to this size, cutting the work into tiles would cost more than the work.
 const ONE_LINE: usize = 2048;
 /// Work that threads share in any case, and that may be far slower than expected, is cut this much
-/// finer, so that it still stops in time.
+/// finer, so that it still stops in time. A graph's cost bounds what runs inline with no deadline.
 const CAUTION: f64 = 8.0;
 
 /// # Safety

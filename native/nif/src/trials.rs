@@ -72,7 +72,7 @@ pub fn end(ran_out: bool) {
 /// The last run of work whose time depends on shapes, and seldom on values.
 pub struct Timing {
     micros: AtomicU32,
-    /// How many in a row have not been proven.
+    /// How many in a row have not been proven, counted round to [`SLOW_RUNS`].
     slow_runs: AtomicU32,
 }
 

@@ -126,7 +126,7 @@ unsafe fn fold_terms<T: Copy, F: Fn(T) -> T + Copy>(
     );
 }
 
-/// Takes `RUNS` rows side by side, or as many blocks of one. They are far apart, since memory
+/// Takes `RUNS` rows side by side, or as many blocks of one. The rows are far apart, since memory
 /// delivers several long runs faster than one. Each row's order of steps is the same in any company.
 ///
 /// # Safety

@@ -68,9 +68,9 @@ pub unsafe fn gather(
         }
         outcome
     };
-    let outcome = match Strips::find(&space) {
+    let outcome = match Strips::find(&space, false) {
         // SAFETY: each strip writes its own part of the output.
-        Some(strips) => unsafe { strips.run(workers, mover, false) },
+        Some(strips) => unsafe { strips.run(workers, mover) },
         None => workers.ranges(space.blocks(), space.nanos(), task),
     };
     outcome.map_err(|error| explained(workers, error, indexing, source, indices))
@@ -120,9 +120,9 @@ unsafe fn scatter_in_order(
     mover: Mover,
     target: &Array,
 ) -> Result<()> {
-    if let Some(strips) = Strips::find(space) {
+    if let Some(strips) = Strips::find(space, true) {
         // SAFETY: passed on from the caller.
-        return unsafe { strips.run(workers, mover, true) };
+        return unsafe { strips.run(workers, mover) };
     }
     let (nanos, width) = (space.nanos(), target.dtype().width());
     let threads = workers.threads_for(nanos);

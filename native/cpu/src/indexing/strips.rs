@@ -29,6 +29,8 @@ pub struct Strips<'a> {
     cols: usize,
     /// The columns of a whole strip.
     breadth: usize,
+    /// Whether each strip is copied back.
+    writes: bool,
 }
 
 /// The positions of one strip. Every tile has dense rows.
@@ -41,7 +43,7 @@ pub struct Strip {
 }
 
 impl<'a> Strips<'a> {
-    pub fn find(space: &'a Space) -> Option<Self> {
+    pub fn find(space: &'a Space, writes: bool) -> Option<Self> {
         let ([outer @ .., rows, cols, run], [coordinate]) = (space.dims(), space.coordinates())
         else {
             return None;
@@ -49,9 +51,10 @@ impl<'a> Strips<'a> {
         let (height, width) = (coordinate.size as usize, space.width());
         // Processors with the widest vectors have at least twice the cache.
         let room = if level() == Level::Avx512 { NEAR_BYTES } else { NEAR_BYTES / 2 };
-        // Wider strips waste less of the lines at their edges, but must be enough for threads to share.
-        let widest = (cols.size * width / LINE_BYTES / LEAST_STRIPS).clamp(2, MOST_LINES);
-        let lines = (room / LINE_BYTES / height.max(1)).clamp(1, widest);
+        // Wider strips waste less of the lines at their edges, which repays their slower loop only
+        // in a scatter. They must be enough for threads to share.
+        let widest = if writes { cols.size * width / LINE_BYTES / LEAST_STRIPS } else { 0 };
+        let lines = (room / LINE_BYTES / height.max(1)).clamp(1, widest.clamp(2, MOST_LINES));
         let breadth = (LINE_BYTES << lines.ilog2()) / width;
         let suits = run.size == 1
             && cols.strides.iter().all(|&stride| stride == 1)
@@ -60,14 +63,12 @@ impl<'a> Strips<'a> {
             && height.saturating_mul(cols.size * width) > 2 * NEAR_BYTES
             && height * LINE_BYTES <= 2 * NEAR_BYTES
             && (height..=MOST_POSITIONS / breadth).contains(&rows.size);
-        suits.then_some(Self { space, outer, rows, cols: cols.size, breadth })
+        suits.then_some(Self { space, outer, rows, cols: cols.size, breadth, writes })
     }
 
-    /// With `writes`, each strip is copied back.
-    ///
     /// # Safety
     /// The arrays are alive, `mover` is for their type, and nothing else uses what it writes.
-    pub unsafe fn run(&self, workers: &Workers, mover: Mover, writes: bool) -> Result<()> {
+    pub unsafe fn run(&self, workers: &Workers, mover: Mover) -> Result<()> {
         let (coordinate, width) = (self.space.coordinates()[0], self.space.width());
         let (height, across) = (coordinate.size as usize, self.cols.div_ceil(self.breadth));
         let apply = mover.on_strip[usize::from(coordinate.dtype != DType::S32)];
@@ -97,7 +98,7 @@ impl<'a> Strips<'a> {
                         coordinate,
                         extent: [self.rows.size, cols],
                     })?;
-                    if writes {
+                    if self.writes {
                         tile::copy(width, far, near, [height, cols]);
                     }
                 }
@@ -112,7 +113,7 @@ impl<'a> Strips<'a> {
 pub unsafe fn apply<A: Action, I: Copy + Into<i64>>(strip: &Strip) -> Result<()> {
     // SAFETY: passed on from the caller.
     unsafe {
-        // The loop is unrolled, with constant offsets, for the usual strips.
+        // The loop is unrolled, with constant offsets, for narrow strips.
         match (strip.extent[1], strip.indexed.row_stride) {
             (16, 16) => apply_as::<A, I>(strip, 16, 16),
             (32, 32) => apply_as::<A, I>(strip, 32, 32),

@@ -10,7 +10,8 @@ use pulp::Simd;
 use super::Lanes;
 use crate::simd::Level;
 
-/// Only an even number can give a quotient that lies midway between two subnormal ones.
+/// From 2 on, a quotient could lie midway between two subnormal numbers, and round the wrong way.
+/// The lower bound keeps the steps clear of overflow.
 const DIVISORS: Range<f32> = 1e-9..2.0;
 /// Keeps the remainders of tiny numbers from underflowing.
 const SCALE: f32 = (1u64 << 60) as f32;

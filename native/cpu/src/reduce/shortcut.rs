@@ -12,8 +12,10 @@ use crate::stencil::{self, Stencil};
 use crate::workers::Workers;
 
 const LEAST_ELEMENTS: usize = 1 << 13;
-/// The rows of such windows are long enough to be summed one by one.
-const WIDE_WINDOW: usize = 32;
+/// So many adjoining elements are worth a loop of their own.
+const LONG_RUN: usize = 32;
+/// The sums of windows' columns take no more than this, or a seventh of what the windows lie in.
+const MOST_SUMS_BYTES: usize = 4 << 20;
 
 #[expect(clippy::large_enum_variant, reason = "it lives for one call, which a box would slow")]
 pub enum Shortcut<'a> {
@@ -127,10 +129,14 @@ fn window_columns(shape: &[usize], args: &[Array], out: &Array) -> Option<usize>
     let (strides, is_summed) = (&windows.layout().strides, |axis: usize| out.shape()[axis] == 1);
     let axes = (0..shape.len()).filter(|&axis| shape[axis] > 1);
     let axis = axes.clone().find(|&axis| is_summed(axis) && strides[axis] == 1)?;
-    let adjoin =
-        axes.clone().any(|other| !is_summed(other) && strides[other] == shape[axis] as isize);
-    let rows = windows.size() / out.size() / shape[axis];
-    (adjoin && (3..WIDE_WINDOW).contains(&shape[axis]) && rows >= 3).then_some(axis)
+    let along =
+        axes.clone().find(|&other| !is_summed(other) && strides[other] == shape[axis] as isize)?;
+    let (rows, sums_bytes) = (windows.size() / out.size() / shape[axis], out.bytes() * shape[axis]);
+    let suits = (3..LONG_RUN).contains(&shape[axis])
+        && shape[along] * shape[axis] >= LONG_RUN
+        && rows >= 3
+        && sums_bytes <= MOST_SUMS_BYTES.max(windows.buffer().bytes() / 7);
+    suits.then_some(axis)
 }
 
 /// The array with one more axis, which takes the place of `axis`.

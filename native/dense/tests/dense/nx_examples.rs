@@ -50,6 +50,17 @@ fn a_square_q_is_a_product_of_reflections() {
 }
 
 #[test]
+fn a_zero_column_leaves_the_rest_of_the_diagonal() {
+    for n in [4, 40] {
+        let a = Matrix::<f64>::new(n, n, |i, j| {
+            if j == 0 { 0.0 } else { ((i * j) as f64).sin() + f64::from(i == j) }
+        });
+        let [_, r] = a.qr(n);
+        assert!((0..n).all(|k| (r.at(k, k).norm() < 1e-9) == (k == 0)));
+    }
+}
+
+#[test]
 fn lu() {
     let p = rows(&[[0, 1, 0], [0, 0, 1], [1, 0, 0]]);
     let l = rows(&[[1.0, 0.0, 0.0], [0.14285715, 1.0, 0.0], [0.5714286, 0.5, 1.0]]);
