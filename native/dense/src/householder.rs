@@ -22,8 +22,8 @@ pub const FEW_ROWS: usize = 24;
 const NX_NEGLIGIBLE: f64 = 1e-5;
 /// From this share of the column on, that is simply wrong of Nx, and signs no longer follow it.
 const MOST_NEGLIGIBLE: f64 = 1e-2;
-/// How many roundings of its column a part may be, for each row, and still be only noise.
-const NOISE_ROUNDINGS: f64 = 2.0;
+/// How many roundings of its column a part may be, times the root of the rows, and still be noise.
+const NOISE_ROUNDINGS: f64 = 4.0;
 
 /// Reflections `I - V T⁻¹ Vᴴ`, where V has an implied diagonal of ones.
 #[derive(Clone, Copy)]
@@ -129,7 +129,8 @@ fn one_column<T: Scalar>(column: ColMut<T>, row: usize, original: Original) -> (
         [upper.rb(), tail.rb()].map(|part| T::from_real_impl(&part.norm_l2()).magnitude());
     let (head, one) = (upper[row], T::one());
     if below
-        <= (NOISE_ROUNDINGS * rows as f64 * T::EPSILON * above).max(T::SMALLEST_NORMAL / T::EPSILON)
+        <= (NOISE_ROUNDINGS * (rows as f64).sqrt() * T::EPSILON * above)
+            .max(T::SMALLEST_NORMAL / T::EPSILON)
     {
         tail.fill(T::zero());
         // Nx reflects every complex column, but for a square's last.
