@@ -10,8 +10,6 @@ pub(crate) const DISPATCH: f64 = 300.0;
 const PER_BYTE: f64 = 0.15;
 /// An expression this cheap keeps up with memory.
 const STREAMING: f64 = 1.0;
-/// Work that may be far slower than usual counts this many times, so that little of it runs inline.
-const SLOW_CASES: f64 = 4.0;
 /// A gather with this many elements for each index is a copy.
 const LONG_RUN: usize = 64;
 /// Nobody knows how long a loop will run, so it is given this long before it has to pause.
@@ -23,8 +21,9 @@ impl Expr {
         self.terms.iter().map(|&term| self.term_cost(term)).sum()
     }
 
-    /// Whether huge arguments make it dozens of times as slow as its cost says.
-    pub fn has_slow_cases(&self) -> bool {
+    /// How many times its cost counts where time must be bounded. Huge arguments make some functions
+    /// dozens of times as slow.
+    pub fn caution(&self) -> f64 {
         use Unary::{Cos, Sin, Tan};
         let is_slow = |term: &Term| {
             matches!(
@@ -32,7 +31,7 @@ impl Expr {
                 Form::Unary(Sin | Cos | Tan, _) | Form::Binary(Binary::Remainder, ..)
             )
         };
-        self.terms.iter().any(is_slow)
+        if self.terms.iter().any(is_slow) { 8.0 } else { 1.0 }
     }
 
     fn term_cost(&self, Term { form, dtype }: Term) -> f64 {
@@ -108,8 +107,7 @@ impl Graph {
             }
             Op::Kernel(kernel) => match kernel {
                 Kernel::Map { expr, shape } | Kernel::Reduce { expr, shape, .. } => {
-                    let caution = if expr.has_slow_cases() { SLOW_CASES } else { 1.0 };
-                    size(shape) * (caution * expr.cost() + 0.2)
+                    size(shape) * (expr.caution() * expr.cost() + 0.2)
                 }
                 Kernel::Iota => 0.0,
                 Kernel::ArgExtreme { .. } => size(&arg(0).shape),

@@ -13,9 +13,6 @@ use crate::{memo, streaming};
 
 /// Up to this size, cutting the work into tiles would cost more than the work.
 const ONE_LINE: usize = 2048;
-/// Work that threads share in any case, and that may be far slower than expected, is cut this much
-/// finer, so that it still stops in time. A graph's cost bounds what runs inline with no deadline.
-const CAUTION: f64 = 8.0;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -110,8 +107,8 @@ impl Prepared {
         let tile =
             if whole_rows { space.tile_of_whole_rows(elements) } else { space.tile(elements) };
         let nanos = shape.iter().product::<usize>() as f64 * expr.cost();
-        let nanos =
-            if nanos > WORTH_WAKING && expr.has_slow_cases() { nanos * CAUTION } else { nanos };
+        // Work that threads share in any case is cut finely enough to stop in time.
+        let nanos = if nanos > WORTH_WAKING { nanos * expr.caution() } else { nanos };
         Self { plan, accesses, grid: space.cut(tile, |_| false), nanos }
     }
 

@@ -134,8 +134,8 @@ fn one_column<T: Scalar>(column: ColMut<T>, row: usize, original: Original) -> (
     {
         tail.fill(T::zero());
         // Nx reflects every complex column, but for a square's last.
-        let flips = !T::IS_REAL && !(original.is_square && row + 1 == rows);
-        return (T::from_real(f64::INFINITY), if flips { -one } else { one });
+        let stays = T::IS_REAL || original.is_square && row + 1 == rows;
+        return (T::from_real(f64::INFINITY), if stays { one } else { -one });
     }
     let length = head.magnitude().hypot(below);
     let negligible = (NX_NEGLIGIBLE / original.scale / length)
