@@ -140,8 +140,9 @@ fn one_column<T: Scalar>(column: ColMut<T>, row: usize, original: Original) -> (
     let length = head.magnitude().hypot(below);
     let negligible = (NX_NEGLIGIBLE / original.scale / length)
         .clamp((original.epsilon / 2.0).sqrt(), MOST_NEGLIGIBLE);
+    let is_negligible = below < negligible * length;
     // A complex column goes to the side away from its head, and a real one to the positive side.
-    let goes_away = !T::IS_REAL || below < negligible * length || head.to_complex().re <= 0.0;
+    let goes_away = !T::IS_REAL || is_negligible || head.to_complex().re <= 0.0;
     let (image, lead) = if goes_away {
         let image =
             if T::IS_REAL && head.is_zero() { one } else { -head.inverse_phase().conjugated() }
@@ -154,6 +155,6 @@ fn one_column<T: Scalar>(column: ColMut<T>, row: usize, original: Original) -> (
     let factor = one.over(lead);
     zip!(tail).for_each(|unzip!(entry)| *entry *= factor);
     // Where Nx does not reflect, a change of sign makes this reflection a slight turn.
-    let sign = if T::IS_REAL && below < negligible * length { -one } else { one };
+    let sign = if T::IS_REAL && is_negligible { -one } else { one };
     (T::from_real((1.0 + (below / lead.magnitude()).powi(2)) / 2.0), sign)
 }

@@ -191,19 +191,11 @@ unsafe fn multiply(
     let in_few_rows = few_rows::suits(&product) && epilogue.is_none();
     if !in_few_rows && let Some(length) = section_length(&product) {
         let (sections, lane) = (product.k.div_ceil(length), product.lane());
-        let shape = [sections, out.size()];
-        let partials = workers.cx.allocate(&Spec::new(lane, &shape)?)?;
+        let partials = workers.cx.allocate(&Spec::new(lane, &[sections, out.size()])?)?;
         // SAFETY: passed on from the caller, and the partial sums are new.
         return unsafe {
             blocked::run(workers, &product, 0..product.k, length, None, &partials)?;
-            reduce::run(
-                workers,
-                &Expr::identity(lane),
-                &shape,
-                Fold::Sum,
-                &[partials],
-                &out.flattened(),
-            )
+            reduce::join(workers, Fold::Sum, &partials, &out.flattened())
         };
     }
     let round = match product.lane() {

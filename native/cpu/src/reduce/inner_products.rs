@@ -65,7 +65,7 @@ impl<'a> InnerProducts<'a> {
             let sums = workers.cx.allocate(&Spec::new(dtype, &shape)?)?;
             add(self, workers, &sums)?;
             let column = out.strided(&[shape[0], 1], &[1, 0]);
-            reduce::run(workers, &Expr::identity(dtype), &shape, Fold::Sum, &[sums], &column)
+            reduce::join(workers, Fold::Sum, &sums, &column)
         }
     }
 

@@ -7,6 +7,7 @@ mod inner_products;
 mod shortcut;
 
 use std::cmp::Reverse;
+use std::slice;
 
 use shortcut::Shortcut;
 use smallvec::SmallVec;
@@ -76,6 +77,16 @@ pub unsafe fn rerun(
             _ => run(workers, expr, shape, fold, args, out),
         }
     }
+}
+
+/// The second stage of a fold: `partials`, of the type of `out`, are folded into it.
+///
+/// # Safety
+/// As for [`run`].
+pub unsafe fn join(workers: &Workers, fold: Fold, partials: &Array, out: &Array) -> Result<()> {
+    let identity = Expr::identity(partials.dtype());
+    // SAFETY: passed on from the caller.
+    unsafe { run(workers, &identity, partials.shape(), fold, slice::from_ref(partials), out) }
 }
 
 /// All that follows from the kernel and the specs and strides of its arrays.
@@ -155,10 +166,8 @@ impl Prepared {
         })?;
 
         let Some(partials) = partials else { return Ok(()) };
-        let identity = Expr::identity(lane);
-        let shape = [pieces, out.size()];
         // SAFETY: every partial result was written, and `out` has one element for each column.
-        unsafe { run(workers, &identity, &shape, fold, &[partials], &out.flattened()) }
+        unsafe { join(workers, fold, &partials, &out.flattened()) }
     }
 }
 

@@ -86,7 +86,7 @@ impl<'a> Shortcut<'a> {
                     let windows = [moved_last(&args[0], axis)];
                     let sums = allocate(&[out.shape(), &[shape[axis]]].concat())?;
                     super::run(workers, expr, windows[0].shape(), Fold::Sum, &windows, &sums)?;
-                    return total(workers, sums, &moved_last(out, axis));
+                    return super::join(workers, Fold::Sum, &sums, &moved_last(out, axis));
                 }
                 Self::Groups(groups) => {
                     let args = groups.repeat(workers, args)?;
@@ -101,18 +101,8 @@ impl<'a> Shortcut<'a> {
                     sums
                 }
             };
-            total(workers, sums, out)
+            super::join(workers, Fold::Sum, &sums, out)
         }
-    }
-}
-
-/// # Safety
-/// As for [`super::run`].
-unsafe fn total(workers: &Workers, sums: Array, out: &Array) -> Result<()> {
-    let identity = Expr::identity(out.dtype());
-    // SAFETY: passed on from the caller.
-    unsafe {
-        super::run(workers, &identity, sums.shape(), Fold::Sum, std::slice::from_ref(&sums), out)
     }
 }
 
