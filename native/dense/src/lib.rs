@@ -28,6 +28,7 @@ mod singularity;
 mod small;
 mod solve;
 mod svd;
+mod tall_qr;
 mod triangular;
 
 pub use dense::Dense;

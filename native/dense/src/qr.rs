@@ -1,7 +1,7 @@
-//! Householder QR, with Nx's signs.
+//! QR, with Nx's signs.
 
 use crate::householder::Original;
-use crate::{Failure, entries, reflections, scalar::Scalar, scaling, scratch};
+use crate::{Failure, entries, reflections, scalar::Scalar, scaling, scratch, tall_qr};
 
 /// How many entries of working memory [`crate::Dense::qr`] needs.
 pub fn room_for_qr([m, n, inner]: [usize; 3]) -> usize {
@@ -16,13 +16,16 @@ pub fn qr<T: Scalar, Wide: Scalar>(
     room: &mut [Wide],
     threads: usize,
 ) -> Result<(), Failure> {
+    let threads = scratch::parallelism(threads, m, n, inner).degree();
+    if tall_qr::suits::<T>([m, n, inner]) && tall_qr::factor(a, n, q, r, threads)? {
+        return Ok(());
+    }
     if !entries::all_finite(a) {
         entries::fill_with_nan([q, r]);
         return Ok(());
     }
     let (packed, room) = room.split_at_mut(m * n);
     let (basis, signs) = room.split_at_mut(m * inner);
-    let threads = scratch::parallelism(threads, m, n, inner).degree();
     let (scale, ()) = scratch::both(
         threads,
         || scaling::normalise_columns(a, [m, n], packed),

@@ -45,12 +45,18 @@ pub fn factor<'p, T: Scalar>(
         let (a, packed) = (&a[..n * n], &mut packed[..n * n]);
         for i in 0..n {
             let scale = scales.map_or(1.0, |scales| scales[i]);
-            (i * n..(i + 1) * n).for_each(|at| packed[at] = a[at].times(scale));
+            for (to, from) in packed[i * n..][..n].iter_mut().zip(&a[i * n..]) {
+                *to = from.times(scale);
+            }
         }
         for k in 0..n {
             let size = |i: usize| packed[i * n + k].magnitude().to_bits();
             let largest = (k + 1..n).fold(k, |best, i| if size(i) > size(best) { i } else { best });
-            (0..n).for_each(|j| packed.swap(k * n + j, largest * n + j));
+            if n <= 4 {
+                (0..n).for_each(|j| packed.swap(k * n + j, largest * n + j));
+            } else if let Ok([own, other]) = packed.get_disjoint_mut([k, largest].map(|i| i * n..(i + 1) * n)) {
+                own.swap_with_slice(other);
+            }
             rows.swap(k, largest);
             odd_permutation ^= largest != k;
             let (pivot, below) = packed[k * n..].split_at_mut(n);

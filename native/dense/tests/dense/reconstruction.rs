@@ -100,3 +100,40 @@ fn single_precision_complex() {
 fn double_precision_complex() {
     on_small_stacks(3, check_all::<Complex64>);
 }
+
+/// Single precision has a method of its own for these, unless they are nearly dependent or triangular.
+#[test]
+fn tall_matrices_have_the_factors_that_double_precision_gives() {
+    let random = &mut Random(2);
+    for (m, n) in [(4096, 1), (1500, 3), (2100, 20), (210, 70)] {
+        let plain = random.matrix::<f32>(m, n);
+        let shrunk =
+            |by: f64| Matrix::<f32>::new(m, n, |i, j| plain.at(i, 0) + plain.at(i, j) * by);
+        let triangular =
+            |rest: f64| Matrix::<f32>::new(m, n, |i, j| plain.at(i, j) * rest - f64::from(i == j));
+        let scaled =
+            Matrix::<f32>::new(m, n, |i, j| plain.at(i, j) * 1e15f64.powi(j as i32 % 3 - 1));
+        for a in [
+            shrunk(1.0),
+            shrunk(1e-2),
+            shrunk(1e-3),
+            shrunk(1e-5),
+            triangular(1e-2),
+            triangular(1e-7),
+            scaled,
+        ] {
+            let ([q, r], [exact_q, exact_r]) =
+                (a.qr(n), Matrix::<f64>::new(m, n, |i, j| a.at(i, j)).qr(n));
+            for (i, j) in (0..m).flat_map(|i| (0..n).map(move |j| (i, j))) {
+                assert!((q.at(i, j) - exact_q.at(i, j)).norm() < 1e-7, "{m}x{n} at {i}, {j}");
+            }
+            for (i, j) in (0..n).flat_map(|i| (0..n).map(move |j| (i, j))) {
+                let size = (0..=j).map(|k| exact_r.at(k, j).norm()).fold(0.0, f64::max);
+                assert!(
+                    (r.at(i, j) - exact_r.at(i, j)).norm() < 1e-7 * size,
+                    "{m}x{n} at {i}, {j}"
+                );
+            }
+        }
+    }
+}
