@@ -43,18 +43,21 @@ pub fn of_values(plan: &Plan) -> Vec<Traits> {
             }
             let huge = spec.bytes() >= HUGE && bytes <= spec.bytes() / HUGE_GROWTH;
             traits.growth = (spec.size() > 1 && bytes <= spec.bytes() / 2).then_some((bytes, cost));
-            let only_centres =
-                is_centring(step, expr) && spec.bytes() >= FAR && !traits.follows_product;
+            let only_adjusts =
+                is_adjustment(step, expr) && spec.bytes() >= FAR && !traits.follows_product;
             traits.is_worth_repeating =
-                traits.growth.is_some() && (cost <= CHEAP || huge) || only_centres;
+                traits.growth.is_some() && (cost <= CHEAP || huge) || only_adjusts;
         }
         all[step.outs[0]] = traits;
     }
     all
 }
 
-/// Whether the map takes a few numbers, such as means, from a large array.
-fn is_centring(step: &Step, expr: &Expr) -> bool {
-    matches!(expr.terms[..], [_, _, term] if term.form == Form::Binary(Binary::Subtract, 0, 1))
-        && matches!(&step.args[..], [all, few] if few.distinct() <= all.distinct() / HUGE_GROWTH)
+/// Whether the map shifts or scales a large array by a few numbers, such as means.
+fn is_adjustment(step: &Step, expr: &Expr) -> bool {
+    use Binary::{Add, Multiply, Subtract};
+    let (&[_, _, term], [a, b]) = (&expr.terms[..], &step.args[..]) else { return false };
+    let [a, b] = [a, b].map(|arg| arg.distinct());
+    matches!(term.form, Form::Binary(Add | Subtract | Multiply, 0, 1))
+        && a.min(b) <= a.max(b) / HUGE_GROWTH
 }
