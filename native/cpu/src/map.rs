@@ -5,7 +5,7 @@ use tenrec_core::expr::Expr;
 use tenrec_core::{Array, Memo, Result};
 
 use crate::eval::{Access, Evaluator, Plan};
-use crate::grid::{FAR_BYTES, Grid, Space, Tiles};
+use crate::grid::{Grid, Space, Tiles};
 use crate::groups::Groups;
 use crate::tile::Tile;
 use crate::workers::{WORTH_WAKING, Workers};
@@ -91,7 +91,7 @@ impl Prepared {
         let arrays: SmallVec<[&Array; 6]> = args.iter().chain(outs).collect();
         let whole_rows = has_whole_rows(expr, shape, outs);
         let space = Space::new(shape, &arrays, whole_rows);
-        let mut accesses = Access::all(&space);
+        let mut accesses = Access::all(&space, &arrays);
         let read = args
             .iter()
             .map(|arg| arg.layout().without_broadcast().size() * arg.dtype().width())
@@ -100,13 +100,13 @@ impl Prepared {
             access.streamed = streaming::pays(out.bytes(), read)
                 && space.fills_lines(out.dtype().width())
                 && access.col_stride == 1;
-            access.far = out.bytes() >= FAR_BYTES;
         }
-        let plan = Plan::storing(expr, &accesses, args.len());
+        let size = shape.iter().product();
+        let plan = Plan::storing(expr, &accesses, size);
         let elements = plan.tile_elements();
         let tile =
             if whole_rows { space.tile_of_whole_rows(elements) } else { space.tile(elements) };
-        let nanos = shape.iter().product::<usize>() as f64 * expr.cost();
+        let nanos = size as f64 * expr.cost();
         // Work that threads share in any case is cut finely enough to stop in time.
         let nanos = if nanos > WORTH_WAKING { nanos * expr.caution() } else { nanos };
         Self { plan, accesses, grid: space.cut(tile, |_| false), nanos }
@@ -148,7 +148,7 @@ unsafe fn run_line(expr: &Expr, size: usize, args: &[Array], outs: &[Array]) -> 
         tiles.push(Tile { start: array.address(), row_stride: 0, col_stride });
         accesses.push(Access { col_stride, ..Access::default() });
     }
-    let plan = Plan::storing(expr, &accesses, args.len());
+    let plan = Plan::storing(expr, &accesses, size);
     // SAFETY: the plan was made for these arrays, which are one tile.
     unsafe { Evaluator::new(&plan, &tiles, [1, size])?.run(&tiles, [1, size]) }
 }

@@ -69,7 +69,7 @@ impl<'a> Epilogue<'a> {
         let sums = Access { row_stride: cols.size as isize, col_stride: 1, ..Access::default() };
         let accesses: SmallVec<[Access; 8]> =
             [sums].into_iter().chain(arrays.iter().enumerate().map(access)).collect();
-        Some(Self { plan: Plan::storing(expr, &accesses, arrays.len()), arrays, batch, rows, cols })
+        Some(Self { plan: Plan::storing(expr, &accesses, out.size()), arrays, batch, rows, cols })
     }
 
     /// # Safety

@@ -121,7 +121,7 @@ impl<'a> Pair<'a> {
         let others = (C + 1..args.len()).map(other);
         let accesses: SmallVec<[_; 8]> =
             [middle].into_iter().chain(others).chain([middle]).collect();
-        let plan = Plan::storing(between, &accesses, accesses.len() - 1);
+        let plan = Plan::storing(between, &accesses, shape.iter().product());
         let tile_rows = (plan.tile_elements() / cols.size).clamp(1, BAND);
         let steps = offsets_along(k, cols.strides[A]);
         Self { arrays, outer, inner: [rows, cols], k, p, plan, tile_rows, steps }

@@ -44,7 +44,9 @@ impl Ahead {
         let stream = Stream { array, width, lead, next: Tile::dense(std::ptr::null_mut(), 0) };
         if width == plan.carried_width && self.carried.len() < plan.carriers * FETCHES {
             self.carried.push(stream);
-        } else if is_one_run && (plan.long_steps > 2 || plan.carriers > 0 || plan.fetches_in_stream)
+        } else if is_one_run
+            && !plan.has_loop_over(array)
+            && (plan.long_steps > 2 || plan.carriers > 0 || plan.fetches_in_stream)
         {
             self.others.push(stream);
         }

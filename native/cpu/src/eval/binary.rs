@@ -11,9 +11,11 @@ use crate::element::{Lane, Real, by_lane, by_narrow, by_real_lane, by_type};
 use crate::math::{self, Float, narrowed, widened};
 use crate::simd::vectorized;
 
+/// `lane` may also be an integer of 8 or 16 bits, if the op [`works_narrowly`].
 pub fn primitive(op: Binary, lane: DType) -> Primitive {
     use DType::*;
     match (op, lane) {
+        (_, U8 | S8 | U16 | S16) => narrow(op, lane),
         (Add | Subtract | Multiply, _) => by_lane!(lane, T => arithmetic::<T>(op)),
         (Min | Max, _) => by_real_lane!(lane, T => extreme::<T>(op)),
         (Pow, F32) => primitive!(true, |level, a: f32, b| math::single_pow(level, a, b)),
@@ -32,17 +34,17 @@ pub fn primitive(op: Binary, lane: DType) -> Primitive {
     }
 }
 
-/// For integers of 8 and 16 bits, if the op can be done in that type.
-pub fn narrow_primitive(op: Binary, dtype: DType) -> Option<Primitive> {
+pub fn works_narrowly(op: Binary) -> bool {
+    matches!(op, Add | Subtract | Multiply | BitwiseAnd | BitwiseOr | BitwiseXor | Min | Max)
+}
+
+fn narrow(op: Binary, dtype: DType) -> Primitive {
     match op {
         Add | Subtract | Multiply => {
-            Some(by_type!(dtype.width(), T => arithmetic::<T>(op), { 1 => u8, 2 => u16 }))
+            by_type!(dtype.width(), T => arithmetic::<T>(op), { 1 => u8, 2 => u16 })
         }
-        BitwiseAnd | BitwiseOr | BitwiseXor => {
-            Some(by_type!(dtype.width(), T => bitwise::<T>(op), { 1 => u8, 2 => u16 }))
-        }
-        Min | Max => Some(by_narrow!(dtype, T => extreme::<T>(op))),
-        _ => None,
+        Min | Max => by_narrow!(dtype, T => extreme::<T>(op)),
+        _ => by_type!(dtype.width(), T => bitwise::<T>(op), { 1 => u8, 2 => u16 }),
     }
 }
 

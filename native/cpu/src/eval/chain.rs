@@ -111,6 +111,11 @@ impl Chain {
         self.after[0].filter(|_| self.after[1].is_none() && !self.is_slow())
     }
 
+    /// Those after its function, each with the place of its operand.
+    pub fn steps(&self) -> impl Iterator<Item = (Binary, usize)> {
+        self.after.into_iter().flatten().zip(Self::operand(0)..)
+    }
+
     /// The place of the operand of this step of `after`.
     pub const fn operand(step: usize) -> usize {
         1 + BEFORE + step

@@ -1,4 +1,4 @@
-//! Primitives that fold.
+//! Primitives that fold along rows.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use tenrec_core::DType;
 use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
-use crate::element::{Lane, Real, by_float, by_lane, by_real_lane};
+use crate::element::{Lane, by_float, by_lane, by_real_lane};
 use crate::extreme::{self, Extreme};
 use crate::simd::{Level, prefetch_run, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
@@ -21,9 +21,12 @@ const SHORT: Range<usize> = 8..128;
 const FAR_ELEMENTS: usize = 1 << 15;
 const LEAD_BYTES: usize = 2048;
 
-/// Folds each row of the argument to the one element in that row of the output.
+/// Folds each row of the argument to the one element in that row of the output. Extremes may also
+/// be of u8.
 pub fn across(fold: Fold, lane: DType) -> Primitive {
     match fold {
+        Fold::Min if lane == DType::U8 => extremes::<u8, false>,
+        Fold::Max if lane == DType::U8 => extremes::<u8, true>,
         Fold::Min => by_real_lane!(lane, T => extremes::<T, false>),
         Fold::Max => by_real_lane!(lane, T => extremes::<T, true>),
         // SAFETY: each closure is only ever called as a `Primitive`.
@@ -49,20 +52,6 @@ pub fn sum_of_squared_distances(lane: DType) -> Primitive {
         };
         fold_terms(call, of_row, T::plus)
     })
-}
-
-/// Folds each element of the argument into the output, whose rows may all be the same one.
-pub fn into(fold: Fold, lane: DType) -> Primitive {
-    match fold {
-        // SAFETY: each closure is only ever called as a `Primitive`.
-        Fold::Sum => by_lane!(lane, T => |call| unsafe { accumulate(call, T::plus) }),
-        // SAFETY: as above.
-        Fold::Product => by_lane!(lane, T => |call| unsafe { accumulate(call, T::times) }),
-        // SAFETY: as above.
-        Fold::Min => by_real_lane!(lane, T => |call| unsafe { accumulate(call, T::smaller) }),
-        // SAFETY: as above.
-        Fold::Max => by_real_lane!(lane, T => |call| unsafe { accumulate(call, T::larger) }),
-    }
 }
 
 /// # Safety
@@ -303,39 +292,14 @@ unsafe fn fold_short_rows<T: Copy, F: Fn(T) -> T + Copy>(
 }
 
 #[inline(always)]
-fn joined<T: Copy, const N: usize>(a: &[T], b: &[T], step: impl Fn(T, T) -> T) -> [T; N] {
+pub(super) fn joined<T: Copy, const N: usize>(
+    a: &[T],
+    b: &[T],
+    step: impl Fn(T, T) -> T,
+) -> [T; N] {
     let mut result = [a[0]; N];
     for (i, slot) in result.iter_mut().enumerate() {
         *slot = step(a[i], b[i]);
     }
     result
-}
-
-/// # Safety
-/// As for a [`Primitive`].
-unsafe fn accumulate<T: Lane>(call: &Call, step: impl Fn(T, T) -> T) {
-    // If the compiler saw that a total may stay as it is, it would use masked stores, which are slow.
-    let zero = std::hint::black_box(T::ZERO);
-    vectorized(
-        #[inline(always)]
-        |_| {
-            // Rows that all go to one are taken four at a time, which spares most loads and stores.
-            let fours = if call.tiles[0].row_stride == 0 { call.extent[0] / 4 * 4 } else { 0 };
-            for row in (0..fours).step_by(4) {
-                // SAFETY: passed on from the caller.
-                let (totals, [a, b, c, d]) =
-                    unsafe { (call.out_row::<T>(0), [0, 1, 2, 3].map(|i| call.row(1, row + i))) };
-                for ((((total, &a), &b), &c), &d) in totals.iter_mut().zip(a).zip(b).zip(c).zip(d) {
-                    *total = step(*total, step(step(a, b), step(c, d)));
-                }
-            }
-            for row in fours..call.extent[0] {
-                // SAFETY: passed on from the caller.
-                let (totals, values) = unsafe { (call.out_row::<T>(row), call.row(1, row)) };
-                for (total, &x) in totals.iter_mut().zip(values) {
-                    *total = step(*total, x).minus(zero);
-                }
-            }
-        },
-    );
 }

@@ -1,15 +1,16 @@
 //! Evaluates an expression a tile at a time: one vector loop per term, between registers that stay
 //! in the first-level cache.
 
+pub mod accumulate;
 mod ahead;
 mod binary;
 mod cast;
 mod chain;
-
+mod compiled;
 pub mod fold;
-
 mod loops;
 mod lower;
+mod operation;
 mod plan;
 mod select;
 mod unary;
@@ -23,7 +24,7 @@ use smallvec::SmallVec;
 use tenrec_core::expr::Unary;
 use tenrec_core::{Array, Result};
 
-use crate::grid::{FAR_BYTES, Grid};
+use crate::grid::Grid;
 use crate::scratch::Scratch;
 use crate::streaming;
 use crate::tile::{self, Extent, Tile};
@@ -105,8 +106,7 @@ impl<'a> Evaluator<'a> {
     /// Prefetches those of the arrays that are too large to be near at hand.
     pub fn look_ahead(&mut self, grid: &Grid, arrays: &[&Array], accesses: &[Access]) {
         for (i, array) in arrays.iter().enumerate() {
-            if array.bytes() >= FAR_BYTES && !accesses[i].streamed && !array.layout().is_broadcast()
-            {
+            if accesses[i].far && !accesses[i].streamed {
                 self.ahead.follow(self.plan, grid, i, array.dtype().width());
             }
         }
@@ -131,6 +131,11 @@ impl<'a> Evaluator<'a> {
                 && step.is_long()
             {
                 self.ahead.fetch(share);
+            }
+            if let Action::Loop(index) = step.action {
+                // SAFETY: as for the other actions, below.
+                unsafe { self.plan.loops[usize::from(index)].run(tiles, extent) };
+                continue;
             }
             let at = |value: u16| tiles[usize::from(value)];
             if let Action::Chain(chain) = &step.action {
@@ -160,11 +165,10 @@ impl<'a> Evaluator<'a> {
             // and an output that overlaps none of them.
             unsafe {
                 match step.action {
-                    Action::Chain(_) => unreachable!("a chain has more operands than a call"),
-                    Action::Run(run) | Action::Fold(run) => run(&call),
-                    Action::Select { widths: [mask, width], streamed } => {
-                        select::primitive(mask.into(), width.into(), streamed)(&call)
+                    Action::Chain(_) | Action::Loop(_) => {
+                        unreachable!("these have more operands than a call")
                     }
+                    Action::Run(_, run) | Action::Fold(run) => run(&call),
                     Action::Copy(width) => {
                         let next = [
                             0,

@@ -4,11 +4,14 @@ use std::ops::BitOr;
 
 use smallvec::SmallVec;
 use tenrec_core::expr::{Binary, Expr};
+use tenrec_core::{Array, DType};
 
 use super::chain::{Chain, OPERANDS};
+use super::compiled::{self, Loop};
 use super::loops::{Primitive, Search};
 use super::lower::Lowering;
-use crate::grid::Space;
+use super::operation::Operation;
+use crate::grid::{FAR_BYTES, Space};
 use crate::tile::Tile;
 
 /// The bytes of all registers together, about those of the first-level cache, and the most elements
@@ -29,14 +32,14 @@ pub struct Access {
     pub fixed: bool,
     /// Whether it is an output that is written past the caches.
     pub streamed: bool,
-    /// Whether it is an output too large for the core's own caches.
+    /// Whether it is too large for the core's own caches.
     pub far: bool,
     /// How long its rows are, if they are short.
     pub short_rows: Option<u8>,
 }
 
 impl Access {
-    pub fn all(space: &Space) -> SmallVec<[Self; 6]> {
+    pub fn all(space: &Space, arrays: &[&Array]) -> SmallVec<[Self; 6]> {
         let access = |i: usize| {
             let (row_stride, col_stride) = (space.rows.strides[i], space.cols.strides[i]);
             let fixed = row_stride == 0
@@ -46,11 +49,16 @@ impl Access {
                 row_stride,
                 col_stride,
                 fixed,
+                streamed: false,
+                far: arrays[i].bytes() >= FAR_BYTES && !arrays[i].layout().is_broadcast(),
                 short_rows: space.cols.size.try_into().ok(),
-                ..Self::default()
             }
         };
-        (0..space.cols.strides.len()).map(access).collect()
+        (0..arrays.len()).map(access).collect()
+    }
+
+    pub(super) fn have_rows_under(arrays: &[Self], length: usize) -> bool {
+        arrays.iter().any(|access| access.short_rows.is_some_and(|cols| usize::from(cols) < length))
     }
 
     pub(super) fn reach(self) -> Reach {
@@ -124,13 +132,10 @@ pub(super) struct Value {
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
-    Run(Primitive),
+    Run(Operation, Primitive),
     Chain(Chain),
-    /// With the widths of its mask and of its elements.
-    Select {
-        widths: [u8; 2],
-        streamed: bool,
-    },
+    /// One of the plan's, which has its own lists of values.
+    Loop(u16),
     /// Folds each row.
     Fold(Primitive),
     Copy(u8),
@@ -138,6 +143,12 @@ pub(super) enum Action {
     Literal(u64),
     /// Raises the op's fault, or else that of a division, for what the search finds.
     Guard(Search, Option<Binary>),
+}
+
+impl Action {
+    pub fn run(operation: Operation) -> Self {
+        Self::Run(operation, operation.primitive())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -159,6 +170,7 @@ impl Step {
 pub struct Plan {
     pub(super) values: SmallVec<[Value; 16]>,
     pub(super) steps: SmallVec<[Step; 8]>,
+    pub(super) loops: Vec<Loop>,
     /// This many steps run before the first tile, and the others for each.
     pub(super) once: usize,
     /// How many of those others run along the columns.
@@ -178,26 +190,32 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Writes the outputs of `expr` to the arrays that follow its `inputs`.
-    pub fn storing(expr: &Expr, arrays: &[Access], inputs: usize) -> Self {
+    /// Writes the outputs of `expr` to the last of the arrays. `elements` is the size of all the work.
+    pub fn storing(expr: &Expr, arrays: &[Access], elements: usize) -> Self {
         let mut plan = Self::default();
-        Lowering::new(&mut plan, expr, arrays).store_outputs(inputs);
-        plan.place_values();
+        Lowering::new(&mut plan, expr, arrays, expr.outputs.len()).store_outputs();
+        plan.finish(arrays, elements);
         plan
     }
 
-    /// Leaves the one output of `expr`, in its lane, for [`super::Evaluator::result`].
-    pub fn keeping(expr: &Expr, arrays: &[Access]) -> Self {
+    /// Leaves the one output of `expr` for [`super::Evaluator::result`], in `dtype`: its own or its lane.
+    pub fn keeping(expr: &Expr, dtype: DType, arrays: &[Access], elements: usize) -> Self {
         let mut plan = Self::default();
-        plan.result = Lowering::new(&mut plan, expr, arrays).whole(expr.outputs[0]);
+        plan.result = Lowering::new(&mut plan, expr, arrays, 0).whole(expr.outputs[0], dtype);
         plan.values[usize::from(plan.result)].last_step = u16::MAX;
-        plan.place_values();
+        plan.finish(arrays, elements);
         plan
     }
 
     /// Whether there is nothing to compute.
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
+    }
+
+    /// Whether a loop, which fetches for itself, reads or writes the array.
+    pub(super) fn has_loop_over(&self, array: usize) -> bool {
+        let mut values = self.loops.iter().flat_map(|own| own.reads().chain(own.writes()));
+        values.any(|value| self.values[usize::from(value)].place == Place::Array(array as u16))
     }
 
     /// How large tiles should be.
@@ -211,30 +229,71 @@ impl Plan {
         if has_folds { WITH_ROW_STEPS * elements } else { elements }
     }
 
+    fn finish(&mut self, arrays: &[Access], elements: usize) {
+        if compiled::join(self, arrays, elements) {
+            self.trace_values();
+        }
+        self.place_values();
+        self.count_steps();
+    }
+
+    /// The values that a step reads, and those that it writes.
+    fn operands(&self, step: &Step) -> [SmallVec<[u16; 16]>; 2] {
+        match step.action {
+            Action::Loop(i) => {
+                let own = &self.loops[usize::from(i)];
+                [own.reads().collect(), own.writes().collect()]
+            }
+            _ => [step.args[..].into(), [step.out][..].into()],
+        }
+    }
+
+    /// Drops the copies that nothing reads any more, and finds each value's last step again.
+    fn trace_values(&mut self) {
+        let mut are_needed: SmallVec<[bool; 64]> = (self.values.iter())
+            .map(|value| value.place != Place::Open || value.last_step == u16::MAX)
+            .collect();
+        for step in &self.steps {
+            self.operands(step)[0].iter().for_each(|&id| are_needed[usize::from(id)] = true);
+        }
+        self.steps.retain(|step| {
+            !matches!(step.action, Action::Copy(_)) || are_needed[usize::from(step.out)]
+        });
+        for (index, step) in (0..).zip(&self.steps) {
+            for id in self.operands(step).into_iter().flatten() {
+                let last = &mut self.values[usize::from(id)].last_step;
+                *last = if *last == u16::MAX { u16::MAX } else { index };
+            }
+        }
+    }
+
     fn place_values(&mut self) {
         let (mut free_registers, mut free_columns) =
             <(SmallVec<[u16; 16]>, SmallVec<[u16; 16]>)>::default();
         for (index, step) in self.steps.iter().enumerate() {
-            let out = &mut self.values[usize::from(step.out)];
-            // What is computed once must outlive every tile, so it shares no place.
-            let is_shared = out.reach.has(Reach::TILES);
-            let take = |free: &mut SmallVec<[u16; 16]>, count: &mut usize| {
-                is_shared.then(|| free.pop()).flatten().unwrap_or_else(|| {
-                    *count += 1;
-                    *count as u16 - 1
-                })
-            };
-            out.place = match (out.place, out.reach.inner()) {
-                (Place::Open, Reach::COLS) => {
-                    Place::Register(take(&mut free_registers, &mut self.registers))
-                }
-                (Place::Open, Reach::ROWS) => {
-                    Place::Column(take(&mut free_columns, &mut self.columns))
-                }
-                (Place::Open, _) => Place::Cell(take(&mut SmallVec::new(), &mut self.cells)),
-                (place, _) => place,
-            };
-            for id in step.args.into_iter().chain([step.out]) {
+            let [reads, writes] = self.operands(step);
+            for &id in &writes {
+                let out = &mut self.values[usize::from(id)];
+                // What is computed once must outlive every tile, so it shares no place.
+                let is_shared = out.reach.has(Reach::TILES);
+                let take = |free: &mut SmallVec<[u16; 16]>, count: &mut usize| {
+                    is_shared.then(|| free.pop()).flatten().unwrap_or_else(|| {
+                        *count += 1;
+                        *count as u16 - 1
+                    })
+                };
+                out.place = match (out.place, out.reach.inner()) {
+                    (Place::Open, Reach::COLS) => {
+                        Place::Register(take(&mut free_registers, &mut self.registers))
+                    }
+                    (Place::Open, Reach::ROWS) => {
+                        Place::Column(take(&mut free_columns, &mut self.columns))
+                    }
+                    (Place::Open, _) => Place::Cell(take(&mut SmallVec::new(), &mut self.cells)),
+                    (place, _) => place,
+                };
+            }
+            for &id in reads.iter().chain(&writes) {
                 let value = &mut self.values[usize::from(id)];
                 if usize::from(value.last_step) == index && value.reach.has(Reach::TILES) {
                     value.last_step = u16::MAX;
@@ -246,6 +305,9 @@ impl Plan {
                 }
             }
         }
+    }
+
+    fn count_steps(&mut self) {
         self.once = self.steps.iter().filter(|step| !step.reach.has(Reach::TILES)).count();
         let long = self.steps.iter().filter(|step| step.is_long());
         self.long_steps = long.clone().count();

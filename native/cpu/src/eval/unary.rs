@@ -37,9 +37,26 @@ macro_rules! mended {
     };
 }
 
+/// A primitive that gives whole rows to `$function`.
+macro_rules! by_rows {
+    ($T:ty, $function:path) => {
+        |call: &Call| {
+            vectorized(
+                #[inline(always)]
+                |level| {
+                    for row in 0..call.extent[0] {
+                        // SAFETY: the closure is only ever called as a `Primitive`.
+                        unsafe { $function(level, call.out_row::<$T>(row), call.row(1, row)) }
+                    }
+                },
+            )
+        }
+    };
+}
+
 fn single(op: Unary) -> Primitive {
     match op {
-        ErfInv => primitive!(true, |level, x: f32| math::rough_erf_inv(level, x.into()) as f32),
+        ErfInv => by_rows!(f32, math::rough_erf_inv),
         Erfc => primitive!(true, |level, x: f32| math::single_erfc(level, x)),
         Cbrt => primitive!(true, |level, x: f32| math::single_cbrt(level, x)),
         // In f64, so that the powers of the base come out exactly.
@@ -58,7 +75,11 @@ fn double(op: Unary) -> Primitive {
         Tanh => primitive!(true, |level, x: f64| math::tanh(level, x)),
         Erf => primitive!(true, |level, x: f64| math::erf(level, x)),
         Erfc => primitive!(true, |level, x: f64| math::erfc(level, x)),
-        ErfInv => mended!(f64, math::near_erf_inv, math::is_far_probability, math::far_erf_inv),
+        ErfInv => |call| {
+            let near = by_rows!(f64, math::near_erf_inv);
+            // SAFETY: the closure is only ever called as a `Primitive`.
+            unsafe { mend(call, near, math::is_far_probability, math::far_erf_inv) }
+        },
         Cbrt => primitive!(false, |_, x: f64| x.cbrt()),
         Log2 => primitive!(false, |_, x: f64| x.log2()),
         Log10 => primitive!(false, |_, x: f64| x.log10()),

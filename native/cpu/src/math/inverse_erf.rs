@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 use super::error_function::{centre, tail};
-use super::{exp, log, polynomial};
+use super::{Float, exp, log, polynomial};
 use crate::simd::Level;
 
 /// From Giles, "Approximating the erfinv function" (2010).
@@ -30,16 +30,49 @@ const INVERSE_TAIL: [f64; 9] = [
     2.832_976_82,
 ];
 
-/// Good to f32's precision. BinaryBackend uses the same fit, so normal samples get the same bits.
+/// From this argument of the fits on, the one for the tail is used.
+const TAIL: f64 = 5.0;
+const PASS: usize = 64;
+
 #[inline(always)]
-pub fn rough_erf_inv(level: Level, x: f64) -> f64 {
-    let w = -log(level, (1.0 - x) * (1.0 + x));
-    let (near, far) = (
-        polynomial(level, w - 2.5, INVERSE_CENTRE),
-        polynomial(level, w.sqrt() - 3.0, INVERSE_TAIL),
-    );
-    let factor = if w < 5.0 { near } else { far };
-    x * if w == f64::INFINITY { w } else { factor }
+fn fit_argument(level: Level, x: f64) -> f64 {
+    -log(level, (1.0 - x) * (1.0 + x))
+}
+
+#[inline(always)]
+fn centre_factor(level: Level, w: f64) -> f64 {
+    polynomial(level, w - 2.5, INVERSE_CENTRE)
+}
+
+#[inline(always)]
+fn factor(level: Level, w: f64) -> f64 {
+    let (near, far) = (centre_factor(level, w), polynomial(level, w.sqrt() - 3.0, INVERSE_TAIL));
+    let factor = if w < TAIL { near } else { far };
+    if w == f64::INFINITY { w } else { factor }
+}
+
+/// Good to f32's precision. BinaryBackend uses the same fit, so normal samples get the same bits.
+///
+/// Short passes keep the processor busier than one long formula, and most can leave out the tail.
+#[inline(always)]
+pub fn rough_erf_inv<T: Float>(level: Level, out: &mut [T], args: &[T]) {
+    for (out, args) in out.chunks_mut(PASS).zip(args.chunks(PASS)) {
+        let mut ws = [0.0; PASS];
+        for (w, &x) in ws.iter_mut().zip(args) {
+            *w = fit_argument(level, x.into());
+        }
+        let is_central = ws.iter().fold(true, |all, &w| all & (w < TAIL));
+        let triples = out.iter_mut().zip(args).zip(&ws);
+        if is_central {
+            for ((out, &x), &w) in triples {
+                *out = T::of(x.into() * centre_factor(level, w));
+            }
+        } else {
+            for ((out, &x), &w) in triples {
+                *out = T::of(x.into() * factor(level, w));
+            }
+        }
+    }
 }
 
 /// Whether [`near_erf_inv`] does not serve.
@@ -56,14 +89,17 @@ fn refined(level: Level, x: f64, y: f64) -> f64 {
 }
 
 #[inline(always)]
-pub fn near_erf_inv(level: Level, x: f64) -> f64 {
-    refined(level, x.abs(), rough_erf_inv(level, x.abs())).copysign(x)
+pub fn near_erf_inv(level: Level, out: &mut [f64], args: &[f64]) {
+    rough_erf_inv(level, out, args);
+    for (y, &x) in out.iter_mut().zip(args) {
+        *y = refined(level, x.abs(), y.abs()).copysign(x);
+    }
 }
 
 pub fn far_erf_inv(x: f64) -> f64 {
     let rest = 1.0 - x.abs();
     if !(x != 0.0 && rest > 0.0) {
-        return rough_erf_inv(Level::Portable, x);
+        return x * factor(Level::Portable, fit_argument(Level::Portable, x));
     }
     let asymptote = (-rest.ln() - 0.5 * (-PI * rest.ln()).ln()).sqrt();
     (0..3).fold(asymptote, |y, _| refined(Level::Portable, x.abs(), y)).copysign(x)

@@ -15,7 +15,7 @@ use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::{Dim, Dims, merge};
 use tenrec_core::{Array, DType, Memo, Result, Spec};
 
-use crate::eval::{Access, Call, Evaluator, Plan, Primitive, fold};
+use crate::eval::{Access, Call, Evaluator, Plan, Primitive, accumulate, fold};
 use crate::grid::{Grid, Space};
 use crate::memo;
 use crate::scratch::Scratch;
@@ -108,14 +108,17 @@ impl Prepared {
         let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
         let folded = |dim: &Dim| dim.strides[args.len()] == 0;
         let space = space(shape, &arrays);
-        let plan = Plan::keeping(expr, &Access::all(&space));
+        let size = shape.iter().product();
+        let plan = Plan::keeping(expr, out.dtype(), &Access::all(&space, &arrays), size);
         let folds = [folded(&space.rows), folded(&space.cols)];
-        let size = shape.iter().product::<usize>();
         let elements =
             if plan.is_empty() && size >= LARGE { LARGE_TILE } else { plan.tile_elements() };
         let mut tile = space.tile(if folds[1] { elements } else { elements.min(OPEN_SUMS) });
         if folds == [true, false] {
-            tile[0] = (elements / tile[1]).max(tile[0]).min(space.rows.size).min(RUN);
+            tile[0] = (elements / tile[1])
+                .max(tile[0])
+                .min(space.rows.size)
+                .min(accumulate::most_rows(tile[1] * out.dtype().width()));
         }
         let grid = space.cut(tile, folded);
         let out_tiles = points(&grid.dims[..grid.dims.partition_point(|dim| !folded(dim))]);
@@ -142,11 +145,13 @@ impl Prepared {
             unsafe {
                 let mut evaluator = Evaluator::new(plan, &grid.first_tiles(&arrays), tile)?;
                 let mut total = Total::new(fold, lane, folds, tile, length)?;
-                for task in tasks {
+                // Whole folds follow each other in the grid.
+                let together = if pieces == 1 { tasks.len() } else { 1 };
+                for task in tasks.step_by(together) {
                     let (piece, first) = (task / out_tiles, task % out_tiles * steps);
-                    let mut left = length.min(steps - piece * length);
-                    let range = first + piece * length..first + piece * length + left;
-                    grid.visit(&arrays, range, |tiles, extent| {
+                    let (first, own) = (first + piece * length, length.min(steps - piece * length));
+                    let mut left = own;
+                    grid.visit(&arrays, first..first + together * own, |tiles, extent| {
                         evaluator.run(tiles, extent)?;
                         total.add(evaluator.result(), extent);
                         left -= 1;
@@ -157,6 +162,7 @@ impl Prepared {
                                 to.start = partials.address().add(piece * out.bytes() + offset);
                             }
                             total.finish(to, extent);
+                            left = own;
                         }
                         Ok(())
                     })?;
@@ -230,7 +236,7 @@ impl Total {
         let mut scratch = Scratch::new(levels * level_bytes + tile[0] * width + 64)?;
         Ok(Self {
             across: fold::across(fold, lane),
-            into: fold::into(fold, lane),
+            into: accumulate::primitive(fold, lane),
             width,
             folds,
             start: scratch.address(),

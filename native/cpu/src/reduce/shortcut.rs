@@ -1,13 +1,16 @@
-//! Sums that are quicker by another method, or in two stages.
+//! Folds that are quicker by another method, or in two stages.
+
+use std::slice;
 
 use smallvec::SmallVec;
-use tenrec_core::expr::{Expr, Fold};
+use tenrec_core::expr::{Compare, Expr, Fold, Form, Term};
 use tenrec_core::layout::Strides;
-use tenrec_core::{Array, Axes, Layout, Result, Shape, Spec};
+use tenrec_core::{Array, Axes, DType, Layout, Result, Shape, Spec};
 
 use super::Prepared;
 use super::inner_products::InnerProducts;
 use crate::groups::Groups;
+use crate::map;
 use crate::stencil::{self, Stencil};
 use crate::workers::Workers;
 
@@ -27,6 +30,8 @@ pub enum Shortcut<'a> {
     Groups(Groups<'a>),
     /// Likewise each column of windows that adjoin along this axis.
     Columns(usize),
+    /// The extremes of bytes are found as they are stored, and the expression is applied to those.
+    Bytes(Fold),
 }
 
 impl<'a> Shortcut<'a> {
@@ -38,7 +43,10 @@ impl<'a> Shortcut<'a> {
         out: &'a Array,
     ) -> Option<Self> {
         if fold != Fold::Sum {
-            return None;
+            let suits = fold != Fold::Product
+                && keeps_order_of_bytes(expr)
+                && args[0].size() >= LEAST_ELEMENTS;
+            return suits.then_some(Self::Bytes(fold));
         }
         let stencil = Stencil::find(expr, shape, args, out).map(Self::Stencil);
         let groups = || Groups::find(shape, args.iter().chain([out]));
@@ -66,6 +74,20 @@ impl<'a> Shortcut<'a> {
             let sums = match self {
                 Self::Stencil(stencil) => return stencil.run(workers),
                 Self::InnerProducts(products) => return products.run(workers),
+                &Self::Bytes(fold) => {
+                    let bytes = workers.cx.allocate(&Spec::new(DType::U8, out.shape())?)?;
+                    Prepared::new(&Expr::identity(DType::U8), shape, args, &bytes)
+                        .run(workers, fold, args, &bytes)?;
+                    let mut widened = expr.clone();
+                    widened.outputs[0] = widened.cast(expr.outputs[0], out.dtype());
+                    return map::run(
+                        workers,
+                        &widened,
+                        out.shape(),
+                        &[bytes],
+                        slice::from_ref(out),
+                    );
+                }
                 Self::Stencils(far) => {
                     let own = |axis: usize| if far.contains(&axis) { 1 } else { shape[axis] };
                     let sizes = || far.iter().map(|&axis| shape[axis]);
@@ -104,6 +126,16 @@ impl<'a> Shortcut<'a> {
             super::join(workers, Fold::Sum, &sums, out)
         }
     }
+}
+
+/// Whether the expression is an input of u8, or whether that is true.
+fn keeps_order_of_bytes(expr: &Expr) -> bool {
+    let forms: SmallVec<[Form; 3]> = expr.terms.iter().take(4).map(|term| term.form).collect();
+    let is_truth =
+        matches!(forms[..], [_, Form::Literal(0), Form::Compare(Compare::NotEqual, 0, 1)]);
+    expr.terms[0] == Term { form: Form::Input(0), dtype: DType::U8 }
+        && (forms.len() == 1 || is_truth)
+        && expr.outputs[0] == forms.len() - 1
 }
 
 /// The short, dense axis of windows that have several rows and lie side by side, as a pool's do with

@@ -3,6 +3,7 @@
 mod along_axis;
 mod cases;
 mod chains;
+mod compiled;
 mod convolutions;
 mod copies;
 mod elementwise;

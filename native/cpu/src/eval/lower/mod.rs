@@ -10,9 +10,9 @@ use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Compare, Expr, Fold, Form, TermId, Unary};
 
 use super::chain::Chain;
-use super::loops::Primitive;
+use super::operation::Operation;
 use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
-use super::{binary, cast, fold, unary};
+use super::{binary, cast, fold};
 use crate::tile::SHORT_ROW;
 
 /// From this length on, even a lone division by one number is quicker in a chain.
@@ -41,16 +41,19 @@ pub struct Lowering<'a> {
     plan: &'a mut Plan,
     expr: &'a Expr,
     arrays: &'a [Access],
+    /// The last of those.
+    outputs: &'a [Access],
     forms: SmallVec<[Forms; 16]>,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(plan: &'a mut Plan, expr: &'a Expr, arrays: &'a [Access]) -> Self {
+    pub fn new(plan: &'a mut Plan, expr: &'a Expr, arrays: &'a [Access], outputs: usize) -> Self {
         // A term takes at most eight steps and values, which are numbered in 16 bits.
         assert!(expr.terms.len() + expr.outputs.len() < 8000);
         plan.width = expr.terms.iter().map(|term| term.dtype.lane().width()).max().unwrap_or(4);
         let forms = SmallVec::from_elem(Forms::default(), expr.terms.len());
-        let mut lowering = Self { plan, expr, arrays, forms };
+        let mut lowering =
+            Self { plan, expr, arrays, outputs: &arrays[arrays.len() - outputs..], forms };
         // A lone op has nothing to join.
         if expr.terms.iter().filter(|term| !matches!(term.form, Form::Input(_))).count() > 1 {
             lowering.count_reads();
@@ -75,7 +78,7 @@ impl<'a> Lowering<'a> {
             Form::Literal(n) => self.literal(n, dtype.lane()),
             Form::Cast(a) if cast::keeps_bits(lane_of(a), dtype) => self.in_lane(a),
             Form::Cast(a) => {
-                let convert = cast::convert(lane_of(a), dtype);
+                let convert = Operation::Convert(lane_of(a), dtype);
                 self.forms[term].stored = Some(self.apply(convert, a));
                 return;
             }
@@ -89,7 +92,7 @@ impl<'a> Lowering<'a> {
                 let pending = self.chain_through(op, a);
                 return self.put_off(term, pending);
             }
-            Form::Unary(op, a) => self.apply(unary::primitive(op, lane_of(a)), a),
+            Form::Unary(op, a) => self.apply(Operation::Unary(op, lane_of(a)), a),
             Form::Binary(op, a, b) => {
                 if let Some(sides) = self.distances(a).filter(|_| self.is_summed_square(term)) {
                     return self.forms[term].squared_distances = Some(sides);
@@ -106,7 +109,7 @@ impl<'a> Lowering<'a> {
                 {
                     return self.put_off(term, pending);
                 }
-                self.pair(binary::primitive(op, dtype.lane()), dtype.lane(), a, b)
+                self.pair(Operation::Binary(op, dtype.lane()), dtype.lane(), a, b)
             }
             Form::Compare(op, a, b) => {
                 let [left, right] = [a, b].map(|term| self.in_lane(term));
@@ -125,12 +128,17 @@ impl<'a> Lowering<'a> {
                 let args = [(mask, mask_width), (a, width), (b, width)];
                 let args = args.map(|(value, width)| self.spread(value, reach, width));
                 let widths = [mask_width, width].map(|width| width as u8);
-                self.compute(Action::Select { widths, streamed: false }, reach, args)
+                self.compute(
+                    Action::run(Operation::Select { widths, streamed: false }),
+                    reach,
+                    args,
+                )
             }
             Form::Row(op, a) => {
                 let squares = self.sum_of_squares(a).filter(|_| op == Fold::Sum);
-                let (across, [a, b]) =
-                    squares.unwrap_or_else(|| (fold::across(op, lane_of(a)), [self.whole(a); 2]));
+                let (across, [a, b]) = squares.unwrap_or_else(|| {
+                    (fold::across(op, lane_of(a)), [self.whole(a, lane_of(a)); 2])
+                });
                 let out = self.value(Place::Open, self.reach(a).without(Reach::COLS));
                 self.emit(Action::Fold(across), self.reach(a), out, [a, b]);
                 out
@@ -150,9 +158,9 @@ impl<'a> Lowering<'a> {
         out
     }
 
-    fn apply(&mut self, primitive: Primitive, a: TermId) -> u16 {
+    fn apply(&mut self, operation: Operation, a: TermId) -> u16 {
         let a = self.in_lane(a);
-        self.compute(Action::Run(primitive), self.reach(a), [a; 3])
+        self.compute(Action::run(operation), self.reach(a), [a; 3])
     }
 
     /// Checks the operands, and orders them as a loop wants them if that makes no difference.
@@ -169,19 +177,17 @@ impl<'a> Lowering<'a> {
 
     /// Even one step is then better as a chain, which can fetch and stream.
     fn is_far_output(&self, term: TermId) -> bool {
-        self.expr.outputs.contains(&term) && self.arrays.iter().any(|access| access.far)
+        self.expr.outputs.contains(&term) && self.outputs.iter().any(|access| access.far)
     }
 
     fn has_rows_under(&self, length: usize) -> bool {
-        self.arrays
-            .iter()
-            .any(|access| access.short_rows.is_some_and(|cols| usize::from(cols) < length))
+        Access::have_rows_under(self.arrays, length)
     }
 
     fn compare(&mut self, op: Compare, lane: DType, a: u16, b: u16) -> u16 {
         use Compare::*;
         if !self.is_better_on_the_right(a, b) {
-            return self.pair(binary::comparison(op, lane), lane, a, b);
+            return self.pair(Operation::Compare(op, lane), lane, a, b);
         }
         let mirrored = match op {
             Less => Greater,
@@ -190,7 +196,7 @@ impl<'a> Lowering<'a> {
             GreaterEqual => LessEqual,
             Equal | NotEqual => op,
         };
-        self.pair(binary::comparison(mirrored, lane), lane, b, a)
+        self.pair(Operation::Compare(mirrored, lane), lane, b, a)
     }
 
     /// Only a loop's right operand may be a single number.
@@ -198,10 +204,10 @@ impl<'a> Lowering<'a> {
         !self.reach(a).has((self.reach(a) | self.reach(b)).inner())
     }
 
-    fn pair(&mut self, primitive: Primitive, lane: DType, a: u16, b: u16) -> u16 {
+    fn pair(&mut self, operation: Operation, lane: DType, a: u16, b: u16) -> u16 {
         let reach = self.reach(a) | self.reach(b);
         let a = self.spread(a, reach, lane.width());
-        self.compute(Action::Run(primitive), reach, [a, b, b])
+        self.compute(Action::run(operation), reach, [a, b, b])
     }
 
     /// The value, repeated if need be so that the loops of a step with `reach` can run along it.
@@ -213,10 +219,10 @@ impl<'a> Lowering<'a> {
         self.compute(Action::Copy(width as u8), reach, [value; 3])
     }
 
-    /// The term in its lane, with every column present.
-    pub fn whole(&mut self, term: TermId) -> u16 {
-        let value = self.in_lane(term);
-        self.spread(value, Reach::COLS, self.expr.dtype(term).lane().width())
+    /// The term in its own type or its lane, with every column present.
+    pub fn whole(&mut self, term: TermId, dtype: DType) -> u16 {
+        let value = if dtype == dtype.lane() { self.in_lane(term) } else { self.stored(term) };
+        self.spread(value, Reach::COLS, dtype.width())
     }
 
     fn in_lane(&mut self, term: TermId) -> u16 {
@@ -231,14 +237,15 @@ impl<'a> Lowering<'a> {
                 (!by_one_number || self.has_rows_under(DIVIDED_ROW)) && !self.is_far_output(term)
             };
             let value = match pending.only_step().filter(is_plain) {
-                Some((op, a, b)) => self.pair(binary::primitive(op, lane), lane, a, b),
+                Some((op, a, b)) => self.pair(Operation::Binary(op, lane), lane, a, b),
                 None => self.compute(Action::Chain(pending.chain), pending.reach, pending.operands),
             };
             return *self.forms[term].in_lane.insert(value);
         }
         let (dtype, mut value) = (self.expr.dtype(term), self.stored(term));
         if dtype != dtype.lane() {
-            value = self.compute(Action::Run(cast::widen(dtype)), self.reach(value), [value; 3]);
+            value =
+                self.compute(Action::run(Operation::Widen(dtype)), self.reach(value), [value; 3]);
         }
         *self.forms[term].in_lane.insert(value)
     }
@@ -249,7 +256,7 @@ impl<'a> Lowering<'a> {
             (Forms { stored: Some(value), .. }, _) => value,
             (_, Form::Input(array)) => self.load(array, dtype.width()),
             _ if dtype == dtype.lane() => self.in_lane(term),
-            _ => self.apply(cast::convert(dtype.lane(), dtype), term),
+            _ => self.apply(Operation::Convert(dtype.lane(), dtype), term),
         };
         *self.forms[term].stored.insert(value)
     }
@@ -266,8 +273,8 @@ impl<'a> Lowering<'a> {
         self.compute(Action::Copy(width as u8), reach, [value; 3])
     }
 
-    /// Writes the outputs to the arrays from `first` on.
-    pub fn store_outputs(&mut self, first: usize) {
+    pub fn store_outputs(&mut self) {
+        let first = self.arrays.len() - self.outputs.len();
         // What is streamed must not be read again, so all that reads an output comes first.
         for &term in &self.expr.outputs {
             self.stored(term);
@@ -285,15 +292,18 @@ impl<'a> Lowering<'a> {
             && self.expr.outputs.iter().filter(|&&output| output == term).count() == 1
             && let Some(step) = self.plan.steps.get_mut(usize::from(own.last_step))
             && step.out == value
-            && let Some(streamed) = match &mut step.action {
-                Action::Chain(chain) if access.row_stride % ALIGNED_ROW == 0 => {
-                    Some(&mut chain.streamed)
+            && let Some(streamed) = match step.action {
+                Action::Chain(mut chain) if access.row_stride % ALIGNED_ROW == 0 => {
+                    chain.streamed = true;
+                    Some(Action::Chain(chain))
                 }
-                Action::Select { streamed, .. } => Some(streamed),
+                Action::Run(Operation::Select { widths, .. }, _) => {
+                    Some(Action::run(Operation::Select { widths, streamed: true }))
+                }
                 _ => None,
             }
         {
-            (*streamed, own.place) = (true, place);
+            (step.action, own.place) = (streamed, place);
         } else if access.streamed && own.reach.has(Reach::COLS) {
             let (out, width) = (self.value(place, access.reach()), self.expr.dtype(term).width());
             self.emit(Action::Stream(width as u8), access.reach(), out, [value; 3]);

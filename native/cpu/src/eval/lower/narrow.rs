@@ -5,6 +5,7 @@ use tenrec_core::expr::{Form, TermId};
 
 use super::Lowering;
 use crate::eval::binary;
+use crate::eval::operation::Operation;
 
 impl Lowering<'_> {
     /// Lowers the term in that way if it can, and with it a cast that follows.
@@ -17,11 +18,10 @@ impl Lowering<'_> {
             }
             Form::Binary(op, a, b) => {
                 let dtype = self.narrow_type(a, b)?;
-                let result = self.narrowed(term, dtype)?;
-                let primitive = binary::narrow_primitive(op, dtype)?;
+                let result = self.narrowed(term, dtype).filter(|_| binary::works_narrowly(op))?;
                 let [a, b] = [a, b].map(|term| self.stored(term));
                 let (a, b) = self.operands(op, dtype, a, b);
-                (result, self.pair(primitive, dtype, a, b))
+                (result, self.pair(Operation::Binary(op, dtype), dtype, a, b))
             }
             _ => return None,
         };

@@ -4,7 +4,7 @@ use tenrec_core::DType::U32;
 use tenrec_core::expr::{Binary::*, Form, TermId};
 
 use super::Lowering;
-use crate::eval::binary;
+use crate::eval::operation::Operation;
 use crate::eval::plan::Action;
 
 struct Rotation {
@@ -31,7 +31,7 @@ impl Lowering<'_> {
         let [rotated, mixed, count] = [rotated, mixed, count].map(|term| self.in_lane(term));
         let reach = self.reach(rotated) | self.reach(mixed);
         let rotated = self.spread(rotated, reach, U32.width());
-        Some(self.compute(Action::Run(binary::rotate_and_mix), reach, [rotated, mixed, count]))
+        Some(self.compute(Action::run(Operation::Rotation), reach, [rotated, mixed, count]))
     }
 
     fn rotation(&self, term: TermId) -> Option<Rotation> {

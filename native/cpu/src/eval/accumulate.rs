@@ -1,0 +1,112 @@
+//! Primitives that fold down columns.
+
+use tenrec_core::DType;
+use tenrec_core::expr::Fold;
+
+use super::fold::joined;
+use super::loops::{Call, Primitive};
+use crate::element::{Lane, Real, by_lane, by_real_lane};
+use crate::simd::vectorized;
+
+/// The totals of rows up to this long stay in registers, a strip at a time.
+const NARROW_BYTES: usize = 512;
+
+/// Folds each element of the argument into the output, whose rows may all be the same one.
+/// Extremes may also be of u8.
+pub fn primitive(fold: Fold, lane: DType) -> Primitive {
+    match fold {
+        // SAFETY: each closure is only ever called as a `Primitive`.
+        Fold::Sum => by_lane!(lane, T => |call| unsafe { accumulate(call, T::plus) }),
+        // SAFETY: as above.
+        Fold::Product => by_lane!(lane, T => |call| unsafe { accumulate(call, T::times) }),
+        // SAFETY: as above.
+        Fold::Min if lane == DType::U8 => |call| unsafe { accumulate(call, u8::min) },
+        // SAFETY: as above.
+        Fold::Max if lane == DType::U8 => |call| unsafe { accumulate(call, u8::max) },
+        // SAFETY: as above.
+        Fold::Min => by_real_lane!(lane, T => |call| unsafe { accumulate(call, T::smaller) }),
+        // SAFETY: as above.
+        Fold::Max => by_real_lane!(lane, T => |call| unsafe { accumulate(call, T::larger) }),
+    }
+}
+
+/// How many rows of this length it can add to one, with no total rounded more than about 20 times.
+pub fn most_rows(row_bytes: usize) -> usize {
+    if row_bytes <= NARROW_BYTES { 256 } else { 64 }
+}
+
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn accumulate<T: Lane>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
+    let ([rows, cols], is_one_row) = (call.extent, call.tiles[0].row_stride == 0);
+    // If the compiler saw that a total may stay as it is, it would use masked stores, which are slow.
+    let zero = std::hint::black_box(T::ZERO);
+    vectorized(
+        #[inline(always)]
+        // SAFETY: passed on from the caller.
+        |_| unsafe {
+            let mut done = 0;
+            if is_one_row && cols * size_of::<T>().max(4) <= NARROW_BYTES {
+                let first = if size_of::<T>() <= 4 { in_strips::<T, 16>(call, 0, step) } else { 0 };
+                let first = in_strips::<T, 8>(call, first, step);
+                in_strips::<T, 1>(call, in_strips::<T, 4>(call, first, step), step);
+                done = rows / 16 * 16;
+            }
+            // Rows that all go to one are taken four at a time, which spares most loads and stores.
+            while is_one_row && done + 4 <= rows {
+                let (totals, [a, b, c, d]) =
+                    (call.out_row::<T>(0), [0, 1, 2, 3].map(|i| call.row(1, done + i)));
+                for ((((total, &a), &b), &c), &d) in totals.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                    *total = step(*total, step(step(a, b), step(c, d)));
+                }
+                done += 4;
+            }
+            for row in done..rows {
+                for (total, &x) in call.out_row::<T>(row).iter_mut().zip(call.row(1, row)) {
+                    *total = step(*total, x).minus(zero);
+                }
+            }
+        },
+    );
+}
+
+/// Folds each whole sixteen rows, in as many strips of `N` columns as there are from `first` on.
+/// Returns where those end.
+///
+/// # Safety
+/// As for a [`Primitive`] whose output is one row.
+#[inline(always)]
+unsafe fn in_strips<T: Lane, const N: usize>(
+    call: &Call,
+    first: usize,
+    step: impl Fn(T, T) -> T + Copy,
+) -> usize {
+    let ([rows, cols], stride) = (call.extent, call.tiles[1].row_stride);
+    let end = cols - (cols - first) % N;
+    let join = std::convert::identity(
+        #[inline(always)]
+        |a: [T; N], b: [T; N]| joined::<T, N>(&a, &b, step),
+    );
+    for col in (first..end).step_by(N) {
+        // SAFETY: these columns and rows are the call's.
+        unsafe {
+            let (place, mut row) =
+                (call.start::<T>(0, 0).add(col).cast::<[T; N]>(), call.start::<T>(1, 0).add(col));
+            let mut four = std::convert::identity(
+                #[inline(always)]
+                || {
+                    let at = |i: isize| *row.offset(i * stride).cast::<[T; N]>();
+                    let folded = join(join(at(0), at(1)), join(at(2), at(3)));
+                    row = row.wrapping_offset(4 * stride);
+                    folded
+                },
+            );
+            let mut totals = *place;
+            for _ in 0..rows / 16 {
+                totals = join(totals, join(join(four(), four()), join(four(), four())));
+            }
+            *place = totals;
+        }
+    }
+    end
+}

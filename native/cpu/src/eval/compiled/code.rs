@@ -1,0 +1,118 @@
+//! Machine code in memory that can be run and not written. Plans with the same source share it.
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use memmap2::{Mmap, MmapMut};
+use rustc_hash::FxHashMap;
+
+use super::formulas::{Formulas, Node};
+use super::registers::{Body, MOST_VECTORS, Turn};
+use super::source::{Source, Usage};
+use super::x86::{Assembler, Cursor, Function, VECTOR_BYTES};
+
+/// So many are kept for later plans. Most take one page.
+const MOST_KEPT: usize = 1024;
+
+pub struct Code {
+    memory: Mmap,
+    /// Where the function starts that does not stream. The one that does starts at zero.
+    plain_entry: usize,
+    constants: Vec<u64>,
+    /// How many columns a vector holds.
+    pub lanes: usize,
+    pub operands: Vec<Operand>,
+    /// Which of those are written past the caches.
+    pub streamed: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Operand {
+    pub width: u8,
+    pub is_written: bool,
+}
+
+/// `None` if the source needs too many registers, or the system refuses the memory.
+pub fn of(source: Source) -> Option<Arc<Code>> {
+    static KEPT: LazyLock<Mutex<FxHashMap<Source, Option<Arc<Code>>>>> =
+        LazyLock::new(Mutex::default);
+    let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(code) = kept().get(&source) {
+        return code.clone();
+    }
+    let (code, mut kept) = (Code::new(&source).map(Arc::new), kept());
+    if kept.len() >= MOST_KEPT {
+        kept.extract_if(|_, _| true).next();
+    }
+    kept.insert(source, code.clone());
+    code
+}
+
+impl Code {
+    fn new(source: &Source) -> Option<Self> {
+        let formulas = Formulas::of(source)?;
+        let (body, lanes) =
+            (Body::new(&formulas.nodes, &source.operands), VECTOR_BYTES / formulas.widest());
+        let turn = |vectors| Turn { vectors, lanes, streams: false };
+        let widest =
+            [MOST_VECTORS, 2, 1].map(turn).into_iter().find(|&turn| body.write(turn).is_some())?;
+        let streamed: Vec<_> =
+            (0..source.operands.len()).filter(|&i| source.operands[i] == Usage::Streamed).collect();
+
+        // Each loop leaves what is too few for it to the next.
+        let loops = |turns: &[Turn]| {
+            let mut code = Assembler::default();
+            for &turn in turns {
+                code.repeat(body.write(turn)?, turn.vectors * turn.lanes);
+            }
+            Some(code)
+        };
+        let streaming = loops(
+            Some(Turn { streams: true, ..widest }).filter(|_| !streamed.is_empty()).as_slice(),
+        )?;
+        let mut plain = loops(&[widest])?;
+        plain.unless_done(loops(&[turn(1), Turn { lanes: 1, ..turn(1) }])?);
+        plain.for_each_row(source.operands.len());
+        let (plain_entry, bytes) = (streaming.0.len(), [streaming.0, plain.0].concat());
+        let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
+        memory.copy_from_slice(&bytes);
+
+        let mut operands = vec![Operand::default(); source.operands.len()];
+        for node in &formulas.nodes {
+            if let Node::Load { operand, width } | Node::Store { operand, width, .. } = *node {
+                operands[operand] =
+                    Operand { width: width as u8, is_written: matches!(node, Node::Store { .. }) };
+            }
+        }
+        Some(Self {
+            memory: memory.make_exec().ok()?,
+            plain_entry,
+            constants: body.constants,
+            lanes,
+            operands,
+            streamed,
+        })
+    }
+
+    /// Moves the cursors past the rows. With `streams`, it streams the first row.
+    ///
+    /// # Safety
+    /// The processor has AVX2, and there is at least one row. There is a cursor for each operand, whose
+    /// rows have these columns, or one element if it is [`Usage::Single`]. Those that are written overlap
+    /// no other. With `streams`, the first column starts a cache line in each streamed operand.
+    #[inline(always)]
+    pub unsafe fn run(
+        &self,
+        cursors: &mut [Cursor],
+        rows: usize,
+        Range { start, end }: Range<usize>,
+        streams: bool,
+    ) {
+        // SAFETY: a function of that type starts at either entry, and touches only those elements.
+        unsafe {
+            let entry = self.memory.as_ptr().add(if streams { 0 } else { self.plain_entry });
+            let function = std::mem::transmute::<*const u8, Function>(entry);
+            function(cursors.as_mut_ptr(), start, end, self.constants.as_ptr(), rows, start);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The AVX2 instructions that formulas are made of, and their opcodes.
+
+use tenrec_core::DType::{self, *};
+
+/// Each works on elements of a width that is given beside it.
+#[derive(Clone, Copy)]
+pub enum Instruction {
+    AddFloats,
+    SubtractFloats,
+    MultiplyFloats,
+    DivideFloats,
+    /// These two give their second operand on a tie or a NaN.
+    MinFloats,
+    MaxFloats,
+    Sqrt,
+    Round(Rounding),
+    /// Comparisons give masks, whose elements have all bits set or none.
+    CompareFloats(Predicate),
+    Equal,
+    GreaterSigned,
+    /// The second operand where the third is set, and else the first.
+    Blend,
+    Add,
+    Subtract,
+    Multiply,
+    And,
+    Or,
+    Xor,
+    /// A count of all the bits or more shifts them all out.
+    ShiftLeft,
+    ShiftRight,
+    ShiftRightSigned,
+    /// From the first elements of this width.
+    Extend(usize),
+    ExtendSigned(usize),
+    /// In each half of a vector, halves the width of two operands' elements, which must fit.
+    Pack,
+    /// Brings the first quarters of the two halves together.
+    JoinHalves,
+    /// Floats become integers by truncation, and the lowest one if they do not fit.
+    Convert(DType, DType),
+}
+
+#[derive(Clone, Copy)]
+pub enum Rounding {
+    Down = 0x09,
+    Up = 0x0A,
+    ToZero = 0x0B,
+}
+
+/// Only [`Predicate::NotEqual`] and [`Predicate::Unordered`] hold for a NaN.
+#[derive(Clone, Copy)]
+pub enum Predicate {
+    Equal = 0x00,
+    Unordered = 0x03,
+    NotEqual = 0x04,
+    LessOrGreater = 0x0C,
+    Less = 0x11,
+    LessEqual = 0x12,
+    GreaterEqual = 0x1D,
+    Greater = 0x1E,
+}
+
+/// The fields of an instruction with a VEX prefix, as the processors' manuals list them.
+#[derive(Clone, Copy)]
+pub struct Opcode {
+    /// None, 66 or F3, as 0 to 2.
+    pub prefix: u8,
+    /// 0F, 0F38 or 0F3A, as 1 to 3.
+    pub map: u8,
+    pub byte: u8,
+    pub w: bool,
+    pub immediate: Option<u8>,
+    /// Whether the result is where others have their last operand.
+    pub is_reversed: bool,
+}
+
+impl Opcode {
+    pub const fn new(prefix: u8, map: u8, byte: u8) -> Self {
+        Self { prefix, map, byte, w: false, immediate: None, is_reversed: false }
+    }
+
+    pub const fn with(self, immediate: u8) -> Self {
+        Self { immediate: Some(immediate), ..self }
+    }
+}
+
+impl Instruction {
+    /// `None` if AVX2 lacks it for this width.
+    pub fn opcode(self, width: usize) -> Option<Opcode> {
+        let is_long = width == 8;
+        let float = |byte| Opcode::new(is_long.into(), 1, byte);
+        let [in_0f, in_0f38, in_0f3a] = [1, 2, 3].map(|map| move |byte| Opcode::new(1, map, byte));
+        let by_width = |bytes: [u8; 4]| in_0f(bytes[width.ilog2() as usize]);
+        let extension = |from: usize| {
+            [[0, 1, 2], [0, 3, 4], [0, 0, 5]][from.ilog2() as usize][width.ilog2() as usize - 1]
+        };
+        Some(match (self, width) {
+            (_, 9..) => return None,
+            (Self::AddFloats, _) => float(0x58),
+            (Self::SubtractFloats, _) => float(0x5C),
+            (Self::MultiplyFloats, _) => float(0x59),
+            (Self::DivideFloats, _) => float(0x5E),
+            (Self::MinFloats, _) => float(0x5D),
+            (Self::MaxFloats, _) => float(0x5F),
+            (Self::Sqrt, _) => float(0x51),
+            (Self::Round(how), _) => in_0f3a(0x08 + u8::from(is_long)).with(how as u8),
+            (Self::CompareFloats(predicate), _) => float(0xC2).with(predicate as u8),
+            (Self::Equal, 8) => in_0f38(0x29),
+            (Self::Equal, _) => by_width([0x74, 0x75, 0x76, 0]),
+            (Self::GreaterSigned, 8) => in_0f38(0x37),
+            (Self::GreaterSigned, _) => by_width([0x64, 0x65, 0x66, 0]),
+            (Self::Blend, _) => in_0f3a(0x4C),
+            (Self::Add, _) => by_width([0xFC, 0xFD, 0xFE, 0xD4]),
+            (Self::Subtract, _) => by_width([0xF8, 0xF9, 0xFA, 0xFB]),
+            (Self::Multiply, 2) => in_0f(0xD5),
+            (Self::Multiply, 4) => in_0f38(0x40),
+            (Self::And, _) => in_0f(0xDB),
+            (Self::Or, _) => in_0f(0xEB),
+            (Self::Xor, _) => in_0f(0xEF),
+            (Self::ShiftLeft, 4..) => Opcode { w: is_long, ..in_0f38(0x47) },
+            (Self::ShiftRight, 4..) => Opcode { w: is_long, ..in_0f38(0x45) },
+            (Self::ShiftRightSigned, 4) => in_0f38(0x46),
+            (Self::Extend(from), _) if from < width => in_0f38(0x30 + extension(from)),
+            (Self::ExtendSigned(from), _) if from < width => in_0f38(0x20 + extension(from)),
+            (Self::Pack, 2) => in_0f(0x67),
+            (Self::Pack, 4) => in_0f38(0x2B),
+            (Self::Pack, 8) => Opcode::new(0, 1, 0xC6).with(0x88),
+            (Self::JoinHalves, _) => Opcode { w: true, ..in_0f3a(0x00).with(0x08) },
+            (Self::Convert(S32, F32), _) => Opcode::new(0, 1, 0x5B),
+            (Self::Convert(F32, S32), _) => Opcode::new(2, 1, 0x5B),
+            (Self::Convert(S32, F64), _) => Opcode::new(2, 1, 0xE6),
+            (Self::Convert(F32, F64), _) => Opcode::new(0, 1, 0x5A),
+            (Self::Convert(F64, F32), _) => in_0f(0x5A),
+            (Self::Convert(F16, F32), _) => in_0f38(0x13),
+            (Self::Convert(F32, F16), _) => Opcode { is_reversed: true, ..in_0f3a(0x1D).with(0) },
+            _ => return None,
+        })
+    }
+}

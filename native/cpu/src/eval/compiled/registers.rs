@@ -1,0 +1,132 @@
+//! Gives each node its registers, and writes the body of a loop.
+
+use smallvec::SmallVec;
+
+use super::formulas::{Id, Node};
+use super::source::Usage;
+use super::x86::{Assembler, Location};
+use crate::simd::LINE_BYTES;
+
+/// A body takes up to so many vectors through each node before the next, so that the processor need
+/// not wait for one result to start another.
+pub const MOST_VECTORS: usize = 4;
+/// How far ahead far operands are fetched.
+const LEAD_BYTES: usize = 2048;
+
+/// What one turn of a loop does.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub vectors: usize,
+    /// The elements in each of those.
+    pub lanes: usize,
+    pub streams: bool,
+}
+
+pub struct Body<'a> {
+    nodes: &'a [Node],
+    usages: &'a [Usage],
+    /// `None` if nothing that is stored needs the node.
+    last_readers: Vec<Option<Id>>,
+    /// Whether a node is the same in every column, and so takes one register.
+    are_shared: Vec<bool>,
+    pub constants: Vec<u64>,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(nodes: &'a [Node], usages: &'a [Usage]) -> Self {
+        let mut last_readers = vec![None; nodes.len()];
+        for (id, node) in nodes.iter().enumerate().rev() {
+            if let Node::Store { .. } = node {
+                last_readers[id] = Some(id);
+            }
+            if last_readers[id].is_some() {
+                node.args().iter().for_each(|&arg| _ = last_readers[arg].get_or_insert(id));
+            }
+        }
+        let (mut are_shared, mut constants) = (Vec::new(), Vec::new());
+        for node in nodes {
+            are_shared.push(match *node {
+                Node::Load { operand, .. } => usages[operand] == Usage::Single,
+                Node::Store { .. } => false,
+                _ => node.args().iter().all(|&arg| are_shared[arg]),
+            });
+            if let Node::Constant(bits) = node
+                && !constants.contains(bits)
+            {
+                constants.push(*bits);
+            }
+        }
+        Self { nodes, usages, last_readers, are_shared, constants }
+    }
+
+    /// `None` if there are too few registers.
+    pub fn write(&self, turn: Turn) -> Option<Assembler> {
+        let (mut code, mut free) = (Assembler::default(), u16::MAX);
+        let mut registers = vec![[0; MOST_VECTORS]; self.nodes.len()];
+        let mut fetched = vec![false; self.usages.len()];
+        for (id, node) in self.nodes.iter().enumerate() {
+            if self.last_readers[id].is_none() {
+                continue;
+            }
+            if let Node::Load { operand, width } | Node::Store { operand, width, .. } = *node {
+                code.aim_at(operand);
+                if self.usages[operand] == Usage::Far
+                    && !std::mem::replace(&mut fetched[operand], true)
+                {
+                    for offset in (0..turn.vectors * turn.lanes * width).step_by(LINE_BYTES) {
+                        code.prefetch(Location::Column { width, offset: LEAD_BYTES + offset });
+                    }
+                }
+            }
+            let count = if self.are_shared[id] { 1 } else { turn.vectors };
+            for vector in 0..count {
+                let args: SmallVec<[u8; 3]> =
+                    node.args().iter().map(|&arg| registers[arg][vector]).collect();
+                for (&arg, &register) in node.args().iter().zip(&args) {
+                    if self.last_readers[arg] == Some(id)
+                        && (!self.are_shared[arg] || vector + 1 == count)
+                    {
+                        free |= 1 << register;
+                    }
+                }
+                if !matches!(node, Node::Store { .. }) {
+                    registers[id][vector..].fill(free.trailing_zeros() as u8);
+                    free &= free.checked_sub(1)?;
+                }
+                self.write_node(&mut code, node, registers[id][vector], &args, turn, vector);
+            }
+        }
+        Some(code)
+    }
+
+    fn write_node(
+        &self,
+        code: &mut Assembler,
+        node: &Node,
+        to: u8,
+        args: &[u8],
+        turn: Turn,
+        vector: usize,
+    ) {
+        let column = |width| Location::Column { width, offset: vector * turn.lanes * width };
+        match *node {
+            Node::Load { operand, width } if self.usages[operand] == Usage::Single => {
+                code.load(to, Location::Row, width)
+            }
+            Node::Load { width, .. } => code.load(to, column(width), turn.lanes * width),
+            Node::Constant(bits) => {
+                let index = self.constants.iter().position(|&known| known == bits);
+                code.load(
+                    to,
+                    Location::Constant(index.expect("a listed constant")),
+                    size_of::<u64>(),
+                )
+            }
+            Node::Compute(opcode, _) => code.compute(opcode, to, args),
+            Node::Store { operand, width, .. } => {
+                let streamed = turn.streams && self.usages[operand] == Usage::Streamed;
+                code.store(column(width), args[0], turn.lanes * width, streamed)
+            }
+        }
+    }
+}

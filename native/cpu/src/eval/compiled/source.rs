@@ -1,0 +1,39 @@
+//! All that a loop's code depends on. It holds no number of the user's, and no shape.
+
+use smallvec::SmallVec;
+
+use crate::eval::operation::Operation;
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub lines: SmallVec<[Line; 16]>,
+    pub operands: SmallVec<[Usage; 16]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub operation: Operation,
+    /// Spare entries repeat another.
+    pub args: [Arg; 3],
+    /// The operand that its result is written to.
+    pub stored: Option<u16>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Arg {
+    Operand(u16),
+    /// The result of an earlier line.
+    Line(u16),
+}
+
+/// How an operand's memory is used.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Usage {
+    /// It has one element in each row.
+    Single,
+    Near,
+    /// It is fetched ahead.
+    Far,
+    /// It is written past the caches.
+    Streamed,
+}
