@@ -56,6 +56,7 @@ pub struct Array {
 
 impl Array {
     /// A row-major array over the start of `buffer`.
+    #[inline(always)]
     pub fn new(buffer: Buffer, spec: &Spec) -> Self {
         assert!(spec.bytes() <= buffer.bytes());
         Self { buffer: Arc::new(buffer), dtype: spec.dtype, layout: Layout::dense(&spec.shape) }
@@ -137,12 +138,23 @@ impl Array {
     }
 
     /// The bytes of the one element that a host scalar, or a broadcast of one, holds.
+    #[inline]
     pub fn uniform_bytes(&self) -> Option<&[u8]> {
         let Layout { shape, strides, .. } = &self.layout;
         let uniform = shape.iter().zip(strides).all(|(&n, &step)| n == 1 || n > 1 && step == 0);
         (uniform && self.device() == DeviceId::Cpu).then(|| {
             // SAFETY: the array is not empty, so its first element is inside the host buffer.
             unsafe { std::slice::from_raw_parts(self.address(), self.dtype.width()) }
+        })
+    }
+
+    /// A copy that is small enough to be left out of the accounts of memory.
+    pub(crate) fn detached_if_uniform(&self) -> Option<Self> {
+        let buffer = Arc::new(Buffer::of_element(self.uniform_bytes()?));
+        Some(Self {
+            buffer,
+            dtype: self.dtype,
+            layout: Layout { offset: 0, ..self.layout.clone() },
         })
     }
 
@@ -162,6 +174,13 @@ impl Array {
             self.dtype,
             Layout { offset: self.layout.offset, ..Layout::dense(&[self.size()]) },
         )
+    }
+
+    /// # Panics
+    /// Unless the array is row-major, and has as many elements.
+    pub(crate) fn reshape(&mut self, shape: &[usize]) {
+        assert!(self.layout.is_row_major() && self.size() == shape.iter().product());
+        self.layout = Layout { offset: self.layout.offset, ..Layout::dense(shape) };
     }
 
     /// # Panics

@@ -145,6 +145,7 @@ impl<'a> Context<'a> {
     }
 
     /// A row-major array with arbitrary contents.
+    #[inline(always)]
     pub fn allocate(&self, spec: &Spec) -> Result<Array> {
         Ok(Array::new(self.device.allocate(spec.bytes())?, spec))
     }

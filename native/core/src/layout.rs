@@ -56,14 +56,18 @@ pub fn inverse(permutation: &[usize]) -> Axes {
 
 impl Layout {
     /// Row-major from the start of the buffer.
+    #[inline(always)]
     pub fn dense(shape: &[usize]) -> Self {
-        let mut strides: Strides = smallvec![0; shape.len()];
+        let mut strides: Strides = match shape.len() {
+            rank @ ..=5 => SmallVec::from_buf_and_len([0; 5], rank),
+            rank => smallvec![0; rank],
+        };
         let mut step = 1;
         for (stride, &size) in strides.iter_mut().zip(shape).rev() {
             *stride = step;
             step *= size.max(1) as isize;
         }
-        Self { offset: 0, shape: Shape::from_slice(shape), strides }
+        Self { offset: 0, shape: copied(shape), strides }
     }
 
     /// The axes, from the longest stride to the shortest.

@@ -145,13 +145,17 @@ impl Grid {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn first_tiles(&self, arrays: &[&Array]) -> Tiles {
-        let (rows, cols) = (&self.rows.strides[..], &self.cols.strides[..]);
         let mut tiles = Tiles::new();
-        for ((array, &row_stride), &col_stride) in arrays.iter().zip(rows).zip(cols) {
-            tiles.push(Tile { start: array.address(), row_stride, col_stride });
-        }
+        arrays.iter().enumerate().for_each(|(i, array)| tiles.push(self.first_tile(i, array)));
         tiles
+    }
+
+    /// Of the array at this place among the grid's.
+    #[inline(always)]
+    pub fn first_tile(&self, place: usize, array: &Array) -> Tile {
+        let [row_stride, col_stride] = [self.rows.strides[place], self.cols.strides[place]];
+        Tile { start: array.address(), row_stride, col_stride }
     }
 }

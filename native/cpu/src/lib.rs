@@ -118,6 +118,13 @@ impl Device for Cpu {
                     let workers = &Workers::new(&self.pool, cx);
                     reduce::rerun(workers, expr, shape, *fold, args, &outs[0], memo)
                 }
+                Kernel::Gather(indexing) => indexing::gather_again(
+                    &Workers::new(&self.pool, cx),
+                    indexing,
+                    args,
+                    &outs[0],
+                    memo,
+                ),
                 _ => self.launch(cx, kernel, args, outs),
             }
         }

@@ -8,7 +8,7 @@ use crate::eval::{Access, Evaluator, Plan};
 use crate::grid::{Grid, Space, Tiles};
 use crate::groups::Groups;
 use crate::tile::Tile;
-use crate::workers::{WORTH_WAKING, Workers};
+use crate::workers::{WORTH_SHARING, WORTH_WAKING, Workers};
 use crate::{memo, streaming};
 
 /// Up to this size, cutting the work into tiles would cost more than the work.
@@ -115,14 +115,17 @@ impl Prepared {
     /// # Safety
     /// As for [`run`], with arrays like those that it was prepared for.
     unsafe fn run(&self, workers: &Workers, args: &[Array], outs: &[Array]) -> Result<()> {
-        let (Self { plan, accesses, grid, nanos }, arrays) =
-            (self, args.iter().chain(outs).collect::<SmallVec<[_; 6]>>());
-        let extent @ [rows, cols] = [grid.rows.size, grid.cols.size];
-        if grid.dims.is_empty() && rows * cols <= ONE_LINE {
-            let tiles = grid.first_tiles(&arrays);
+        let Self { plan, accesses, grid, nanos } = self;
+        if grid.dims.is_empty() && *nanos < WORTH_SHARING {
+            let (mut tiles, extent) = (Tiles::new(), [grid.rows.size, grid.cols.size]);
+            args.iter()
+                .chain(outs)
+                .enumerate()
+                .for_each(|(i, array)| tiles.push(grid.first_tile(i, array)));
             // SAFETY: the plan was made for such arrays, which are one tile.
             return unsafe { Evaluator::new(plan, &tiles, extent)?.run(&tiles, extent) };
         }
+        let arrays: SmallVec<[_; 6]> = args.iter().chain(outs).collect();
         workers.ranges(grid.count(), *nanos, |range| {
             // SAFETY: the plan was made for such arrays, and each tile is visited once.
             unsafe {

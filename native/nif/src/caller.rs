@@ -1,8 +1,9 @@
 //! The process that called a NIF: how long it may be kept, whether it lives, and what it is told.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::hash::BuildHasher;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::MutexGuard;
 use std::time::Instant;
 
 use rustc_hash::FxBuildHasher;
@@ -12,7 +13,7 @@ use tenrec_core::{Array, Context, Error, ErrorKind, Graph, Result};
 
 use crate::alarm::Busy;
 use crate::devices::{Hosted, Queue, Stream};
-use crate::handle::Handle;
+use crate::handle::{Handle, Held, deallocated};
 use crate::seats::{Role, Seat, long_work_is_running};
 use crate::terms::{atom, atoms};
 use crate::trials::{self, Timing};
@@ -40,6 +41,7 @@ pub struct Caller<'a> {
     deadline: Cell<Option<Instant>>,
     seat: Cell<Option<Seat>>,
     stream: Cell<Option<Role>>,
+    pid: OnceCell<usize>,
     /// Operands that came from other processes.
     borrowed: RefCell<Vec<&'a Handle>>,
     hosted: RefCell<Hosted>,
@@ -94,8 +96,19 @@ pub fn dirty<'a>(env: Env<'a>, work: impl FnOnce(&Caller<'a>) -> Result<Term<'a>
 
 impl<'a> Caller<'a> {
     fn new(env: Env<'a>, place: Place, budget: f64) -> Self {
-        let (spent, deadline, seat, stream, borrowed, hosted) = Default::default();
-        Self { env, place, spent, budget: budget.into(), deadline, seat, stream, borrowed, hosted }
+        let (spent, deadline, seat, stream, pid, borrowed, hosted) = Default::default();
+        Self {
+            env,
+            place,
+            spent,
+            budget: budget.into(),
+            deadline,
+            seat,
+            stream,
+            pid,
+            borrowed,
+            hosted,
+        }
     }
 
     /// Announces work of about `nanos`. Too much for this scheduler cancels the call, so this
@@ -168,15 +181,21 @@ impl<'a> Caller<'a> {
 
     /// A number for the process. A pid's bits cannot be read, but they can be hashed.
     pub fn pid(&self) -> usize {
-        FxBuildHasher.hash_one(self.env.pid().encode(self.env).as_c_arg()) as usize
+        let term = || self.env.pid().encode(self.env).as_c_arg();
+        *self.pid.get_or_init(|| FxBuildHasher.hash_one(term()) as usize)
     }
 
     /// The array of an operand.
     pub fn open(&self, handle: &'a Handle) -> Result<Array> {
+        self.lock(handle).array.clone().ok_or_else(deallocated)
+    }
+
+    #[inline]
+    pub fn lock(&self, handle: &'a Handle) -> MutexGuard<'a, Held> {
         if handle.is_new_to(self.pid()) {
             self.borrowed.borrow_mut().push(handle);
         }
-        handle.array()
+        handle.lock()
     }
 
     /// The bytes of the operands that this process got from others, and has not yet been told of.

@@ -66,18 +66,19 @@ fn run_call<'a>(
     let is_signed = device.is_none_or(|device| device == DeviceId::Cpu)
         && signature.read(caller, call).is_some();
     if is_signed && let Some(known) = recall::find(&signature) {
-        let arrays = repeat(caller, &known, &mut signature.operands, stream)?;
-        return Ok(export(caller, arrays, DeviceId::Cpu));
+        let mut results = Arrays::new();
+        repeat(caller, &known, &mut signature.operands, &mut results, stream)?;
+        return Ok(export(caller, &mut results, DeviceId::Cpu));
     }
     let mut cost = 0.0;
-    let (arrays, device) = evaluate_after(caller, call, device, stream, |graph, nanos| {
+    let (mut arrays, device) = evaluate_after(caller, call, device, stream, |graph, nanos| {
         cost = nanos;
         caller.try_inline(graph, nanos);
     })?;
     if is_signed {
         recall::note(&signature, cost, || recipe(caller, call));
     }
-    Ok(export(caller, arrays, device))
+    Ok(export(caller, &mut arrays, device))
 }
 
 fn recipe<'a>(caller: &Caller<'a>, call: Term<'a>) -> Option<Recipe> {
@@ -90,8 +91,9 @@ fn repeat(
     caller: &Caller,
     Known { recipe, cost, timing, .. }: &Known,
     operands: &mut Arrays,
+    results: &mut Arrays,
     stream: Option<&Stream>,
-) -> Result<Arrays> {
+) -> Result<()> {
     caller.work_for(stream);
     let is_timed = caller.may_try(*cost) && !recipe.graph().has_library_calls();
     if !(is_timed && caller.try_inline_again(*cost, timing)) {
@@ -99,10 +101,9 @@ fn repeat(
     }
     caller.spend(*cost)?;
     let since = is_timed.then(Instant::now);
-    let arrays =
-        caller.on(devices::queue(DeviceId::Cpu, stream)?, |cx| recipe.run(cx, operands))?;
+    caller.on(devices::queue(DeviceId::Cpu, stream)?, |cx| recipe.run(cx, operands, results))?;
     since.inspect(|&since| timing.ended(since));
-    Ok(arrays)
+    Ok(())
 }
 
 scheduled!(run, run_aside, run_dirty: run_call(call, device, stream));

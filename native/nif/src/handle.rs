@@ -19,7 +19,7 @@ const MAX_LOANS: usize = 16;
 
 /// One claim on an array. Deallocating gives up the claim; other handles and running ops keep theirs.
 pub struct Handle {
-    pub slot: Arc<Slot>,
+    place: Place,
     /// Where the array belongs. One with a single value stays on the host whatever this says,
     /// since kernels take those from there.
     pub device: DeviceId,
@@ -30,6 +30,12 @@ pub struct Handle {
 
 #[rustler::resource_impl]
 impl Resource for Handle {}
+
+enum Place {
+    Own(Slot),
+    /// The janitor may put a copy there.
+    Watched(Arc<Slot>),
+}
 
 pub struct Slot(Mutex<Held>);
 
@@ -46,13 +52,21 @@ impl Slot {
 }
 
 impl Handle {
+    #[inline(always)]
     fn new(array: Array, device: DeviceId, pid: usize) -> ResourceArc<Self> {
-        let wasteful = janitor::is_wasteful(&array);
-        let slot = Arc::new(Slot(Mutex::new(Held { array: Some(array), pinned: false })));
-        if wasteful {
-            janitor::watch(&slot);
+        let is_wasteful = janitor::is_wasteful(&array);
+        let slot = Slot(Mutex::new(Held { array: Some(array), pinned: false }));
+        let place =
+            if is_wasteful { Place::Watched(janitor::watch(slot)) } else { Place::Own(slot) };
+        ResourceArc::new(Self { place, device, counted_by: pid.into(), loans: 0.into() })
+    }
+
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, Held> {
+        match &self.place {
+            Place::Own(slot) => slot.lock(),
+            Place::Watched(slot) => slot.lock(),
         }
-        ResourceArc::new(Self { slot, device, counted_by: pid.into(), loans: 0.into() })
     }
 
     pub fn is_new_to(&self, pid: usize) -> bool {
@@ -65,16 +79,16 @@ impl Handle {
             return 0;
         }
         self.loans.fetch_add(1, Relaxed);
-        self.slot.lock().array.as_ref().map_or(0, |array| array.buffer().bytes())
+        self.lock().array.as_ref().map_or(0, |array| array.buffer().bytes())
     }
 
     pub fn array(&self) -> Result<Array> {
-        self.slot.lock().array.clone().ok_or_else(deallocated)
+        self.lock().array.clone().ok_or_else(deallocated)
     }
 
     /// Returns whether there was anything to give up.
     pub fn release(&self) -> bool {
-        let array = self.slot.lock().array.take();
+        let array = self.lock().array.take();
         array.is_some()
     }
 }
@@ -108,11 +122,14 @@ pub fn settle(cx: &Context, array: Array) -> Result<Array> {
 }
 
 /// `{bytes, handles}`, where `bytes` is memory that the caller keeps alive and has not yet counted.
-pub fn export<'a>(caller: &Caller<'a>, arrays: Arrays, device: DeviceId) -> Term<'a> {
+pub fn export<'a>(caller: &Caller<'a>, arrays: &mut Arrays, device: DeviceId) -> Term<'a> {
     let (env, pid) = (caller.env, caller.pid());
-    let bytes = owned_bytes(&arrays) + caller.borrowed_bytes();
-    let handles = arrays.into_iter().rev().map(|array| Handle::new(array, device, pid));
-    (bytes, handles.fold(Term::list_new_empty(env), Term::list_prepend)).encode(env)
+    let (bytes, mut handles) =
+        (owned_bytes(arrays) + caller.borrowed_bytes(), Term::list_new_empty(env));
+    while let Some(array) = arrays.pop() {
+        handles = handles.list_prepend(Handle::new(array, device, pid));
+    }
+    (bytes, handles).encode(env)
 }
 
 pub fn owned_bytes(arrays: &[Array]) -> usize {
@@ -180,7 +197,7 @@ fn transfer<'a>(env: Env<'a>, handle: Term<'a>, device: Term<'a>) -> Term<'a> {
         let (array, device) = (read::<&Handle>(handle)?.array()?, read(device)?);
         let array = caller.on(devices::get(array.device())?, |cx| cx.to_host(array))?;
         let array = caller.on(devices::get(device)?, |cx| settle(cx, array))?;
-        Ok(export(caller, smallvec::smallvec![array], device))
+        Ok(export(caller, &mut smallvec::smallvec![array], device))
     })
 }
 
@@ -188,7 +205,7 @@ fn transfer<'a>(env: Env<'a>, handle: Term<'a>, device: Term<'a>) -> Term<'a> {
 #[rustler::nif]
 fn panic<'a>(env: Env<'a>, handle: Term<'a>) -> Term<'a> {
     inline(env, |_| {
-        let _held = read::<&Handle>(handle)?.slot.lock();
+        let _held = read::<&Handle>(handle)?.lock();
         panic!("a drill")
     })
 }

@@ -52,8 +52,10 @@ fn shown(array: &Array) -> usize {
     array.layout().without_broadcast().size() * array.dtype().width()
 }
 
-pub fn watch(slot: &Arc<Slot>) {
-    lock(&WATCHED).push(Arc::downgrade(slot));
+pub fn watch(slot: Slot) -> Arc<Slot> {
+    let slot = Arc::new(slot);
+    lock(&WATCHED).push(Arc::downgrade(&slot));
+    slot
 }
 
 /// One round of everything.

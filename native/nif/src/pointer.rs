@@ -32,7 +32,7 @@ fn to_pointer<'a>(env: Env<'a>, handle: Term<'a>) -> Term<'a> {
         let array = handle.array()?;
         check_addressable(array.dtype())?;
         let dense = caller.on(devices::get(DeviceId::Cpu)?, |cx| cx.dense(&array))?;
-        let mut held = handle.slot.lock();
+        let mut held = handle.lock();
         let was_pinned = std::mem::replace(&mut held.pinned, true);
         let array = held.array.as_mut().ok_or_else(deallocated)?;
         if !was_pinned {
@@ -66,7 +66,7 @@ fn from_pointer<'a>(
         })?;
         let device = read(device)?;
         let array = caller.on(devices::get(device)?, |cx| settle(cx, array))?;
-        Ok(export(caller, smallvec::smallvec![array], device))
+        Ok(export(caller, &mut smallvec::smallvec![array], device))
     })
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::exec::{Counters, Machine, Program, Step};
 use tenrec_core::passes::{self, Optimized};
-use tenrec_core::{DeviceId, ErrorKind, Node, Op, Result, invalid};
+use tenrec_core::{Array, DeviceId, ErrorKind, Node, Op, Result, invalid};
 
 use crate::caller::{Caller, INLINE_BUDGET, dirty, scheduled};
 use crate::devices::{self, Stream};
@@ -15,7 +15,7 @@ use crate::handle::{Handle, export, is_settled, settle};
 use crate::janitor;
 use crate::terms::{FromTerm, atoms, expected, read};
 use crate::trials::Timing;
-use crate::wire::Reader;
+use crate::wire::{self, Reader};
 
 /// A run that has used up more time slices than this is long work, whatever its estimate says.
 const BRIEF_PAUSES: usize = 4;
@@ -130,22 +130,35 @@ fn begin<'a>(
     let queueing = if donated.is_empty() { *queueing } else { f64::INFINITY };
     let least = cpu.cost().min(queueing);
     caller.spend(least)?;
-    let since = Instant::now();
-    let (args, device) = evaluate(caller, args, read(device)?, stream)?;
+    let timed =
+        taken.as_ref().filter(|_| caller.may_try(cpu.cost())).map(|taken| (taken, Instant::now()));
+    let (args, device) = arguments(caller, args, read(device)?, stream)?;
     let (program, cost) = if device == DeviceId::Cpu { (cpu, cpu.cost()) } else { (gpu, queueing) };
     caller.spend(cost - least)?;
-    let machine = Machine::start(program.clone(), args.into_vec())?;
+    let machine = Machine::start(program.clone(), args)?;
     for handle in donated {
         handle.release();
     }
     let answer = step(caller, Run { machine, device, stream: stream.cloned(), pauses: 0 })?;
-    if let Some(taken) = taken
-        && device == DeviceId::Cpu
-        && stream.is_none()
-    {
+    if let (Some((taken, since)), DeviceId::Cpu) = (timed, device) {
         taken.ended(since);
     }
     Ok(answer)
+}
+
+/// Most arguments are handles of the CPU, for which no graph need be built.
+fn arguments<'a>(
+    caller: &Caller<'a>,
+    args: Term<'a>,
+    device: Option<DeviceId>,
+    stream: Option<&Stream>,
+) -> Result<(Vec<Array>, DeviceId)> {
+    if device.is_none_or(|device| device == DeviceId::Cpu)
+        && let Some(arrays) = wire::host_arrays(caller, args)?
+    {
+        return Ok((arrays, DeviceId::Cpu));
+    }
+    evaluate(caller, args, device, stream).map(|(arrays, device)| (arrays.into_vec(), device))
 }
 
 /// `{:done, results, {kernels, bytes_copied}}`, `{:callback, run, id, arguments}` or `{:paused, run}`.
@@ -162,12 +175,13 @@ fn step<'a>(caller: &Caller<'a>, mut run: Run) -> Result<Term<'a>> {
     })?;
     let pause = |run| ResourceArc::new(Paused(Mutex::new(Some(run))));
     Ok(match step {
-        Step::Done(arrays) => {
+        Step::Done(mut arrays) => {
             let Counters { kernels, bytes_copied, .. } = run.machine.counters();
-            (atoms::done(), export(caller, arrays, device), (kernels, bytes_copied)).encode(env)
+            (atoms::done(), export(caller, &mut arrays, device), (kernels, bytes_copied))
+                .encode(env)
         }
-        Step::Callback { id, args } => {
-            (atoms::callback(), pause(run), id, export(caller, args, device)).encode(env)
+        Step::Callback { id, mut args } => {
+            (atoms::callback(), pause(run), id, export(caller, &mut args, device)).encode(env)
         }
         Step::Yield => (atoms::paused(), pause(Run { pauses: run.pauses + 1, ..run })).encode(env),
     })

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 use rustler::{Binary, Term, TermType};
+use smallvec::SmallVec;
 use tenrec_core::DeviceId;
 use tenrec_core::exec::Arrays;
 
@@ -28,20 +29,20 @@ enum Kind {
 }
 
 pub struct Signature {
-    words: [u64; MOST_WORDS],
-    length: usize,
+    words: SmallVec<[u64; MOST_WORDS]>,
     /// The operands that have several values, in the order that `wire` reads them. The others are
     /// in the words, since the builder looks at them.
     pub operands: Arrays,
 }
 
 impl Signature {
+    #[inline(always)]
     pub fn new() -> Self {
-        Self { words: [0; _], length: 0, operands: Arrays::new() }
+        Self { words: SmallVec::new(), operands: Arrays::new() }
     }
 
     pub fn words(&self) -> &[u64] {
-        &self.words[..self.length]
+        &self.words
     }
 
     pub fn hash(&self) -> u64 {
@@ -49,6 +50,7 @@ impl Signature {
     }
 
     /// `None` unless the term is short, and all its handles are live arrays of the CPU.
+    #[inline(always)]
     pub fn read<'a>(&mut self, caller: &Caller<'a>, term: Term<'a>) -> Option<()> {
         match term.get_type() {
             TermType::Atom => {
@@ -61,37 +63,45 @@ impl Signature {
                 self.start(Kind::Float, 0)?;
                 self.push(term.decode::<f64>().ok()?.to_bits())
             }
-            TermType::Tuple => {
-                let mut elements = elements(term);
-                self.start(Kind::Tuple, elements.len() as i64)?;
-                elements.try_for_each(|element| self.read(caller, element))
-            }
-            TermType::List => {
-                self.start(Kind::List, 0)?;
-                let mut rest = term;
-                while let Ok((first, others)) = rest.list_get_cell() {
-                    self.read(caller, first)?;
-                    rest = others;
-                }
-                rest.is_empty_list().then(|| self.start(Kind::End, 0))?
-            }
+            TermType::Tuple => self.tuple(caller, term),
+            TermType::List => self.list(caller, term),
             TermType::Binary => self.bytes(&term.decode::<Binary>().ok()?),
             TermType::Ref => self.array(caller, term.try_get_resource()?),
             _ => None,
         }
     }
 
+    fn tuple<'a>(&mut self, caller: &Caller<'a>, term: Term<'a>) -> Option<()> {
+        let elements = elements(term);
+        self.start(Kind::Tuple, elements.len() as i64)?;
+        for element in elements {
+            self.read(caller, element)?;
+        }
+        Some(())
+    }
+
+    fn list<'a>(&mut self, caller: &Caller<'a>, mut rest: Term<'a>) -> Option<()> {
+        self.start(Kind::List, 0)?;
+        while let Ok((first, others)) = rest.list_get_cell() {
+            self.read(caller, first)?;
+            rest = others;
+        }
+        rest.is_empty_list().then(|| self.start(Kind::End, 0))?
+    }
+
+    #[inline(never)]
     fn array<'a>(&mut self, caller: &Caller<'a>, handle: &'a Handle) -> Option<()> {
-        let array = caller.open(handle).ok().filter(|_| handle.device == DeviceId::Cpu)?;
+        let held = caller.lock(handle);
+        let array = held.array.as_ref().filter(|_| handle.device == DeviceId::Cpu)?;
         let (layout, rank) = (array.layout(), array.shape().len() as i64);
         self.start(Kind::Array, rank << 8 | array.dtype() as i64)?;
-        for (&size, &stride) in layout.shape.iter().zip(&layout.strides) {
+        for (size, stride) in layout.axes() {
             self.push(size as u64)?;
             self.push(stride as u64)?;
         }
         match array.uniform_bytes() {
             Some(element) => self.bytes(element)?,
-            None => self.operands.push(array),
+            None => self.operands.push(array.clone()),
         }
         Some(())
     }
@@ -108,9 +118,8 @@ impl Signature {
         self.push(value.checked_mul(1 << KIND_BITS)? as u64 | kind as u64)
     }
 
+    #[inline(always)]
     fn push(&mut self, word: u64) -> Option<()> {
-        *self.words.get_mut(self.length)? = word;
-        self.length += 1;
-        Some(())
+        (self.words.len() < MOST_WORDS).then(|| self.words.push(word))
     }
 }

@@ -12,7 +12,7 @@ pub mod atoms {
     rustler::atoms! {
         ok, nil, error, heavy, cpu, cuda, nan, infinity, neg_infinity, already_deallocated,
         argument, arithmetic, out_of_memory, device, cancelled, panic, done, callback, paused,
-        hosted, aside, alarm,
+        hosted, aside, alarm, tuple,
     }
 }
 

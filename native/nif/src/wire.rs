@@ -5,12 +5,12 @@
 
 use rustler::{Atom, Term};
 use smallvec::SmallVec;
-use tenrec_core::{Builder, DeviceId, Error, Result, Value, ensure, invalid};
+use tenrec_core::{Array, Builder, DeviceId, Error, Result, Value, ensure, invalid};
 
 use crate::caller::Caller;
 use crate::handle::Handle;
 use crate::table::{self, Call};
-use crate::terms::{expected, list, read};
+use crate::terms::{atoms, expected, list, read};
 
 pub type Values = SmallVec<[Value; 3]>;
 
@@ -19,6 +19,25 @@ const MAX_DEPTH: usize = 16;
 const MAX_OPERANDS: usize = 1 << 23;
 const NANOS_PER_OPERAND: f64 = 200.0;
 pub const NANOS_PER_AXIS: f64 = 100.0;
+
+/// The arrays of an operand that only gathers live handles of the CPU.
+pub fn host_arrays<'a>(caller: &Caller<'a>, operand: Term<'a>) -> Result<Option<Vec<Array>>> {
+    let call = operand.decode::<(Atom, Term, Term)>().ok();
+    let Some((.., operands)) =
+        call.filter(|(op, attributes, _)| *op == atoms::tuple() && attributes.is_empty_list())
+    else {
+        return Ok(None);
+    };
+    let mut arrays = Vec::new();
+    for term in list(operands)? {
+        let handle =
+            term.try_get_resource::<Handle>().filter(|handle| handle.device == DeviceId::Cpu);
+        let Some(Ok(array)) = handle.map(|handle| caller.open(handle)) else { return Ok(None) };
+        caller.spend(NANOS_PER_OPERAND + array.shape().len() as f64 * NANOS_PER_AXIS)?;
+        arrays.push(array);
+    }
+    Ok(Some(arrays))
+}
 
 pub struct Reader<'c, 'a> {
     caller: &'c Caller<'a>,

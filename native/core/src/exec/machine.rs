@@ -106,7 +106,8 @@ impl Machine {
 
     fn advance(&mut self, cx: &Context) -> Result<Step> {
         let slice = if cx.may_block { SLICE } else { SHORT_SLICE };
-        let (program, deadline) = (self.program.clone(), Instant::now() + slice);
+        let program = self.program.clone();
+        let deadline = (program.cost() >= CLOCKED_EVERY).then(|| Instant::now() + slice);
         let (graph, mut unclocked) = (&program.graph, 0.0);
         let (mut args, mut lent, mut outs) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(node) = graph.nodes.get(self.next) {
@@ -137,7 +138,7 @@ impl Machine {
             }
             if unclocked >= CLOCKED_EVERY {
                 unclocked = 0.0;
-                if Instant::now() >= deadline {
+                if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                     cx.check_wanted()?;
                     return Ok(Step::Yield);
                 }

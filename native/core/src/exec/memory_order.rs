@@ -9,9 +9,15 @@ use crate::{Array, Context, Graph, Kernel, Node, Op, Result, Shape, Spec};
 /// Smaller arrays are quickly transposed.
 const LARGE: usize = 1 << 14;
 
-/// The node's results, if it is such work.
-pub fn run(cx: &Context, graph: &Graph, node: &Node, args: &[Array]) -> Result<Option<Arrays>> {
-    let Op::Kernel(Kernel::Map { expr, shape }) = &node.op else { return Ok(None) };
+/// Returns whether the node is such work, and then gives its `results`.
+pub fn run(
+    cx: &Context,
+    graph: &Graph,
+    node: &Node,
+    args: &[Array],
+    results: &mut Arrays,
+) -> Result<bool> {
+    let Op::Kernel(Kernel::Map { expr, shape }) = &node.op else { return Ok(false) };
     let is_whole = |array: &&Array| array.shape() == &shape[..] && !array.layout().is_broadcast();
     let Some(first) = args
         .iter()
@@ -19,7 +25,7 @@ pub fn run(cx: &Context, graph: &Graph, node: &Node, args: &[Array]) -> Result<O
         .find(is_whole)
         .filter(|first| !first.layout().is_row_major())
     else {
-        return Ok(None);
+        return Ok(false);
     };
     let specs = || node.outs.iter().map(|&out| &graph.specs[out]);
     let suits = !expr.has_rows()
@@ -28,7 +34,7 @@ pub fn run(cx: &Context, graph: &Graph, node: &Node, args: &[Array]) -> Result<O
     let axes = first.layout().memory_order();
     let is_dense = |array: &Array| array.transposed(axes.clone()).layout().is_row_major();
     if !(suits && args.iter().filter(is_whole).all(is_dense)) {
-        return Ok(None);
+        return Ok(false);
     }
 
     let turned: Shape = axes.iter().map(|&axis| shape[axis]).collect();
@@ -39,5 +45,6 @@ pub fn run(cx: &Context, graph: &Graph, node: &Node, args: &[Array]) -> Result<O
     let kernel = Kernel::Map { expr: expr.clone(), shape: turned };
     // SAFETY: this is the builder's kernel with its axes in another order, and the outputs are new.
     unsafe { cx.device.launch(cx, &kernel, &args, &outs) }?;
-    Ok(Some(outs.iter().map(|out| out.transposed(inverse(&axes))).collect()))
+    results.extend(outs.iter().map(|out| out.transposed(inverse(&axes))));
+    Ok(true)
 }

@@ -48,12 +48,12 @@ fn run_straight(cx: &Context, graph: &Graph, slots: &mut Slots, memos: &[Memo]) 
     let counters = &mut Counters::default();
     for (i, node) in graph.nodes.iter().enumerate() {
         let mut args: Arrays = node.args.iter().map(|&arg| fetch(slots, arg)).collect();
-        match memory_order::run(cx, graph, node, &args)? {
-            Some(outs) => {
-                node.outs.iter().zip(outs).for_each(|(&out, array)| slots[out] = Some(array))
-            }
-            None => apply::Runner { cx, graph, counters, memo: memos.get(i) }
-                .apply(node, &mut args, slots)?,
+        let mut outs = Arrays::new();
+        if memory_order::run(cx, graph, node, &args, &mut outs)? {
+            node.outs.iter().zip(outs).for_each(|(&out, array)| slots[out] = Some(array));
+        } else {
+            apply::Runner { cx, graph, counters, memo: memos.get(i) }
+                .apply(node, &mut args, slots)?;
         }
     }
     Ok(graph.outputs.iter().map(|&output| fetch(slots, output)).collect())

@@ -1,25 +1,19 @@
-//! An eager call's graph, kept to be run again on other operands. It holds no array.
+//! An eager call's graph, kept to be run again on other operands. It holds no counted memory.
 
 use smallvec::smallvec;
 
 use super::{Arrays, Slots, check_specs, memory_order, run_straight};
-use crate::layout::Strides;
-use crate::{Array, Context, DeviceId, Graph, Memo, Op, Result, Spec, Value};
+use crate::op::View;
+use crate::{Array, Context, DeviceId, Graph, Kernel, Memo, Node, Op, Result, Value};
 
 pub struct Recipe {
     /// Without its constants.
     graph: Graph,
-    numbers: Vec<Number>,
+    /// Those have the same element everywhere.
+    numbers: Vec<(Value, Array)>,
     memos: Vec<Memo>,
-    /// Whether it is one kernel, of the parameters and then the numbers.
+    /// Whether it is one kernel, of the parameters and then the numbers. Its result may be reshaped.
     is_one_kernel: bool,
-}
-
-/// A constant that has the same element everywhere.
-struct Number {
-    value: Value,
-    element: Vec<u8>,
-    strides: Strides,
 }
 
 impl Recipe {
@@ -29,21 +23,20 @@ impl Recipe {
         for node in &graph.nodes {
             match &node.op {
                 Op::Control(_) => return None,
-                Op::Constant(array) if uses[node.outs[0]] > 0 => numbers.push(Number {
-                    value: node.outs[0],
-                    element: array.uniform_bytes()?.into(),
-                    strides: array.layout().strides.clone(),
-                }),
+                Op::Constant(array) if uses[node.outs[0]] > 0 => {
+                    numbers.push((node.outs[0], array.detached_if_uniform()?))
+                }
                 _ => {}
             }
         }
         graph.nodes.retain(|node| !matches!(node.op, Op::Constant(_)));
-        let inputs = graph.params.iter().chain(numbers.iter().map(|number| &number.value));
-        let is_one_kernel = matches!(&graph.nodes[..], [node] if matches!(node.op, Op::Kernel(_))
-            && !node.op.overwrites_first_argument()
-            && node.args.iter().eq(inputs)
-            && node.outs == graph.outputs
-            && node.outs.iter().any(|&out| graph.specs[out].size() > 0));
+        let inputs = graph.params.iter().chain(numbers.iter().map(|(value, _)| value));
+        let is_one_kernel = final_node(&graph).is_some_and(|node| {
+            matches!(node.op, Op::Kernel(_))
+                && !node.op.overwrites_first_argument()
+                && node.args.iter().eq(inputs)
+                && node.outs.iter().any(|&out| graph.specs[out].size() > 0)
+        });
         let memos = graph.nodes.iter().map(|_| Memo::new()).collect();
         Some(Self { graph, numbers, memos, is_one_kernel })
     }
@@ -52,51 +45,52 @@ impl Recipe {
         &self.graph
     }
 
-    /// Gives what [`super::run_once`] would, with `args` as constants.
+    /// Puts in `results` what [`super::run_once`] would give, with `args` as constants.
     ///
     /// # Panics
-    /// Unless the context and the arguments are the host's.
-    pub fn run(&self, cx: &Context, args: &mut Arrays) -> Result<Arrays> {
+    /// Unless the context and the arguments are the host's, and `results` is empty.
+    pub fn run(&self, cx: &Context, args: &mut Arrays, results: &mut Arrays) -> Result<()> {
         let Self { graph, numbers, memos, .. } = self;
-        assert!(
-            args.iter().map(Array::device).chain([cx.device.id()]).all(|id| id == DeviceId::Cpu)
-        );
+        let mut devices = args.iter().map(Array::device).chain([cx.device.id()]);
+        assert!(devices.all(|id| id == DeviceId::Cpu) && results.is_empty());
         check_specs("operand", graph.params.iter().map(|&param| &graph.specs[param]), args)?;
-        for number in numbers {
-            args.push(number.array(&graph.specs[number.value])?);
-        }
+        numbers.iter().for_each(|(_, number)| args.push(number.clone()));
         if self.is_one_kernel {
-            return self.launch(cx, args);
+            return self.launch(cx, args, results);
         }
         let mut slots: Slots = smallvec![None; graph.specs.len()];
-        let inputs = graph.params.iter().chain(numbers.iter().map(|number| &number.value));
+        let inputs = graph.params.iter().chain(numbers.iter().map(|(value, _)| value));
         inputs.zip(args.drain(..)).for_each(|(&value, array)| slots[value] = Some(array));
-        run_straight(cx, graph, &mut slots, memos)
+        *results = run_straight(cx, graph, &mut slots, memos)?;
+        Ok(())
     }
 
-    fn launch(&self, cx: &Context, args: &[Array]) -> Result<Arrays> {
+    fn launch(&self, cx: &Context, args: &[Array], outs: &mut Arrays) -> Result<()> {
         let (graph, node) = (&self.graph, &self.graph.nodes[0]);
         let Op::Kernel(kernel) = &node.op else { unreachable!("one kernel") };
-        if let Some(outs) = memory_order::run(cx, graph, node, args)? {
-            return Ok(outs);
+        if memory_order::run(cx, graph, node, args, outs)? {
+            return Ok(());
         }
-        let mut outs = Arrays::new();
         for &out in &node.outs {
             outs.push(cx.allocate(&graph.specs[out])?);
         }
         // SAFETY: the builder checked the node for arguments of these specs, and the outputs are new.
-        unsafe { cx.device.relaunch(cx, kernel, args, &outs, &self.memos[0]) }?;
-        Ok(outs)
+        unsafe { cx.device.relaunch(cx, kernel, args, outs, &self.memos[0]) }?;
+        if graph.nodes.len() > 1 {
+            outs[0].reshape(&graph.specs[graph.outputs[0]].shape);
+        }
+        Ok(())
     }
 }
 
-impl Number {
-    fn array(&self, spec: &Spec) -> Result<Array> {
-        let one = Array::filled_by(&Spec::new(spec.dtype, &[])?, |bytes| {
-            bytes.copy_from_slice(&self.element);
-            Ok(())
-        })?;
-        // SAFETY: the strides were those of a uniform array, so they name only the first element.
-        Ok(unsafe { one.strided(&spec.shape, &self.strides) })
+/// The graph's only node, but for the dropping of the axes that it has folded.
+fn final_node(graph: &Graph) -> Option<&Node> {
+    match &graph.nodes[..] {
+        [node] => (node.outs == graph.outputs).then_some(node),
+        [node @ Node { op: Op::Kernel(Kernel::Reduce { .. }), .. }, last] => {
+            let reshapes = matches!(last.op, Op::View(View::Reshape)) && last.args == node.outs;
+            (reshapes && last.outs == graph.outputs).then_some(node)
+        }
+        _ => None,
     }
 }

@@ -23,14 +23,28 @@ pub struct Buffer {
 
 enum Owner {
     Host { _lease: host::Lease },
+    Element { _bits: Vec<u128> },
     Device(DeviceId, Box<dyn Any + Send + Sync>),
 }
 
 impl Buffer {
     /// Host memory with arbitrary contents.
+    #[inline]
     pub fn host(bytes: usize) -> Result<Self> {
         let lease = HOST.lease(bytes)?;
         Ok(Self { address: lease.address(), bytes, owner: Owner::Host { _lease: lease } })
+    }
+
+    /// A copy of one element, in host memory that no ledger counts.
+    pub(crate) fn of_element(element: &[u8]) -> Self {
+        let mut padded = [0; size_of::<u128>()];
+        padded[..element.len()].copy_from_slice(element);
+        let mut bits = vec![u128::from_ne_bytes(padded)];
+        Self {
+            address: bits.as_mut_ptr() as usize,
+            bytes: element.len(),
+            owner: Owner::Element { _bits: bits },
+        }
     }
 
     /// Wraps another device's allocation.
@@ -58,7 +72,7 @@ impl Buffer {
     #[inline]
     pub fn device(&self) -> DeviceId {
         match self.owner {
-            Owner::Host { .. } => DeviceId::Cpu,
+            Owner::Host { .. } | Owner::Element { .. } => DeviceId::Cpu,
             Owner::Device(device, _) => device,
         }
     }
@@ -66,7 +80,7 @@ impl Buffer {
     /// The owner given to [`Buffer::on_device`].
     pub fn owner<T: Any>(&self) -> Option<&T> {
         match &self.owner {
-            Owner::Host { .. } => None,
+            Owner::Host { .. } | Owner::Element { .. } => None,
             Owner::Device(_, owner) => owner.downcast_ref(),
         }
     }

@@ -4,9 +4,10 @@ use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 
 use bytemuck::Zeroable;
-use tenrec_core::Result;
+use tenrec_core::{DType, Result};
 
 use super::actions::Action;
+use super::indices::Coordinate;
 use super::strips::{self, Strip};
 use crate::simd::{LINE_BYTES, Level, prefetch, prefetch_run, vectorized};
 use crate::streaming;
@@ -86,6 +87,22 @@ impl Mover {
         Self {
             on_block: [apply::<A, i32>, apply::<A, i64>],
             on_strip: [strips::apply::<A, i32>, strips::apply::<A, i64>],
+        }
+    }
+
+    /// Moves the block if its indices, those of `coordinate`, are plain, and says whether they were.
+    ///
+    /// # Safety
+    /// As for [`apply`], but the indices may have any values and layout.
+    #[inline(always)]
+    pub unsafe fn try_plain(&self, block: &Block, coordinate: &Coordinate) -> bool {
+        // SAFETY: passed on from the caller, and plain indices are in range.
+        unsafe {
+            let is_plain = coordinate.is_plain(block.indices, [block.rows.count, block.cols.count]);
+            if is_plain {
+                self.on_block[usize::from(coordinate.dtype != DType::S32)](block);
+            }
+            is_plain
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use tenrec_core::layout::{Dim, Dims, merge};
 use tenrec_core::op::Indexing;
-use tenrec_core::{Array, DType, Result, invalid};
+use tenrec_core::{Array, Result, invalid};
 
 use super::indices::Coordinate;
 use super::moves::{Ahead, Block, GROUP, Mover, Owner, Steps};
@@ -155,6 +155,29 @@ impl Space {
         }
     }
 
+    /// An operand's part of the first block.
+    fn tile(&self, operand: usize) -> Tile {
+        let [.., rows, cols, _] = &self.dims[..] else { unreachable!("there are three dims") };
+        let [row_stride, col_stride] = [rows, cols].map(|dim| dim.strides[operand]);
+        Tile { start: self.address(operand, 0), row_stride, col_stride }
+    }
+
+    /// All the positions, with the first index argument, if they are one block.
+    pub fn only_block(&self) -> Option<Block> {
+        let [rows, cols, run] = self.dims.last_chunk()?.each_ref().map(|dim| steps(dim, dim.size));
+        (self.blocks() == 1).then(|| Block {
+            indexed: self.address(INDEXED, 0),
+            listed: self.address(LISTED, 0),
+            indices: self.tile(INDICES),
+            scale: self.coordinates[0].stride,
+            rows,
+            cols,
+            run,
+            owner: Owner::SOLE,
+            ahead: self.ahead(),
+        })
+    }
+
     /// Moves the elements of `blocks`, in order. Stops before a block that has an index out of range.
     ///
     /// # Safety
@@ -164,18 +187,12 @@ impl Space {
         let (grid, inner) = (self.grid(whole), &self.dims[first..]);
         let mut walk = Walk::new(&grid, self.operands.len(), blocks.start);
         let mut offsets = MaybeUninit::<[i64; BLOCK_INDICES]>::uninit();
-        let tile = |operand: usize| Tile {
-            start: self.address(operand, 0),
-            row_stride: inner[0].strides[operand],
-            col_stride: inner[1].strides[operand],
-        };
+        let tile = |operand: usize| self.tile(operand);
         let mut tiles: SmallVec<[Tile; 2]> = (INDICES..self.operands.len()).map(tile).collect();
         let ahead = self.ahead();
         for _ in blocks {
-            let [rows, cols, run] = std::array::from_fn(|i| Steps {
-                count: whole[i].min(inner[i].size - walk.index[first + i] * whole[i]),
-                indexed: inner[i].strides[INDEXED],
-                listed: inner[i].strides[LISTED],
+            let [rows, cols, run] = std::array::from_fn(|i| {
+                steps(&inner[i], whole[i].min(inner[i].size - walk.index[first + i] * whole[i]))
             });
             let address = |operand: usize| self.address(operand, walk.offsets[operand]);
             for (operand, tile) in (INDICES..).zip(&mut tiles) {
@@ -208,12 +225,9 @@ impl Space {
             // SAFETY: the tiles lie inside the index arguments, `offsets` holds a block, and a mover
             // only gets indices that were found to be in range.
             unsafe {
-                if tiles.len() == 1 && coordinate.is_plain(tiles[0], extent) {
-                    mover.on_block[usize::from(coordinate.dtype != DType::S32)](&block(
-                        tiles[0],
-                        coordinate.stride,
-                    ));
-                } else {
+                if tiles.len() != 1
+                    || !mover.try_plain(&block(tiles[0], coordinate.stride), coordinate)
+                {
                     let sums = offsets.as_mut_ptr().cast::<i64>();
                     sums.write_bytes(0, rows.count * cols.count);
                     if !self
@@ -230,4 +244,8 @@ impl Space {
         }
         Ok(())
     }
+}
+
+fn steps(dim: &Dim, count: usize) -> Steps {
+    Steps { count, indexed: dim.strides[INDEXED], listed: dim.strides[LISTED] }
 }

@@ -134,6 +134,16 @@ impl Prepared {
     /// As for [`run`], with arrays like those that it was prepared for.
     unsafe fn run(&self, workers: &Workers, fold: Fold, args: &[Array], out: &Array) -> Result<()> {
         let &Self { ref plan, ref grid, folds, steps, length, nanos } = self;
+        if let [arg] = args
+            && grid.dims.is_empty()
+            && plan.is_empty()
+            && folds[1]
+            && (grid.rows.size == 1 || grid.rows.strides[1] == 1)
+        {
+            let call = Call::of(Tile::dense(out.address(), 1), grid.first_tile(0, arg), grid.tile);
+            // SAFETY: the one tile is the argument as it lies, and the output has an element for each row.
+            return unsafe { Ok(fold::across(fold, out.dtype())(&call)) };
+        }
         let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
         let (tile, out_tiles, pieces) = (grid.tile, grid.count() / steps, steps.div_ceil(length));
         let lane = out.dtype();

@@ -14,7 +14,7 @@ pub use pool::{MAX_THREADS, Pool};
 use tenrec_core::{Context, Result};
 
 /// Nanoseconds of work from which a helper pays: one that is still awake, and one to be woken.
-const WORTH_SHARING: f64 = 5_000.0;
+pub const WORTH_SHARING: f64 = 5_000.0;
 pub const WORTH_WAKING: f64 = 30_000.0;
 
 /// The threads that one kernel may use.
