@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::element::by_width;
-use crate::simd::{LINE_BYTES, prefetch, vectorized};
+use crate::simd::{LINE_BYTES, Level, level, prefetch, vectorized};
 use crate::transpose;
 
 /// Where the elements of a tile are. Strides count elements.
@@ -169,13 +169,15 @@ unsafe fn copy_short_runs<T>(to: Tile, from: Tile, [rows, cols]: Extent) {
 }
 
 /// Memory delivers several runs faster than one, so a long one is copied by quarters side by side.
+/// Processors with the widest vectors have a quicker `memcpy`.
 ///
 /// # Safety
 /// The runs are valid and disjoint.
 #[inline(always)]
 unsafe fn copy_run(to: *mut u8, from: *const u8, bytes: usize) {
     const PIECE: usize = 256;
-    let quarter = if bytes < LONG_RUN_BYTES { 0 } else { bytes / (4 * PIECE) * PIECE };
+    let is_split = bytes >= LONG_RUN_BYTES && level() < Level::Avx512;
+    let quarter = if is_split { bytes / (4 * PIECE) * PIECE } else { 0 };
     // SAFETY: the four quarters and the rest make up the run.
     unsafe {
         for first in (0..quarter).step_by(PIECE) {

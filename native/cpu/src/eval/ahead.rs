@@ -12,7 +12,7 @@ use crate::tile::{Extent, Tile};
 /// More elements than this, asked for at once, stall the processor.
 const PIECE: usize = 128;
 /// How many elements ahead a plan of one loop fetches along a run. Others fetch the next tile.
-const CHAIN_LEAD: isize = 1024;
+const CHAIN_LEAD: usize = 1024;
 
 /// An array that is read or written in runs.
 struct Stream {
@@ -40,7 +40,11 @@ impl Ahead {
             return self.transposed.push((array, step));
         }
         let is_one_run = grid.tile[0] == 1 || row_stride == grid.tile[1] as isize;
-        let lead = if is_one_run && plan.long_steps == 1 { CHAIN_LEAD } else { step };
+        let lead = match plan.long_steps {
+            1 if is_one_run => CHAIN_LEAD as isize,
+            1 => row_stride * CHAIN_LEAD.div_ceil(grid.tile[1]) as isize,
+            _ => step,
+        };
         let stream = Stream { array, width, lead, next: Tile::dense(std::ptr::null_mut(), 0) };
         if width == plan.carried_width && self.carried.len() < plan.carriers * FETCHES {
             self.carried.push(stream);

@@ -11,6 +11,7 @@ use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
 use crate::dot::product::{B, Product, parts, step};
 use crate::dot::vector::{Element, Number, Vector, by_element};
 use crate::scratch::Scratch;
+use crate::simd::LINE_BYTES;
 use crate::workers::{Shared, Workers};
 
 /// Results that one task keeps adding to; they should stay in the second-level cache. With more
@@ -18,6 +19,8 @@ use crate::workers::{Shared, Workers};
 const OPEN_SUMS: usize = 1 << 15;
 /// With no more rows than this, the speed of memory is all that counts.
 const STREAMING_ROWS: usize = 4;
+/// With the widest vectors, such rows are read faster if fewer are read at once.
+const LONG_ROW: usize = 4096;
 /// Panels from the reading of a row of B to its prefetching.
 const AHEAD: usize = 4;
 /// Memory is read fastest in long runs, so threads share a narrow B by these sections of its rows.
@@ -143,6 +146,7 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
     let together = match (product.m, row) {
         (_, ..=128) => 64,
+        (..=STREAMING_ROWS, LONG_ROW..) if size_of::<V>() == LINE_BYTES => 4,
         (..=STREAMING_ROWS, _) => 8,
         _ => 16,
     };
