@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::scalar::Scalar;
+use crate::{scalar::Scalar, simd};
 
 /// Values that differ by less than this fraction are one repeated value.
 pub const REPEAT_TOLERANCE: f64 = 64.0 * f64::EPSILON;
@@ -73,7 +73,15 @@ impl<T: Scalar> Basis<T> {
 
     /// Returns the factor that it applied. The first of tied components counts as the largest.
     pub fn make_largest_positive(&mut self, vector: usize) -> T {
-        let axis = self.nearest_axes(vector..vector + 1).next().unwrap_or(0);
+        let weights = self.entries[vector * self.length..][..self.length].iter();
+        let mut weights = weights.map(|entry| entry.to_complex().norm_sqr());
+        // Weights order as their bits do, and integer reductions vectorise.
+        let largest = simd::vectorized(
+            #[inline(always)]
+            || weights.clone().map(f64::to_bits).fold(0, u64::max),
+        );
+        let least = f64::from_bits(largest) - TIE_TOLERANCE;
+        let axis = weights.position(|weight| weight >= least).unwrap_or(0);
         let phase = self.at(vector, axis).inverse_phase();
         self.multiply(vector, phase);
         phase
@@ -84,13 +92,11 @@ impl<T: Scalar> Basis<T> {
     fn nearest_axis(&self, vectors: Range<usize>) -> usize {
         let inside = |&axis: &usize| self.weight(vectors.clone(), axis) >= 1.0 - TIE_TOLERANCE;
         let first_inside = (0..self.length).find(inside);
-        first_inside.or_else(|| self.nearest_axes(vectors.clone()).next_back()).unwrap_or(0)
-    }
-
-    fn nearest_axes(&self, vectors: Range<usize>) -> impl DoubleEndedIterator<Item = usize> {
-        let weight = move |axis| self.weight(vectors.clone(), axis);
-        let largest = (0..self.length).map(&weight).fold(0.0, f64::max);
-        (0..self.length).filter(move |&axis| weight(axis) >= largest - TIE_TOLERANCE)
+        let weight = |axis| self.weight(vectors.clone(), axis);
+        let largest = (0..self.length).map(weight).fold(0.0, f64::max);
+        let last_nearest =
+            || (0..self.length).rfind(|&axis| weight(axis) >= largest - TIE_TOLERANCE);
+        first_inside.or_else(last_nearest).unwrap_or(0)
     }
 
     /// The squared length of the axis's projection onto the span of `vectors`.

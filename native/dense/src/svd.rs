@@ -1,10 +1,12 @@
 //! The singular value decomposition.
 
 use faer::dyn_stack::MemStack;
+use faer::linalg::matmul::matmul;
 use faer::linalg::svd::{self, ComputeSvdVectors};
-use faer::{ColMut, MatMut, MatRef};
+use faer::{Accum, ColMut, MatMut, MatRef, Par};
 
 use crate::basis::{self, Basis};
+use crate::tall_qr::{self, Triangle};
 use crate::{Failure, entries, scalar::Scalar, scaling, scratch};
 
 /// How many roundings the entries of a computed matrix are taken to have been through.
@@ -49,6 +51,9 @@ pub fn svd<T: Scalar, Wide: Scalar>(
     [u, s, vt]: [&mut [T]; 3],
     threads: usize,
 ) -> Result<(), Failure> {
+    if !full && tall_qr::suits::<T>([m, n, n]) && through_triangle(a, n, [u, s, vt], threads)? {
+        return Ok(());
+    }
     if !entries::all_finite(a) {
         entries::fill_with_nan([u, s, vt]);
         return Ok(());
@@ -69,6 +74,36 @@ pub fn svd<T: Scalar, Wide: Scalar>(
     entries::store(s, values.len(), |_, k| values[k] * scale);
     entries::store(vt, n, |k, j| right.at(k, j).conjugated());
     Ok(())
+}
+
+/// A tall matrix has the values and right vectors of its R. Returns false if R cannot be had
+/// accurately, or if a value may be noise.
+fn through_triangle<T: Scalar>(
+    a: &[T],
+    n: usize,
+    [u, s, vt]: [&mut [T]; 3],
+    threads: usize,
+) -> Result<bool, Failure> {
+    let threads = scratch::parallelism(threads, a.len(), n, 1).degree();
+    let Some(Triangle { r, inverse }) = tall_qr::triangle(a, n, threads)? else { return Ok(false) };
+    let (columns, scale) = scaling::normalised_columns::<f64, f64>(&r, n, n)?;
+    let Decomposition { left, values, right } = decompose(&columns, n, n, false, threads)?;
+    if values[n - 1] <= NOISE_ROUNDINGS * T::EPSILON * values[0] {
+        return Ok(false);
+    }
+    let mut to_left = r;
+    matmul(
+        MatMut::from_row_major_slice_mut(&mut to_left, n, n),
+        Accum::Replace,
+        MatRef::from_row_major_slice(&inverse, n, n),
+        MatRef::from_column_major_slice(&left.entries, n, n),
+        1.0,
+        Par::Seq,
+    );
+    tall_qr::multiply(a, &to_left, n, u, threads)?;
+    entries::store(s, n, |_, k| values[k] * scale);
+    entries::store(vt, n, |k, j| right.at(k, j));
+    Ok(true)
 }
 
 fn decompose<T: Scalar>(

@@ -30,6 +30,12 @@ pub fn suits<T: Scalar>([m, n, inner]: [usize; 3]) -> bool {
         && m * n >= LEAST_ENTRIES
 }
 
+/// R and its inverse, both by rows.
+pub struct Triangle {
+    pub r: Vec<f64>,
+    pub inverse: Vec<f64>,
+}
+
 /// Returns false, with anything in `q`, if the matrix needs reflections after all.
 pub fn factor<T: Scalar>(
     a: &[T],
@@ -38,18 +44,38 @@ pub fn factor<T: Scalar>(
     r: &mut [T],
     threads: usize,
 ) -> Result<bool, Failure> {
+    let Some(triangle) = triangle(a, n, threads)? else { return Ok(false) };
+    multiply(a, &triangle.inverse, n, q, threads)?;
+    convert(r, &triangle.r);
+
+    let mut slack = gram(&q[..n * n], n, 1)?;
+    slack.iter_mut().for_each(|entry| *entry = -*entry);
+    slack.iter_mut().step_by(n + 1).for_each(|entry| *entry += MOST_IN_FIRST_ROWS);
+    Ok(definite_factor(&slack, n)?.is_some())
+}
+
+/// `None` if the columns are too near to being dependent.
+pub fn triangle<T: Scalar>(a: &[T], n: usize, threads: usize) -> Result<Option<Triangle>, Failure> {
     let gram = gram(a, n, threads)?;
-    let Some(lower) = definite_factor(&gram, n)? else { return Ok(false) };
+    let Some(mut r) = definite_factor(&gram, n)? else { return Ok(None) };
     let (mut identity, mut inverse) = (scratch::zeros(n * n)?, scratch::zeros(n * n)?);
     identity.iter_mut().step_by(n + 1).for_each(|entry| *entry = 1.0);
-    triangular_solve(&lower, &identity, n, n, true, &mut inverse, 1)?;
+    triangular_solve(&r, &identity, n, n, true, &mut inverse, 1)?;
     let weighed = |(at, entry): (usize, &f64)| entry * entry * gram[at % n * (n + 1)];
-    if !(0.0..MOST_CONDITION).contains(&inverse.iter().enumerate().map(weighed).sum()) {
-        return Ok(false);
-    }
+    let condition: f64 = inverse.iter().enumerate().map(weighed).sum();
+    entries::transpose_square(&mut r, n);
+    entries::transpose_square(&mut inverse, n);
+    Ok((0.0..MOST_CONDITION).contains(&condition).then_some(Triangle { r, inverse }))
+}
 
-    let mut by_columns = identity;
-    entries::store(&mut by_columns, n, |i, j| inverse[j * n + i]);
+/// `q = a square`, in double precision.
+pub fn multiply<T: Scalar>(
+    a: &[T],
+    square: &[f64],
+    n: usize,
+    q: &mut [T],
+    threads: usize,
+) -> Result<(), Failure> {
     let parts = a.chunks(part_length(a, n)).zip(q.chunks_mut(part_length(a, n)));
     agenda::work_through(
         parts,
@@ -63,7 +89,7 @@ pub fn factor<T: Scalar>(
                 matmul(
                     to,
                     Accum::Replace,
-                    MatRef::from_column_major_slice(&by_columns, n, n),
+                    MatRef::from_column_major_slice(square, n, n),
                     turned(a, n, &mut wide),
                     1.0,
                     Par::Seq,
@@ -72,13 +98,7 @@ pub fn factor<T: Scalar>(
             }
             Ok(None)
         },
-    )?;
-    entries::store(r, n, |i, j| lower[j * n + i] + 0.0);
-
-    let mut slack = self::gram(&q[..n * n], n, 1)?;
-    slack.iter_mut().for_each(|entry| *entry = -*entry);
-    slack.iter_mut().step_by(n + 1).for_each(|entry| *entry += MOST_IN_FIRST_ROWS);
-    Ok(definite_factor(&slack, n)?.is_some())
+    )
 }
 
 fn part_length<T>(a: &[T], n: usize) -> usize {

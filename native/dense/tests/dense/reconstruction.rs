@@ -137,3 +137,26 @@ fn tall_matrices_have_the_factors_that_double_precision_gives() {
         }
     }
 }
+
+#[test]
+fn tall_matrices_have_the_singular_vectors_that_double_precision_gives() {
+    let random = &mut Random(3);
+    for (m, n) in [(4096, 1), (1500, 3), (2100, 20), (210, 70)] {
+        let plain = random.matrix::<f32>(m, n);
+        for (by, scale) in [(1.0, 1.0), (1.0, 1e30), (1.0, 1e-30), (1e-2, 1.0), (1e-3, 1.0)] {
+            let a = Matrix::<f32>::new(m, n, |i, j| (plain.at(i, 0) + plain.at(i, j) * by) * scale);
+            let [u, s, vt] = a.svd(false);
+            let [exact_u, exact_s, exact_vt] =
+                Matrix::<f64>::new(m, n, |i, j| a.at(i, j)).svd(false);
+            let near = |ours: &[f32], exact: &[f64], size: fn(f64) -> f64| {
+                let mut pairs = ours.iter().zip(exact);
+                pairs.all(|(&ours, &exact)| (f64::from(ours) - exact).abs() < 2e-7 * size(exact))
+            };
+            assert!(near(&s.data, &exact_s.data, f64::abs), "{m}x{n} by {by} at {scale}");
+            assert!(near(&u.data, &exact_u.data, |_| 1.0), "{m}x{n} by {by} at {scale}");
+            assert!(near(&vt.data, &exact_vt.data, |_| 1.0), "{m}x{n} by {by} at {scale}");
+        }
+        let repeated = Matrix::<f32>::new(m, n + 1, |i, j| plain.at(i, j % n));
+        assert_eq!(repeated.svd(false)[1].data[n], 0.0);
+    }
+}
