@@ -231,7 +231,7 @@ fn overlaps(array: &Array) -> bool {
 }
 
 /// The number of elements from its first in memory to its last.
-fn span(array: &Array) -> usize {
+pub fn span(array: &Array) -> usize {
     1 + array
         .layout()
         .axes()
@@ -242,7 +242,7 @@ fn span(array: &Array) -> usize {
 /// # Safety
 /// The row has `N` elements from column `first` on.
 #[inline(always)]
-unsafe fn load<const N: usize, const STEP: isize>(
+pub unsafe fn load<const N: usize, const STEP: isize>(
     row: *const f32,
     first: usize,
     step: isize,

@@ -4,6 +4,7 @@
 
 mod blocked;
 mod complex;
+mod correlation;
 mod epilogue;
 mod few_rows;
 mod pack;
@@ -90,6 +91,7 @@ pub unsafe fn run(
             && !turned
             && !few_rows::suits(&product)
             && !tiny::suits(&product)
+            && !correlation::suits(&product)
             && section_length(&product).is_none()
             && product.n > 1;
         let holds_sums = out.dtype().width() == lane.width() || blocked::is_one_pass(&product);
@@ -187,6 +189,10 @@ unsafe fn multiply(
     if tiny::suits(&product) {
         // SAFETY: passed on from the caller.
         return unsafe { tiny::run(workers, &product, out) };
+    }
+    if correlation::suits(&product) && epilogue.is_none() {
+        // SAFETY: passed on from the caller.
+        return unsafe { correlation::run(workers, &product, out) };
     }
     let in_few_rows = few_rows::suits(&product) && epilogue.is_none();
     if !in_few_rows && let Some(length) = section_length(&product) {

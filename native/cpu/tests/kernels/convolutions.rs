@@ -222,3 +222,38 @@ fn the_gradient_of_a_depthwise_kernel_is_exact() {
         convolution([&x.to_array(), &by.to_array()], &conv, F32).assert_equal(&expected);
     });
 }
+
+#[test]
+fn that_gradient_is_exact_with_channels_first_and_counts_an_infinity_once() {
+    check(60, |case| {
+        let (images, channels, step) = (case.size(12), case.rng.usize(1..5), case.size(2));
+        let (field, places) =
+            ([case.size(4), case.size(4)], [case.size(20), case.rng.usize(2..40)]);
+        let [height, width] = [0, 1].map(|i| (places[i] - 1) * step + field[i]);
+        let mut x = Tensor::of(&case.array(F32, &[images, channels, height, width], SMALL));
+        let spoilt = case.rng.usize(..x.values.len());
+        x.values[spoilt] = Real(f64::INFINITY);
+        let by = Tensor::of(&case.array(
+            F32,
+            &[images, channels, places[0], places[1]],
+            Values::Whole(1, 3),
+        ));
+        let expected = Tensor::from_fn(F32, &[1, channels, field[0], field[1]], |i| {
+            let mut sum = 0.0;
+            each_index(&[images, places[0], places[1]], |p| {
+                sum += x.at(&[p[0], i[1], p[1] * step + i[2], p[2] * step + i[3]]).real()
+                    * by.at(&[p[0], i[1], p[1], p[2]]).real();
+            });
+            Real(sum)
+        });
+        let conv = case.note(Conv {
+            steps: [1, 1][..].into(),
+            padding: vec![Padding::default(); 2],
+            kernel_dilations: [step; 2][..].into(),
+            feature_groups: 1,
+            batch_groups: channels,
+            permutations: [0; 3].map(|_| vec![1, 0, 2, 3]),
+        });
+        convolution([&x.to_array(), &by.to_array()], &conv, F32).assert_equal(&expected);
+    });
+}
