@@ -44,6 +44,27 @@ defmodule Tenrec.RepeatedCallsTest do
     end
   end
 
+  test "folds and gathers follow their operands' layouts and offsets" do
+    for view <- [& &1, &Nx.transpose/1, &Nx.reverse/1], i <- @times do
+      x = view.(square(i))
+      indices = Nx.remainder(square(i, :s32), 3)[rem(i, 3)]
+
+      for axis <- [0, 1] do
+        on_both(&Nx.sum(&1, axes: [axis]), [x])
+        on_both(&Nx.reduce_max(&1, axes: [axis]), [x[1..2]])
+        on_both(&Nx.take(&1, &2, axis: axis), [x, indices])
+      end
+    end
+  end
+
+  test "an update leaves a remembered number as it was" do
+    for i <- @times do
+      number = Nx.reshape(Nx.tensor(7), {1})
+      assert Nx.to_list(Nx.put_slice(number, [0], Nx.tensor([i]))) == [i]
+      assert Nx.to_list(number) == [7]
+    end
+  end
+
   test "numbers that the engine looks at are told apart" do
     for n <- [2, 3, 1, 2], _ <- @times do
       on_both(&Nx.pow(&1, n), [square(1, :s32)])

@@ -142,7 +142,8 @@ impl Prepared {
         {
             let call = Call::of(Tile::dense(out.address(), 1), grid.first_tile(0, arg), grid.tile);
             // SAFETY: the one tile is the argument as it lies, and the output has an element for each row.
-            return unsafe { Ok(fold::across(fold, out.dtype())(&call)) };
+            unsafe { fold::across(fold, out.dtype())(&call) };
+            return Ok(());
         }
         let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
         let (tile, out_tiles, pieces) = (grid.tile, grid.count() / steps, steps.div_ceil(length));

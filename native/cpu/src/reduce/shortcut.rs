@@ -157,7 +157,7 @@ fn window_columns(shape: &[usize], args: &[Array], out: &Array) -> Option<usize>
     let suits = (3..LONG_RUN).contains(&shape[axis])
         && shape[along] * shape[axis] >= LONG_RUN
         && rows >= 3
-        && sums_bytes <= MOST_SUMS_BYTES.max(windows.buffer().bytes() / 7);
+        && sums_bytes <= MOST_SUMS_BYTES.max(stencil::span(windows) * out.dtype().width() / 7);
     suits.then_some(axis)
 }
 

@@ -77,6 +77,19 @@ fn all_and_any_find_a_rare_exception() {
 }
 
 #[test]
+fn the_extremes_of_many_bytes_are_found_along_either_axis() {
+    check(40, |case| {
+        let (fold, axes) = (case.pick(&[Fold::Min, Fold::Max]), some_axes(case, 2));
+        let rows = case.pick(&[3, 70, 3001]);
+        let shape = [rows, 9000 / rows + case.rng.usize(1..40)];
+        let x = case.array(DType::U8, &shape, Values::Whole(0, 255));
+        let folded =
+            run([&x], |b, [x]| b.reduce(Aggregate::Fold(fold), x, &signed(&axes), true, DType::U8));
+        folded.assert_identical(&Tensor::of(&x).fold(fold, &axes, DType::U8));
+    });
+}
+
+#[test]
 fn long_float_sums_stay_accurate_in_every_direction() {
     for (shape, axis) in
         [([1, 1_000_000], 1), ([400_000, 3], 0), ([30_000, 40], 0), ([3, 400_000], 1)]
