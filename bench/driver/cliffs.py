@@ -119,6 +119,15 @@ def _functions() -> list[Row]:
     ]
 
 
+def _fused() -> list[Row]:
+    peers = ("torch", "jax", "torchx")
+    return [
+        Row(f"fused: {name} {n}", op, [f32(n)] * count, peers=peers)
+        for n in (50_000, 2**22)
+        for name, op, count in [("leaky ReLU", "leaky_relu", 1), ("Adam's update", "adam", 4)]
+    ]
+
+
 def _thin() -> list[Row]:
     return [
         Row("thin: sum along rows, 200000x20", "sum", [f32(200_000, 20)], {"axis": 1}),
@@ -150,6 +159,8 @@ def _gradients() -> list[Row]:
         "1x1 conv": ([f32(8, 256, 14, 14), f32(1024, 256, 1, 1)], 1),
         "16x16 patches": ([f32(2, 3, 224, 224), f32(768, 3, 16, 16)], 16),
     }
+    depthwise = [f32(8, 96, 57, 57), f32(96, 1, 3, 3)]
+    by_channel = {"of": 1, "stride": 2, "groups": 96}
     taken = [f32(8, 32, 2048), indices(8, 64, 2048, below=32)]
     return [
         *(
@@ -157,6 +168,7 @@ def _gradients() -> list[Row]:
             for name, (inputs, by) in convolutions.items()
             for of, part in enumerate(["input", "kernel"])
         ),
+        _beside_torch("gradient: depthwise kernel", "conv_gradient", depthwise, **by_channel),
         _beside_torch("gradient: 7x7 mean pool", "pool_gradient", [f32(8, 64, 56, 56)], size=7),
         _beside_torch("gradient: take_along_axis", "take_gradient", taken, axis=1),
     ]
@@ -174,6 +186,8 @@ def _others() -> list[Row]:
         _beside_torch("other: 10000 determinants of 3x3", "determinant", [f32(10_000, 3, 3)]),
         _beside_torch("other: QR of 512x512", "qr", [f32(512, 512)]),
         _beside_torch("other: QR of 20000x20", "qr", [f32(20_000, 20)]),
+        _beside_torch("other: SVD of 20000x20", "svd", [f32(20_000, 20)]),
+        _beside_torch("other: eigh of 256x256", "eigh", [f32(256, 256)]),
     ]
 
 
@@ -184,6 +198,7 @@ ROWS = [
     *_wide_indices(),
     *_strided(),
     *_functions(),
+    *_fused(),
     *_thin(),
     _attention(96, 67, 32),
     _attention(12, 509, 64),

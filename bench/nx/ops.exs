@@ -6,7 +6,7 @@ defmodule Bench.Ops do
   alias Bench.Job
 
   @compiled ~w(gelu softmax layer_norm group_norm attention cached_attention) ++
-              ~w(conv_gradient pool_gradient take_gradient)
+              ~w(leaky_relu adam conv_gradient pool_gradient take_gradient)
 
   def prepare(op, inputs, views, %{"bf16" => true} = args, defn_options) do
     inputs = Enum.map(inputs, &Nx.as_type(&1, :bf16))
@@ -31,14 +31,18 @@ defmodule Bench.Ops do
   defp fused("attention", _args), do: &attention/3
   defp fused("cached_attention", _args), do: &cached_attention/3
   defp fused("gelu", _args), do: &gelu/1
+  defp fused("leaky_relu", _args), do: &leaky_relu/1
+  defp fused("adam", _args), do: &adam/4
   defp fused("softmax", _args), do: &softmax/1
   defp fused("layer_norm", _args), do: &layer_norm/3
   defp fused("group_norm", %{"groups" => groups}), do: &group_norm(&1, groups: groups)
 
-  defp fused("conv_gradient", %{"of" => position, "stride" => stride}) do
+  defp fused("conv_gradient", %{"of" => position, "stride" => stride} = args) do
+    options = [strides: stride, feature_group_size: Map.get(args, "groups", 1)]
+
     fn x, kernel ->
       operands = &List.replace_at([x, kernel], position, &1)
-      conv = &apply(Nx, :conv, operands.(&1) ++ [[strides: stride]])
+      conv = &apply(Nx, :conv, operands.(&1) ++ [options])
       gradient(Enum.at([x, kernel], position), conv)
     end
   end
@@ -71,6 +75,8 @@ defmodule Bench.Ops do
   defp eager("spectrum", _args), do: &Nx.real(Nx.rfft(&1))
   defp eager("solve", _args), do: &Nx.LinAlg.solve/2
   defp eager("determinant", _args), do: &Nx.LinAlg.determinant/1
+  defp eager("svd", _args), do: &elem(Nx.LinAlg.svd(&1, full_matrices?: false), 1)
+  defp eager("eigh", _args), do: &Nx.sort(elem(Nx.LinAlg.eigh(Nx.add(&1, Nx.transpose(&1))), 0))
   defp eager("qr", _args), do: &Nx.abs(elem(Nx.LinAlg.qr(&1), 1))
 
   defp eager(name, _args) when name in ~w(tanh sin tan atan cosh erfc),
@@ -97,6 +103,16 @@ defmodule Bench.Ops do
 
   defnp gelu(x) do
     x * (1 + Nx.erf(x / Nx.sqrt(2))) / 2
+  end
+
+  defnp leaky_relu(x) do
+    Nx.select(x > 0, x, x * 0.01)
+  end
+
+  defnp adam(weights, gradient, mean, spread) do
+    mean = 0.9 * mean + 0.1 * gradient
+    square = 0.999 * spread * spread + 0.001 * gradient * gradient
+    weights - 0.01 * mean / (Nx.sqrt(square) + 1.0e-8)
   end
 
   defnp softmax(x) do

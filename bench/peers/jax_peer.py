@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .formulas import adam
 from .job import Job
 from .numpy_peer import Array
 from .views import through
@@ -56,6 +57,8 @@ OPS: dict[str, Callable[..., Any]] = {
     "solve": jnp.linalg.solve,
     "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,
     "attention": lambda q, k, v: jax.nn.softmax(q @ k.mT / q.shape[-1] ** 0.5) @ v,
+    "leaky_relu": jax.nn.leaky_relu,
+    "adam": adam,
     "softmax": jax.nn.softmax,
     "layer_norm": layer_norm,
 }

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from . import torch_models, torch_training
+from .formulas import adam
 from .job import Job
 from .numpy_peer import Array, native
 from .views import VIEWS, through
@@ -23,10 +24,13 @@ def gradient(x: torch.Tensor, function: Callable[[torch.Tensor], torch.Tensor]) 
     return torch.autograd.grad(function(x).square().sum(), x)[0]
 
 
-def conv_gradient(x: torch.Tensor, kernel: torch.Tensor, of: int, stride: int) -> torch.Tensor:
+def conv_gradient(
+    x: torch.Tensor, kernel: torch.Tensor, of: int, stride: int, groups: int = 1
+) -> torch.Tensor:
+    conv = partial(F.conv2d, stride=stride, groups=groups)
     if of == 0:
-        return gradient(x, lambda x: F.conv2d(x, kernel, stride=stride))
-    return gradient(kernel, lambda kernel: F.conv2d(x, kernel, stride=stride))
+        return gradient(x, lambda x: conv(x, kernel))
+    return gradient(kernel, lambda kernel: conv(x, kernel))
 
 
 def attention(*heads: torch.Tensor) -> torch.Tensor:
@@ -62,6 +66,8 @@ OPS: dict[str, Callable[..., Any]] = {
     "spectrum": lambda x: torch.fft.rfft(x).real,
     "determinant": torch.linalg.det,
     "qr": lambda x: torch.linalg.qr(x).R.abs(),
+    "svd": lambda x: torch.linalg.svd(x, full_matrices=False).S,
+    "eigh": lambda x: torch.linalg.eigh(x + x.T).eigenvalues,
     "conv_gradient": conv_gradient,
     "pool_gradient": lambda x, size: gradient(x, lambda x: F.avg_pool2d(x, size)),
     "take_gradient": lambda x, indices, axis: gradient(x, lambda x: x.gather(axis, indices)),
@@ -69,6 +75,8 @@ OPS: dict[str, Callable[..., Any]] = {
     "cached_attention": lambda *cache: attention(*(x.transpose(0, 1) for x in cache)),
     "group_norm": group_norm,
     "gelu": F.gelu,
+    "leaky_relu": F.leaky_relu,
+    "adam": adam,
     "softmax": lambda x: x.softmax(-1),
     "layer_norm": lambda x, gamma, beta: F.layer_norm(x, gamma.shape, gamma, beta),
 }
