@@ -1,11 +1,19 @@
 //! The eigendecomposition of a Hermitian matrix, in Nx's order.
 
 use faer::dyn_stack::MemStack;
-use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
-use faer::{ColMut, MatMut, MatRef};
+use faer::linalg::evd::tridiag::tridiag_in_place;
+use faer::linalg::evd::{
+    ComputeEigenvectors, self_adjoint_evd_scratch, tridiagonal_self_adjoint_evd,
+};
+use faer::linalg::householder::apply_block_householder_sequence_on_the_left_in_place_with_conj as reflect;
+use faer::linalg::qr::no_pivoting::factor::recommended_block_size;
+use faer::linalg::temp_mat_zeroed;
+use faer::mat::AsMatMut;
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{ColMut, ColRef, Conj, MatMut, MatRef};
 
 use crate::basis::{self, Basis};
-use crate::{Failure, entries, scalar::Scalar, scaling, scratch};
+use crate::{Failure, bisection, entries, scalar::Scalar, scaling, scratch};
 
 pub fn eigh<T: Scalar, Wide: Scalar>(
     a: &[T],
@@ -19,7 +27,7 @@ pub fn eigh<T: Scalar, Wide: Scalar>(
         return Ok(());
     }
     let (columns, scale) = scaling::normalised_columns::<T, Wide>(a, n, n)?;
-    let (spectrum, basis) = decompose(columns, n, threads)?;
+    let (spectrum, basis) = decompose(columns, n, bisection::suits::<T>(n), threads)?;
     entries::store(values, n, |_, k| spectrum[k] * scale);
     entries::store(vectors, n, |i, k| basis.at(k, i));
     Ok(())
@@ -28,22 +36,11 @@ pub fn eigh<T: Scalar, Wide: Scalar>(
 fn decompose<T: Scalar>(
     mut columns: Vec<T>,
     n: usize,
+    may_bisect: bool,
     threads: usize,
 ) -> Result<(Vec<f64>, Basis<T>), Failure> {
-    let par = scratch::parallelism(threads, n, n, n);
-    let request =
-        self_adjoint_evd_scratch::<T>(n, ComputeEigenvectors::Yes, par, Default::default());
-    let mut ascending = scratch::zeros::<T>(n)?;
-    let mut vectors = scratch::zeros(n * n)?;
-    self_adjoint_evd(
-        MatRef::from_column_major_slice(&columns, n, n),
-        ColMut::from_slice_mut(&mut ascending).as_diagonal_mut(),
-        Some(MatMut::from_column_major_slice_mut(&mut vectors, n, n)),
-        par,
-        MemStack::new(&mut scratch::for_faer(request)?),
-        Default::default(),
-    )
-    .map_err(|_| Failure::NoConvergence)?;
+    let (mut ascending, mut vectors) = (scratch::zeros::<T>(n)?, scratch::zeros(n * n)?);
+    through_tridiagonal(&columns, &mut ascending, &mut vectors, may_bisect, threads)?;
 
     // The largest magnitude left is always at one end of an ascending list.
     let value = |k: usize| ascending[k].to_complex().re;
@@ -59,4 +56,43 @@ fn decompose<T: Scalar>(
     let mut basis = Basis { entries: columns, length: n };
     basis::make_canonical(&values, &mut basis, None);
     Ok((values, basis))
+}
+
+/// Gives the values in ascending order.
+fn through_tridiagonal<T: Scalar>(
+    columns: &[T],
+    values: &mut [T],
+    vectors: &mut [T],
+    may_bisect: bool,
+    threads: usize,
+) -> Result<(), Failure> {
+    let n = values.len();
+    let par = scratch::parallelism(threads, n, n, n);
+    let request =
+        self_adjoint_evd_scratch::<T>(n, ComputeEigenvectors::Yes, par, Default::default());
+    let mut room = scratch::for_faer(request)?;
+    let (mut reduced, stack) = temp_mat_zeroed::<T, _, _>(n, n, MemStack::new(&mut room));
+    let (mut coefficients, stack) =
+        temp_mat_zeroed::<T, _, _>(recommended_block_size::<T>(n, n), n - 1, stack);
+    let (mut reduced, mut coefficients) = (reduced.as_mat_mut(), coefficients.as_mat_mut());
+    reduced.copy_from_triangular_lower(MatRef::from_column_major_slice(columns, n, n));
+    tridiag_in_place(reduced.rb_mut(), coefficients.rb_mut(), par, stack, Default::default());
+
+    let diagonal = scratch::collected((0..n).map(|i| reduced[(i, i)]))?;
+    let beside = scratch::collected((1..n).map(|i| reduced[(i, i - 1)]))?;
+    if !(may_bisect && bisection::decompose([&diagonal, &beside], values, vectors, par.degree())?) {
+        tridiagonal_self_adjoint_evd(
+            ColRef::from_slice(&diagonal).as_diagonal(),
+            ColRef::from_slice(&beside).as_diagonal(),
+            ColMut::from_slice_mut(values).as_diagonal_mut(),
+            Some(MatMut::from_column_major_slice_mut(vectors, n, n)),
+            par,
+            stack,
+            Default::default(),
+        )
+        .map_err(|_| Failure::NoConvergence)?;
+    }
+    let vectors = MatMut::from_column_major_slice_mut(vectors, n, n).get_mut(1.., ..);
+    reflect(reduced.rb().get(1.., ..n - 1), coefficients.rb(), Conj::No, vectors, par, stack);
+    Ok(())
 }

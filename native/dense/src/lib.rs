@@ -5,6 +5,7 @@
 
 mod agenda;
 mod basis;
+mod bisection;
 mod cholesky;
 mod dense;
 mod determinant;

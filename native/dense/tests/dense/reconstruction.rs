@@ -160,3 +160,39 @@ fn tall_matrices_have_the_singular_vectors_that_double_precision_gives() {
         assert_eq!(repeated.svd(false)[1].data[n], 0.0);
     }
 }
+
+#[test]
+fn symmetric_matrices_have_the_eigenvectors_that_double_precision_gives() {
+    let random = &mut Random(4);
+    for n in [16, 33, 130] {
+        let plain = random.matrix::<f32>(n, n);
+        let dense = |i: usize, j: usize| (plain.at(i, j) + plain.at(j, i)).re;
+        let banded = |i: usize, j: usize, middle: f64| [middle, 1.0, 0.0][i.abs_diff(j).min(2)];
+        let entries: [&dyn Fn(usize, usize) -> f64; 8] = [
+            &dense,
+            &|i, j| dense(i, j) * 1e-30,
+            &|i, j| dense(i, j) * 0.9f64.powi((i + j) as i32),
+            &|i, j| if i / 5 == j / 5 { dense(i, j) } else { 0.0 },
+            &|i, j| dense(i % 4, j % 4),
+            &|i, j| if i == j { 1.0 + i as f64 } else { 0.0 },
+            &|i, j| banded(i, j, -2.0),
+            // Wilkinson's matrix, whose values come in very close pairs.
+            &|i, j| banded(i, j, (i as f64 - (n - 1) as f64 / 2.0).abs()),
+        ];
+        for (kind, entry) in entries.into_iter().enumerate() {
+            let a = Matrix::<f32>::new(n, n, entry);
+            let [values, vectors] = a.eigh().unwrap();
+            let [exact_values, exact_vectors] =
+                Matrix::<f64>::new(n, n, |i, j| a.at(i, j)).eigh().unwrap();
+            for (&ours, exact) in values.data.iter().zip(exact_values.data) {
+                assert!(
+                    (f64::from(ours) - exact).abs() <= 1e-7 * exact.abs() + 1e-45,
+                    "{kind} of {n}"
+                );
+            }
+            for (&ours, exact) in vectors.data.iter().zip(exact_vectors.data) {
+                assert!((f64::from(ours) - exact).abs() < 1e-7, "{kind} of {n}");
+            }
+        }
+    }
+}
