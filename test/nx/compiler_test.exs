@@ -43,6 +43,15 @@ defmodule Tenrec.CompilerTest do
     assert_same(x[999], {:s32, {256}, Enum.to_list(0..255)})
   end
 
+  test "a zero of one byte is zero beside integers of two" do
+    for type <- [:s16, :u16], op <- [&Nx.add/2, &Nx.max/2, &Nx.equal/2] do
+      {fun, x} = {&op.(&1, Nx.is_nan(&1)), Nx.tensor([0, 5, 100], type: type)}
+      # Leaves other bits in the thread's working memory.
+      compiled(&Nx.sin(Nx.cos(&1)), [Nx.iota({64}, type: :f32)])
+      assert_same(compiled(fun, [x]), on_binary_backend(fun, [x]))
+    end
+  end
+
   test "a cached constant is not changed by an update" do
     fun = &Nx.put_slice(Nx.tensor([1, 2, 3]), [&1], Nx.tensor([0]))
     assert_same(compiled(fun, [0]), {:s32, {3}, [0, 2, 3]})

@@ -29,16 +29,16 @@ impl Lowering<'_> {
         Some(())
     }
 
-    /// The type in which both are at hand. Zero has the same bits in any.
+    /// The type in which both are at hand. Zero has the same bits in any that is no wider than its own.
     fn narrow_type(&self, a: TermId, b: TermId) -> Option<DType> {
         let (terms, dtype) = (&self.expr.terms, self.expr.dtype(a));
         let is_stored = |term: TermId| {
             terms[term].dtype == dtype
                 && (matches!(terms[term].form, Form::Input(_)) || self.forms[term].stored.is_some())
         };
-        let suits = matches!(dtype, U8 | S8 | U16 | S16)
-            && is_stored(a)
-            && (is_stored(b) || terms[b].form == Form::Literal(0));
+        let is_zero = terms[b].form == Form::Literal(0) && terms[b].dtype.width() >= dtype.width();
+        let suits =
+            matches!(dtype, U8 | S8 | U16 | S16) && is_stored(a) && (is_stored(b) || is_zero);
         suits.then_some(dtype)
     }
 
