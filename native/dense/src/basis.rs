@@ -92,11 +92,11 @@ impl<T: Scalar> Basis<T> {
     fn nearest_axis(&self, vectors: Range<usize>) -> usize {
         let inside = |&axis: &usize| self.weight(vectors.clone(), axis) >= 1.0 - TIE_TOLERANCE;
         let first_inside = (0..self.length).find(inside);
-        let weight = |axis| self.weight(vectors.clone(), axis);
-        let largest = (0..self.length).map(weight).fold(0.0, f64::max);
-        let last_nearest =
-            || (0..self.length).rfind(|&axis| weight(axis) >= largest - TIE_TOLERANCE);
-        first_inside.or_else(last_nearest).unwrap_or(0)
+        first_inside.unwrap_or_else(|| {
+            let weight = |axis| self.weight(vectors.clone(), axis);
+            let largest = (0..self.length).map(weight).fold(0.0, f64::max);
+            (0..self.length).rfind(|&axis| weight(axis) >= largest - TIE_TOLERANCE).unwrap_or(0)
+        })
     }
 
     /// The squared length of the axis's projection onto the span of `vectors`.

@@ -52,6 +52,7 @@ pub fn factor<'p, T: Scalar>(
         for k in 0..n {
             let size = |i: usize| packed[i * n + k].magnitude().to_bits();
             let largest = (k + 1..n).fold(k, |best, i| if size(i) > size(best) { i } else { best });
+            // The shortest rows are quicker to swap with themselves than to branch on.
             if n <= 4 {
                 (0..n).for_each(|j| packed.swap(k * n + j, largest * n + j));
             } else if let Ok([own, other]) = packed.get_disjoint_mut([k, largest].map(|i| i * n..(i + 1) * n)) {

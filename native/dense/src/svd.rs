@@ -77,7 +77,7 @@ pub fn svd<T: Scalar, Wide: Scalar>(
 }
 
 /// A tall matrix has the values and right vectors of its R. Returns false if R cannot be had
-/// accurately, or if a value may be noise.
+/// accurately, or if a value may be noise or a repeat.
 fn through_triangle<T: Scalar>(
     a: &[T],
     n: usize,
@@ -88,7 +88,8 @@ fn through_triangle<T: Scalar>(
     let Some(Triangle { r, inverse }) = tall_qr::triangle(a, n, threads)? else { return Ok(false) };
     let (columns, scale) = scaling::normalised_columns::<f64, f64>(&r, n, n)?;
     let Decomposition { left, values, right } = decompose(&columns, n, n, false, threads)?;
-    if values[n - 1] <= NOISE_ROUNDINGS * T::EPSILON * values[0] {
+    let may_repeat = values.windows(2).any(|pair| pair[0] - pair[1] <= T::EPSILON * pair[0]);
+    if may_repeat || values[n - 1] <= NOISE_ROUNDINGS * T::EPSILON * values[0] {
         return Ok(false);
     }
     let mut to_left = r;

@@ -22,13 +22,16 @@ const MOST_LINES: usize = 128;
 const MOST_STEPS: usize = 1 << 24;
 const NANOS_PER_PRODUCT: f64 = 0.1;
 
+/// With many columns for its lines, as in a convolution with one filter, vectors are better laid
+/// across the columns.
 pub fn suits(product: &Product) -> bool {
-    let &Product { a, b, m, k, .. } = product;
+    let &Product { a, b, m, k, n, .. } = product;
     let [_, .., line] = &product.depth[..] else { return false };
     [a.dtype, b.dtype] == [DType::F32; 2]
         && m == 1
         && k <= MOST_STEPS
         && LINE.contains(&line.size)
+        && n <= (k / 4).min(4 * line.size * line.size)
         && matches!(line.strides[..], [1, 1 | 2])
 }
 

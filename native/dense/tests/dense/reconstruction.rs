@@ -162,6 +162,12 @@ fn tall_matrices_have_the_singular_vectors_that_double_precision_gives() {
 }
 
 #[test]
+fn a_thin_decomposition_has_the_full_ones_vectors_for_a_repeated_value() {
+    let a = Matrix::<f32>::new(1200, 4, |i, j| 10.0 + f64::from(i % 4 == j));
+    a.svd(false)[2].assert_near(&a.svd(true)[2]);
+}
+
+#[test]
 fn symmetric_matrices_have_the_eigenvectors_that_double_precision_gives() {
     let random = &mut Random(4);
     for n in [16, 33, 130] {
