@@ -129,7 +129,7 @@ impl Grid {
         mut visit: impl FnMut(&[Tile], Extent) -> Result<()>,
     ) -> Result<()> {
         let mut walk = Walk::new(&self.dims, arrays.len(), range.start);
-        let mut tiles = self.first_tiles(arrays);
+        let mut tiles = self.first_tiles(arrays.iter().copied());
         for _ in range {
             for ((tile, array), offset) in tiles.iter_mut().zip(arrays).zip(&walk.offsets) {
                 tile.start =
@@ -146,9 +146,9 @@ impl Grid {
     }
 
     #[inline(always)]
-    pub fn first_tiles(&self, arrays: &[&Array]) -> Tiles {
+    pub fn first_tiles<'a>(&self, arrays: impl IntoIterator<Item = &'a Array>) -> Tiles {
         let mut tiles = Tiles::new();
-        arrays.iter().enumerate().for_each(|(i, array)| tiles.push(self.first_tile(i, array)));
+        arrays.into_iter().enumerate().for_each(|(i, array)| tiles.push(self.first_tile(i, array)));
         tiles
     }
 

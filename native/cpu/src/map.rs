@@ -117,11 +117,8 @@ impl Prepared {
     unsafe fn run(&self, workers: &Workers, args: &[Array], outs: &[Array]) -> Result<()> {
         let Self { plan, accesses, grid, nanos } = self;
         if grid.dims.is_empty() && *nanos < WORTH_SHARING {
-            let (mut tiles, extent) = (Tiles::new(), [grid.rows.size, grid.cols.size]);
-            args.iter()
-                .chain(outs)
-                .enumerate()
-                .for_each(|(i, array)| tiles.push(grid.first_tile(i, array)));
+            let (tiles, extent) =
+                (grid.first_tiles(args.iter().chain(outs)), [grid.rows.size, grid.cols.size]);
             // SAFETY: the plan was made for such arrays, which are one tile.
             return unsafe { Evaluator::new(plan, &tiles, extent)?.run(&tiles, extent) };
         }
@@ -129,7 +126,8 @@ impl Prepared {
         workers.ranges(grid.count(), *nanos, |range| {
             // SAFETY: the plan was made for such arrays, and each tile is visited once.
             unsafe {
-                let mut evaluator = Evaluator::new(plan, &grid.first_tiles(&arrays), grid.tile)?;
+                let mut evaluator =
+                    Evaluator::new(plan, &grid.first_tiles(args.iter().chain(outs)), grid.tile)?;
                 evaluator.look_ahead(grid, &arrays, accesses);
                 let outcome =
                     grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent));

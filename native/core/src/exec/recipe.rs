@@ -31,7 +31,7 @@ impl Recipe {
         }
         graph.nodes.retain(|node| !matches!(node.op, Op::Constant(_)));
         let inputs = graph.params.iter().chain(numbers.iter().map(|(value, _)| value));
-        let is_one_kernel = final_node(&graph).is_some_and(|node| {
+        let is_one_kernel = working_node(&graph).is_some_and(|node| {
             matches!(node.op, Op::Kernel(_))
                 && !node.op.overwrites_first_argument()
                 && node.args.iter().eq(inputs)
@@ -84,7 +84,7 @@ impl Recipe {
 }
 
 /// The graph's only node, but for the dropping of the axes that it has folded.
-fn final_node(graph: &Graph) -> Option<&Node> {
+fn working_node(graph: &Graph) -> Option<&Node> {
     match &graph.nodes[..] {
         [node] => (node.outs == graph.outputs).then_some(node),
         [node @ Node { op: Op::Kernel(Kernel::Reduce { .. }), .. }, last] => {

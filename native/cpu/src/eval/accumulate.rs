@@ -31,8 +31,12 @@ pub fn primitive(fold: Fold, lane: DType) -> Primitive {
 }
 
 /// How many rows of this length it can add to one, with no total rounded more than about 20 times.
-pub fn most_rows(row_bytes: usize) -> usize {
-    if row_bytes <= NARROW_BYTES { 256 } else { 64 }
+pub fn most_rows(cols: usize, width: usize) -> usize {
+    if is_narrow(cols, width) { 256 } else { 64 }
+}
+
+fn is_narrow(cols: usize, width: usize) -> bool {
+    cols * width.max(size_of::<f32>()) <= NARROW_BYTES
 }
 
 /// # Safety
@@ -46,10 +50,11 @@ unsafe fn accumulate<T: Lane>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
         // SAFETY: passed on from the caller.
         |_| unsafe {
             let mut done = 0;
-            if is_one_row && cols * size_of::<T>().max(4) <= NARROW_BYTES {
+            if is_one_row && is_narrow(cols, size_of::<T>()) {
                 let first = if size_of::<T>() <= 4 { in_strips::<T, 16>(call, 0, step) } else { 0 };
                 let first = in_strips::<T, 8>(call, first, step);
-                in_strips::<T, 1>(call, in_strips::<T, 4>(call, first, step), step);
+                let first = in_strips::<T, 4>(call, first, step);
+                in_strips::<T, 1>(call, first, step);
                 done = rows / 16 * 16;
             }
             // Rows that all go to one are taken four at a time, which spares most loads and stores.

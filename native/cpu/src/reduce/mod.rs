@@ -118,7 +118,7 @@ impl Prepared {
             tile[0] = (elements / tile[1])
                 .max(tile[0])
                 .min(space.rows.size)
-                .min(accumulate::most_rows(tile[1] * out.dtype().width()));
+                .min(accumulate::most_rows(tile[1], out.dtype().width()));
         }
         let grid = space.cut(tile, folded);
         let out_tiles = points(&grid.dims[..grid.dims.partition_point(|dim| !folded(dim))]);
@@ -154,13 +154,15 @@ impl Prepared {
         workers.ranges(out_tiles * pieces, nanos, |tasks| {
             // SAFETY: the plan was made for these arrays, and each task writes other results.
             unsafe {
-                let mut evaluator = Evaluator::new(plan, &grid.first_tiles(&arrays), tile)?;
+                let mut evaluator =
+                    Evaluator::new(plan, &grid.first_tiles(args.iter().chain([out])), tile)?;
                 let mut total = Total::new(fold, lane, folds, tile, length)?;
                 // Whole folds follow each other in the grid.
                 let together = if pieces == 1 { tasks.len() } else { 1 };
                 for task in tasks.step_by(together) {
-                    let (piece, first) = (task / out_tiles, task % out_tiles * steps);
-                    let (first, own) = (first + piece * length, length.min(steps - piece * length));
+                    let (piece, out_tile) = (task / out_tiles, task % out_tiles);
+                    let (first, own) =
+                        (out_tile * steps + piece * length, length.min(steps - piece * length));
                     let mut left = own;
                     grid.visit(&arrays, first..first + together * own, |tiles, extent| {
                         evaluator.run(tiles, extent)?;

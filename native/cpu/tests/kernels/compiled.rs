@@ -112,7 +112,8 @@ fn any_steps_types_and_lengths_of_rows() {
 
 #[test]
 fn more_values_than_there_are_registers() {
-    check(60, |case| assert_random(case, [3, 700], 250, 4));
+    check(60, |case| assert_random(case, [3, 700], 100, 4));
+    check(20, |case| assert_random(case, [24, 700], 250, 4));
 }
 
 #[test]

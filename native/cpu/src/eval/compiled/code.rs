@@ -1,10 +1,11 @@
 //! Machine code in memory that can be run and not written. Plans with the same source share it.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use memmap2::{Mmap, MmapMut};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::formulas::{Formulas, Node};
 use super::registers::{Body, MOST_VECTORS, Turn};
@@ -40,11 +41,16 @@ pub fn of(source: Source) -> Option<Arc<Code>> {
     if let Some(code) = kept().get(&source) {
         return code.clone();
     }
-    let (code, mut kept) = (Code::new(&source).map(Arc::new), kept());
-    if kept.len() >= MOST_KEPT {
-        kept.extract_if(|_, _| true).next();
-    }
-    kept.insert(source, code.clone());
+    let code = Code::new(&source).map(Arc::new);
+    // A hash picks what makes room, which is unmapped once the lock is free.
+    let _evicted = {
+        let mut kept = kept();
+        let victim =
+            (kept.len() >= MOST_KEPT).then(|| FxBuildHasher.hash_one(&source) as usize % MOST_KEPT);
+        let victim = victim.and_then(|place| kept.keys().nth(place).cloned());
+        kept.insert(source, code.clone());
+        victim.map(|source| kept.remove(&source))
+    };
     code
 }
 
@@ -54,24 +60,20 @@ impl Code {
         let (body, lanes) =
             (Body::new(&formulas.nodes, &source.operands), VECTOR_BYTES / formulas.widest());
         let turn = |vectors| Turn { vectors, lanes, streams: false };
-        let widest =
-            [MOST_VECTORS, 2, 1].map(turn).into_iter().find(|&turn| body.write(turn).is_some())?;
+        let written = |turn| Some((turn, body.write(turn)?));
+        let (widest, widest_body) = [MOST_VECTORS, 2, 1].map(turn).into_iter().find_map(written)?;
         let streamed: Vec<_> =
             (0..source.operands.len()).filter(|&i| source.operands[i] == Usage::Streamed).collect();
 
-        // Each loop leaves what is too few for it to the next.
-        let loops = |turns: &[Turn]| {
-            let mut code = Assembler::default();
-            for &turn in turns {
-                code.repeat(body.write(turn)?, turn.vectors * turn.lanes);
-            }
-            Some(code)
-        };
-        let streaming = loops(
-            Some(Turn { streams: true, ..widest }).filter(|_| !streamed.is_empty()).as_slice(),
-        )?;
-        let mut plain = loops(&[widest])?;
-        plain.unless_done(loops(&[turn(1), Turn { lanes: 1, ..turn(1) }])?);
+        // Each loop leaves what is too few for it to the next, and the streaming one comes first.
+        let (mut streaming, mut plain, mut rest) = <(Assembler, Assembler, Assembler)>::default();
+        if !streamed.is_empty() {
+            streaming.repeat(body.write(Turn { streams: true, ..widest })?, widest.vectors * lanes);
+        }
+        plain.repeat(widest_body, widest.vectors * lanes);
+        rest.repeat(body.write(turn(1))?, lanes);
+        rest.repeat(body.write(Turn { lanes: 1, ..turn(1) })?, 1);
+        plain.unless_done(rest);
         plain.for_each_row(source.operands.len());
         let (plain_entry, bytes) = (streaming.0.len(), [streaming.0, plain.0].concat());
         let mut memory = MmapMut::map_anon(bytes.len()).ok()?;

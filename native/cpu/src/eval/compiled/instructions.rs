@@ -92,6 +92,7 @@ impl Instruction {
         let float = |byte| Opcode::new(is_long.into(), 1, byte);
         let [in_0f, in_0f38, in_0f3a] = [1, 2, 3].map(|map| move |byte| Opcode::new(1, map, byte));
         let by_width = |bytes: [u8; 4]| in_0f(bytes[width.ilog2() as usize]);
+        // Counted from vpmovzxbw or vpmovsxbw: bw, bd, bq, wd, wq and dq.
         let extension = |from: usize| {
             [[0, 1, 2], [0, 3, 4], [0, 0, 5]][from.ilog2() as usize][width.ilog2() as usize - 1]
         };
@@ -125,7 +126,7 @@ impl Instruction {
             (Self::ExtendSigned(from), _) if from < width => in_0f38(0x20 + extension(from)),
             (Self::Pack, 2) => in_0f(0x67),
             (Self::Pack, 4) => in_0f38(0x2B),
-            (Self::Pack, 8) => Opcode::new(0, 1, 0xC6).with(0x88),
+            (Self::Pack, 8) => Opcode::new(0, 1, 0xC6).with(0x88), // vshufps
             (Self::JoinHalves, _) => Opcode { w: true, ..in_0f3a(0x00).with(0x08) },
             (Self::Convert(S32, F32), _) => Opcode::new(0, 1, 0x5B),
             (Self::Convert(F32, S32), _) => Opcode::new(2, 1, 0x5B),

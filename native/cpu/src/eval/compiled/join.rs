@@ -12,8 +12,10 @@ use crate::simd::{Level, level};
 
 /// Less work than this does not repay the search for its code.
 const LEAST_ELEMENTS: usize = 1024;
-/// Shorter rows are not worth a turn of their own.
-const SHORT_ROW: usize = 32;
+/// More steps take too long to compile on a normal scheduler, which they leave at so many elements.
+const MANY_STEPS: usize = 128;
+const LEAST_FOR_MANY_STEPS: usize = 1 << 14;
+const ROW_WORTH_A_TURN: usize = 32;
 const LONG_ROW: usize = 256;
 
 struct Joiner<'a> {
@@ -29,12 +31,13 @@ struct Joiner<'a> {
 /// Replaces runs of the steps that vary the most, for work on so many `elements`. Any other step
 /// moves ahead of a run, unless it reads from it. Returns whether the plan has changed.
 pub fn join(plan: &mut Plan, arrays: &[Access], elements: usize) -> bool {
-    if level() < Level::Avx2 || elements < LEAST_ELEMENTS {
+    let least = if plan.steps.len() > MANY_STEPS { LEAST_FOR_MANY_STEPS } else { LEAST_ELEMENTS };
+    if level() < Level::Avx2 || elements < least {
         return false;
     }
     let whole = plan.steps.iter().fold(Reach::COLS | Reach::TILES, |all, step| all | step.reach);
     let is_member = |step: &Step| step.reach == whole && has_formula(step);
-    let has_short_rows = Access::have_rows_under(arrays, SHORT_ROW);
+    let has_short_rows = Access::have_rows_under(arrays, ROW_WORTH_A_TURN);
     // A loop starts a row sooner than a step does.
     let repays_one =
         whole.has(Reach::ROWS) && !has_short_rows && Access::have_rows_under(arrays, LONG_ROW);

@@ -1,7 +1,7 @@
 //! Steps that become one loop of AVX2 machine code, in which their results stay in registers.
 //!
 //! Taken one at a time, cheap steps spend most of their time on loads and stores, and memory is idle
-//! during all but the first and the last. The loop gives the same bits as they do, so they remain
+//! during all but the first and the last. The loop gives the same numbers as they do, and they remain
 //! for other processors, and for systems that refuse to run new code.
 
 mod code;
