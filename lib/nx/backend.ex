@@ -71,6 +71,8 @@ defmodule Tenrec.Backend do
 
     @impl true
     def unquote(op)(out, unquote_splicing(args)) do
+      # The template has an operand's data, which must not outlive a sweep after the op.
+      out = %{out | data: nil}
       [ref] = run(Calls.op(unquote(op), out, unquote(args)), unquote(op))
       holding(out, ref)
     end

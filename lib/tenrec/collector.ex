@@ -12,6 +12,8 @@ defmodule Tenrec.Collector do
   # Buffers that are freed this soon are reused while the core's own cache still holds them.
   @cached_bytes 384 * 1024
   @major_bytes 96 * 1024 * 1024
+  # Copying a word of the heap takes a small share of the time that filling so many bytes does.
+  @bytes_per_word 2048
 
   @young :"$tenrec_young"
   @old :"$tenrec_old_bytes"
@@ -29,25 +31,34 @@ defmodule Tenrec.Collector do
       Process.put(@young, {young, window})
       :ok
     else
-      minor(young, window)
+      catch_up(young, window)
     end
   end
 
-  # A full sweep copies the whole heap, so it waits until minor ones have failed to keep up.
-  defp minor(young, window) do
+  # A full sweep copies the whole heap, so a large one waits until minor sweeps have failed to
+  # keep up. Those miss much in a small heap, where the VM's own sweeps soon promote an array.
+  defp catch_up(young, window) do
     started = :os.perf_counter()
+    {given, lowest, piled} = Process.get(@old, {0, nil, 0})
+    {:total_heap_size, words} = Process.info(self(), :total_heap_size)
+
+    if piled + young >= words * @bytes_per_word,
+      do: major(:growth, fn -> :ok end),
+      else: minor(given + young, lowest)
+
+    Process.put(@young, {0, next_window(window, Native.active_bytes(), started)})
+    :ok
+  end
+
+  defp minor(given, lowest) do
     sweep(:minor)
     active = Native.active_bytes()
-    Process.put(@young, {0, next_window(window, active, started)})
-    {given, lowest} = Process.get(@old, {0, max(active - young, 0)})
-    {given, lowest} = {given + young, min(lowest, active)}
+    lowest = min(lowest || max(active - given, 0), active)
+    piled = min(given, active - lowest)
 
-    if min(given, active - lowest) >= @major_bytes do
-      collect(:growth)
-    else
-      Process.put(@old, {given, lowest})
-      :ok
-    end
+    if piled >= @major_bytes,
+      do: collect(:growth),
+      else: Process.put(@old, {given, lowest, piled})
   end
 
   # Early sweeps promote what is alive to the old heap, so they go on only while nothing piles
@@ -65,12 +76,14 @@ defmodule Tenrec.Collector do
 
   @doc "Frees every array that the calling process has let go of."
   @spec collect(:growth | :out_of_memory) :: :ok
-  def collect(reason) do
+  def collect(reason), do: major(reason, fn -> :ok = Native.tidy(false) end)
+
+  defp major(reason, tidy) do
     before = Native.active_bytes()
     sweep(:major)
-    :ok = Native.tidy(false)
+    tidy.()
     active = Native.active_bytes()
-    Process.put(@old, {0, active})
+    Process.put(@old, {0, active, 0})
     measurements = %{active: active, freed: max(before - active, 0)}
     Telemetry.execute([:memory, :collect], measurements, %{reason: reason})
   end

@@ -13,6 +13,13 @@ defmodule Tenrec.Safety.MemoryTest do
     %{base: baseline()}
   end
 
+  test "a chain of ops in a small heap takes turns with a few buffers", %{base: base} do
+    x = megabytes(16)
+    step = fn _, y -> y |> Nx.multiply(0.5) |> Nx.tanh() |> Nx.subtract(x) end
+    Task.await(Task.async(fn -> Enum.reduce(1..10, x, step) end), :infinity)
+    assert memory().peak - base <= 6 * 16 * @mb
+  end
+
   for mode <- [:eager, :compiled] do
     for {{name, _}, index} <- Enum.with_index(temporaries(mode)) do
       test "#{mode}: a loop of 16 MB #{name} stays within 256 MB", %{base: base} do

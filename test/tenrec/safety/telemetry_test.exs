@@ -27,8 +27,10 @@ defmodule Tenrec.Safety.TelemetryTest do
     x = megabytes(16)
     baseline()
 
+    keep = fn -> for _ <- 1..8, do: Nx.negate(x) end
+
     assert [{%{active: active, freed: _}, %{reason: :growth}} | _] =
-             events([:memory, :collect], fn -> for _ <- 1..8, do: Nx.negate(x) end)
+             with_large_heap(fn -> events([:memory, :collect], keep) end)
 
     assert active >= 96 * 1024 * 1024
     too_large = fn -> catch_error(Nx.iota({2 ** 50})) end
