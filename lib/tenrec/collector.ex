@@ -43,7 +43,7 @@ defmodule Tenrec.Collector do
     {:total_heap_size, words} = Process.info(self(), :total_heap_size)
 
     if piled + young >= words * @bytes_per_word,
-      do: major(:growth, fn -> :ok end),
+      do: major(:growth, tidy?: false),
       else: minor(given + young, lowest)
 
     Process.put(@young, {0, next_window(window, Native.active_bytes(), started)})
@@ -76,12 +76,12 @@ defmodule Tenrec.Collector do
 
   @doc "Frees every array that the calling process has let go of."
   @spec collect(:growth | :out_of_memory) :: :ok
-  def collect(reason), do: major(reason, fn -> :ok = Native.tidy(false) end)
+  def collect(reason), do: major(reason, tidy?: true)
 
-  defp major(reason, tidy) do
+  defp major(reason, tidy?: tidy?) do
     before = Native.active_bytes()
     sweep(:major)
-    tidy.()
+    if tidy?, do: :ok = Native.tidy(false)
     active = Native.active_bytes()
     Process.put(@old, {0, active, 0})
     measurements = %{active: active, freed: max(before - active, 0)}

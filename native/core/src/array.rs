@@ -169,11 +169,9 @@ impl Array {
 
     /// A row-major array with one axis.
     pub fn flattened(&self) -> Self {
-        assert!(self.layout.is_row_major());
-        self.with_layout(
-            self.dtype,
-            Layout { offset: self.layout.offset, ..Layout::dense(&[self.size()]) },
-        )
+        let mut flat = self.clone();
+        flat.reshape(&[self.size()]);
+        flat
     }
 
     /// # Panics

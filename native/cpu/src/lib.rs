@@ -108,23 +108,17 @@ impl Device for Cpu {
         outs: &[Array],
         memo: &Memo,
     ) -> Result<()> {
+        let workers = &Workers::new(&self.pool, cx);
         // SAFETY: passed on from the caller.
         unsafe {
             match kernel {
-                Kernel::Map { expr, shape } => {
-                    map::rerun(&Workers::new(&self.pool, cx), expr, shape, args, outs, memo)
-                }
+                Kernel::Map { expr, shape } => map::rerun(workers, expr, shape, args, outs, memo),
                 Kernel::Reduce { expr, shape, fold, .. } => {
-                    let workers = &Workers::new(&self.pool, cx);
                     reduce::rerun(workers, expr, shape, *fold, args, &outs[0], memo)
                 }
-                Kernel::Gather(indexing) => indexing::gather_again(
-                    &Workers::new(&self.pool, cx),
-                    indexing,
-                    args,
-                    &outs[0],
-                    memo,
-                ),
+                Kernel::Gather(indexing) => {
+                    indexing::gather_again(workers, indexing, args, &outs[0], memo)
+                }
                 _ => self.launch(cx, kernel, args, outs),
             }
         }

@@ -28,7 +28,7 @@ struct Tridiagonal<'a> {
 
 /// For a matrix of `T`, once it is widened.
 pub fn suits<T: Scalar>(n: usize) -> bool {
-    T::IS_REAL && T::EPSILON > f64::EPSILON && n >= SMALLEST
+    T::IS_NARROW_REAL && n >= SMALLEST
 }
 
 /// Gives ascending values and their vectors, or false if some are too near each other or zero.

@@ -5,6 +5,8 @@ use num_complex::{Complex, Complex64};
 pub trait Scalar: faer::traits::ComplexField + num_traits::NumAssign + Copy + 'static {
     const EPSILON: f64;
     const SMALLEST_NORMAL: f64;
+    /// Whether it is real, and f64 has precision to spare for it.
+    const IS_NARROW_REAL: bool = Self::IS_REAL && Self::EPSILON > f64::EPSILON;
 
     fn to_complex(self) -> Complex64;
     /// Real types drop the imaginary part.

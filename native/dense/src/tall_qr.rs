@@ -23,11 +23,7 @@ const MOST_CONDITION: f64 = (1 << 22) as f64;
 const MOST_IN_FIRST_ROWS: f64 = 0.98;
 
 pub fn suits<T: Scalar>([m, n, inner]: [usize; 3]) -> bool {
-    T::IS_REAL
-        && T::EPSILON > f64::EPSILON
-        && inner == n
-        && m >= LEAST_ROWS_PER_COLUMN * n
-        && m * n >= LEAST_ENTRIES
+    T::IS_NARROW_REAL && inner == n && m >= LEAST_ROWS_PER_COLUMN * n && m * n >= LEAST_ENTRIES
 }
 
 /// R and its inverse, both by rows.

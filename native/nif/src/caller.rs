@@ -13,7 +13,7 @@ use tenrec_core::{Array, Context, Error, ErrorKind, Graph, Result};
 
 use crate::alarm::Busy;
 use crate::devices::{Hosted, Queue, Stream};
-use crate::handle::{Handle, Held, deallocated};
+use crate::handle::{Handle, Held};
 use crate::seats::{Role, Seat, long_work_is_running};
 use crate::terms::{atom, atoms};
 use crate::trials::{self, Timing};
@@ -187,7 +187,7 @@ impl<'a> Caller<'a> {
 
     /// The array of an operand.
     pub fn open(&self, handle: &'a Handle) -> Result<Array> {
-        self.lock(handle).array.clone().ok_or_else(deallocated)
+        self.lock(handle).live_array()
     }
 
     #[inline]

@@ -45,6 +45,12 @@ pub struct Held {
     pub pinned: bool,
 }
 
+impl Held {
+    pub fn live_array(&self) -> Result<Array> {
+        self.array.clone().ok_or_else(deallocated)
+    }
+}
+
 impl Slot {
     pub fn lock(&self) -> MutexGuard<'_, Held> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -83,7 +89,7 @@ impl Handle {
     }
 
     pub fn array(&self) -> Result<Array> {
-        self.lock().array.clone().ok_or_else(deallocated)
+        self.lock().live_array()
     }
 
     /// Returns whether there was anything to give up.

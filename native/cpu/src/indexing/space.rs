@@ -187,8 +187,8 @@ impl Space {
         let (grid, inner) = (self.grid(whole), &self.dims[first..]);
         let mut walk = Walk::new(&grid, self.operands.len(), blocks.start);
         let mut offsets = MaybeUninit::<[i64; BLOCK_INDICES]>::uninit();
-        let tile = |operand: usize| self.tile(operand);
-        let mut tiles: SmallVec<[Tile; 2]> = (INDICES..self.operands.len()).map(tile).collect();
+        let mut tiles: SmallVec<[Tile; 2]> =
+            (INDICES..self.operands.len()).map(|operand| self.tile(operand)).collect();
         let ahead = self.ahead();
         for _ in blocks {
             let [rows, cols, run] = std::array::from_fn(|i| {
