@@ -19,7 +19,7 @@ defmodule Tenrec.Backend do
 
   @behaviour Nx.Backend
 
-  import Tenrec.Tensors, only: [device: 1, holding: 2, run: 1, run: 2]
+  import Tenrec.Tensors, only: [device: 1, holding: 2, run: 1, run_into: 2, run_into: 3]
 
   alias Nx.Tensor, as: T
   alias Tenrec.Backend.Reducer
@@ -70,12 +70,8 @@ defmodule Tenrec.Backend do
     args = Macro.generate_arguments(arity, __MODULE__)
 
     @impl true
-    def unquote(op)(out, unquote_splicing(args)) do
-      # The template has an operand's data, which must not outlive a sweep after the op.
-      out = %{out | data: nil}
-      [ref] = run(Calls.op(unquote(op), out, unquote(args)), unquote(op))
-      holding(out, ref)
-    end
+    def unquote(op)(out, unquote_splicing(args)),
+      do: run_into(out, Calls.op(unquote(op), out, unquote(args)), unquote(op))
   end
 
   @impl true
@@ -92,7 +88,7 @@ defmodule Tenrec.Backend do
     case Calls.block(block, outs, args) do
       nil -> default_block(block, args, default)
       call when is_tuple(out) -> outs |> Enum.zip_with(run(call), &holding/2) |> List.to_tuple()
-      call -> holding(out, hd(run(call)))
+      call -> run_into(out, call)
     end
   end
 
@@ -128,7 +124,7 @@ defmodule Tenrec.Backend do
     Stream.map(0..(count - 1)//1, fn batch ->
       {start, stop} = {batch * size, batch * size + size}
       wrapped = if stop > total, do: [rows.(0, stop - total)], else: []
-      holding(out, hd(run({:concatenate, [0, out.type], [rows.(start, stop) | wrapped]})))
+      run_into(out, {:concatenate, [0, out.type], [rows.(start, stop) | wrapped]})
     end)
   end
 

@@ -15,24 +15,44 @@ defmodule Tenrec.Collector do
   # Copying a word of the heap takes a small share of the time that filling so many bytes does.
   @bytes_per_word 2048
 
-  @young :"$tenrec_young"
+  @window :"$tenrec_window"
+  @room :"$tenrec_room"
   @old :"$tenrec_old_bytes"
   @pace :"$tenrec_pace"
+
+  @compile {:inline, count: 2}
 
   @doc "Counts native bytes that the calling process now keeps alive."
   @spec charge(non_neg_integer()) :: :ok
   def charge(bytes) when bytes <= @negligible, do: :ok
 
   def charge(bytes) do
-    {young, window} = Process.get(@young, {0, @minor_bytes})
-    young = young + bytes
-
-    if young < window or (young < @minor_bytes and bytes > 2 * @cached_bytes) do
-      Process.put(@young, {young, window})
-      :ok
-    else
-      catch_up(young, window)
+    case :erlang.get(@room) do
+      :undefined -> count(@minor_bytes, bytes)
+      room -> count(room, bytes)
     end
+  end
+
+  # The room is what is left of the window. Small ops come here, so it takes no heap and no hashing.
+  defp count(room, bytes) when bytes >= room, do: overflow(room, bytes)
+
+  defp count(room, bytes) do
+    :erlang.put(@room, room - bytes)
+    :ok
+  end
+
+  defp overflow(room, bytes) do
+    window = Process.get(@window, @minor_bytes)
+    young = window - room + bytes
+
+    {window, young} =
+      if young < @minor_bytes and bytes > 2 * @cached_bytes,
+        do: {window, young},
+        else: {catch_up(young, window), 0}
+
+    Process.put(@window, window)
+    Process.put(@room, window - young)
+    :ok
   end
 
   # A full sweep copies the whole heap, so a large one waits until minor sweeps have failed to
@@ -46,8 +66,7 @@ defmodule Tenrec.Collector do
       do: major(:growth, tidy?: false),
       else: minor(given + young, lowest)
 
-    Process.put(@young, {0, next_window(window, Native.active_bytes(), started)})
-    :ok
+    next_window(window, Native.active_bytes(), started)
   end
 
   defp minor(given, lowest) do

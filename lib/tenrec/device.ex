@@ -56,7 +56,7 @@ defmodule Tenrec.Device do
   end
 
   @spec stream() :: reference() | nil
-  def stream, do: Process.get(@stream)
+  def stream, do: with(:undefined <- :erlang.get(@stream), do: nil)
 
   @doc "Runs `fun` with these defaults."
   @spec scoped(t(), reference() | nil, (-> result)) :: result when result: term()

@@ -26,20 +26,34 @@ defmodule Tenrec.Engine do
   """
   @spec run(call(), Device.t() | nil, atom()) :: [handle()]
   def run(call, device \\ nil, name \\ nil) do
-    stream = Device.stream()
+    {bytes, handles} = run_uncounted(call, device, name)
+    Collector.charge(bytes)
+    handles
+  end
 
-    # This is `with_room/1` without its closure, which a small op would notice.
-    answer =
-      with {:error, :out_of_memory, _, _} <- Scheduled.run(call, device, stream) do
+  @doc "As `run/3`, with the bytes that the caller must give to `Tenrec.Collector.charge/1`."
+  @spec run_uncounted(call(), Device.t() | nil, atom()) :: {non_neg_integer(), [handle()]}
+  def run_uncounted(call, device, name) do
+    case Scheduled.run(call, device, Device.stream()) do
+      {_bytes, _handles} = answer ->
+        answer
+
+      {:error, :out_of_memory, _, _} ->
         Collector.collect(:out_of_memory)
-        Scheduled.run(call, device, stream)
-      end
+        call |> Scheduled.run(device, Device.stream()) |> unwrap!(call, name)
 
-    case answer do
-      {:error, kind, _inner, message} -> ok!({:error, kind, nil, message}, name || elem(call, 0))
-      _ -> received!(answer, elem(call, 0))
+      answer ->
+        unwrap!(answer, call, name)
     end
   end
+
+  defp unwrap!({:error, kind, _inner, message}, call, name),
+    do: ok!({:error, kind, nil, message}, name || elem(call, 0))
+
+  defp unwrap!({:hosted, ops, answer}, _call, _name),
+    do: tap(answer, fn _ -> Telemetry.fallbacks(ops) end)
+
+  defp unwrap!(answer, _call, _name), do: answer
 
   @doc "The first `limit` elements in row-major order, reading little more than those."
   @spec to_bitstring(handle(), non_neg_integer() | :infinity) :: bitstring()

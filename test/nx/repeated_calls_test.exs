@@ -77,7 +77,41 @@ defmodule Tenrec.RepeatedCallsTest do
     end
   end
 
+  test "a number may be another each time" do
+    calls = [&Nx.subtract/2, &Nx.subtract(&2, &1), &Nx.divide/2, &Nx.less/2, &Nx.max(&2, &1)]
+
+    for fun <- calls, shape <- [{}, {1}, {3, 3}], n <- [0.3, 4.0, -2.5, 0.3, 7.0, 1, 5, -3, 5] do
+      on_both(fun, [square(1), Nx.broadcast(n, shape)])
+    end
+  end
+
+  test "a power has the same bits whatever exponents came before" do
+    x = {64} |> Nx.iota() |> Nx.divide(7)
+    cube = Nx.to_binary(Nx.pow(x, 3.0))
+    for n <- [2.1, 2.2, 2.3, 2.4], do: Nx.pow(x, n)
+    for _ <- @times, do: assert(Nx.to_binary(Nx.pow(x, 3.0)) == cube)
+  end
+
+  test "a call sees all of an operand that is deallocated meanwhile, or raises" do
+    for _ <- 1..200 do
+      x = Nx.iota({500})
+
+      sum_until_gone = fn ->
+        assert_raise ArgumentError, ~r/deallocated/, fn ->
+          for _ <- Stream.cycle([1]), do: assert(Nx.to_number(Nx.sum(Nx.add(x, x))) == 249_500)
+        end
+      end
+
+      tasks = for _ <- 1..2, do: Task.async(sum_until_gone)
+      :erlang.yield()
+      assert Nx.backend_deallocate(x) == :ok
+      Task.await_many(tasks)
+    end
+  end
+
   test "values and handles are still checked" do
+    for n <- @times, do: on_both(&Nx.quotient/2, [square(9, :s32), Nx.tensor(n)])
+    assert_raise ArithmeticError, fn -> Nx.to_binary(Nx.quotient(square(9, :s32), 0)) end
     x = square(0)
     for _ <- @times, do: on_both(&Nx.take/2, [x, Nx.tensor([0, 2])])
     assert_raise ArgumentError, ~r/index 3/, fn -> Nx.to_binary(Nx.take(x, Nx.tensor([0, 3]))) end

@@ -62,6 +62,13 @@ impl Array {
         Self { buffer: Arc::new(buffer), dtype: spec.dtype, layout: Layout::dense(&spec.shape) }
     }
 
+    /// # Safety
+    /// The layout stays inside the buffer.
+    #[inline(always)]
+    pub(crate) unsafe fn over(buffer: Arc<Buffer>, dtype: DType, layout: Layout) -> Self {
+        Self { buffer, dtype, layout }
+    }
+
     /// A host array whose bytes `fill` must all write.
     pub fn filled_by(spec: &Spec, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
         let buffer = Buffer::host(spec.bytes())?;

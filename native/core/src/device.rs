@@ -104,6 +104,27 @@ pub trait Device: Send + Sync {
         // SAFETY: passed on from the caller.
         unsafe { self.launch(cx, kernel, args, outs) }
     }
+
+    /// The kernel as a routine, if it is that short and its arrays suit one.
+    ///
+    /// # Safety
+    /// As for [`Device::launch`].
+    unsafe fn routine(&self, _: &Kernel, _args: &[Array], _outs: &[Array]) -> Option<Routine> {
+        None
+    }
+}
+
+pub type Routine = Box<dyn Bound>;
+
+/// A kernel that is bound to the specs and strides of its arrays. It takes a few microseconds at most,
+/// on the calling thread.
+pub trait Bound: Send + Sync {
+    /// Returns whether it succeeded. If not, a launch will, or will say what is wrong.
+    ///
+    /// # Safety
+    /// These are the addresses of arguments and then outputs as [`Device::launch`] asks for them, with
+    /// the specs and strides that the kernel was bound to.
+    unsafe fn run(&self, addresses: &[*mut u8]) -> bool;
 }
 
 /// Where the first device to run a node may keep what it worked out, for later runs.

@@ -23,7 +23,15 @@ pub struct Layout {
 impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Self {
-        Self { offset: self.offset, shape: copied(&self.shape), strides: copied(&self.strides) }
+        if self.shape.spilled() || self.strides.spilled() {
+            return Self {
+                offset: self.offset,
+                shape: copied(&self.shape),
+                strides: copied(&self.strides),
+            };
+        }
+        // SAFETY: it is only numbers, since nothing has spilled to the heap.
+        unsafe { std::ptr::read(self) }
     }
 }
 

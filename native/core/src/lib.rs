@@ -24,7 +24,7 @@ mod scalar;
 
 pub use array::{Array, Spec};
 pub use build::Builder;
-pub use device::{Context, Device, DeviceId, Memo, Shift, Start};
+pub use device::{Bound, Context, Device, DeviceId, Memo, Routine, Shift, Start};
 pub use dtype::{DType, Kind};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Graph, Node, Value};

@@ -148,14 +148,16 @@ impl Grid {
     #[inline(always)]
     pub fn first_tiles<'a>(&self, arrays: impl IntoIterator<Item = &'a Array>) -> Tiles {
         let mut tiles = Tiles::new();
-        arrays.into_iter().enumerate().for_each(|(i, array)| tiles.push(self.first_tile(i, array)));
+        arrays
+            .into_iter()
+            .enumerate()
+            .for_each(|(i, array)| tiles.push(self.tile_at(i, array.address())));
         tiles
     }
 
     /// Of the array at this place among the grid's.
     #[inline(always)]
-    pub fn first_tile(&self, place: usize, array: &Array) -> Tile {
-        let [row_stride, col_stride] = [self.rows.strides[place], self.cols.strides[place]];
-        Tile { start: array.address(), row_stride, col_stride }
+    pub fn tile_at(&self, place: usize, start: *mut u8) -> Tile {
+        Tile { start, row_stride: self.rows.strides[place], col_stride: self.cols.strides[place] }
     }
 }

@@ -15,11 +15,11 @@ mod indexing;
 mod iota;
 mod map;
 mod math;
-mod memo;
 mod reduce;
 mod scan;
 mod scratch;
 mod settings;
+mod setup;
 mod simd;
 mod sort;
 mod stencil;
@@ -33,8 +33,9 @@ mod workers;
 pub use settings::{default_threads, simd_level};
 pub use simd::Level;
 
-use tenrec_core::{Array, Buffer, Context, Device, DeviceId, Kernel, Memo, Result};
+use tenrec_core::{Array, Buffer, Context, Device, DeviceId, Kernel, Memo, Result, Routine};
 
+use setup::Setup;
 use workers::{Pool, Workers};
 
 /// The host's processors, with a pool of threads of its own.
@@ -108,19 +109,19 @@ impl Device for Cpu {
         outs: &[Array],
         memo: &Memo,
     ) -> Result<()> {
-        let workers = &Workers::new(&self.pool, cx);
-        // SAFETY: passed on from the caller.
+        // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
         unsafe {
-            match kernel {
-                Kernel::Map { expr, shape } => map::rerun(workers, expr, shape, args, outs, memo),
-                Kernel::Reduce { expr, shape, fold, .. } => {
-                    reduce::rerun(workers, expr, shape, *fold, args, &outs[0], memo)
-                }
-                Kernel::Gather(indexing) => {
-                    indexing::gather_again(workers, indexing, args, &outs[0], memo)
-                }
-                _ => self.launch(cx, kernel, args, outs),
-            }
+            let setup = Setup::kept(memo, kernel, args, outs);
+            let workers = &Workers::new(&self.pool, cx);
+            let outcome = setup.and_then(|setup| setup.run(workers, args, outs));
+            outcome.unwrap_or_else(|| self.launch(cx, kernel, args, outs))
+        }
+    }
+
+    unsafe fn routine(&self, kernel: &Kernel, args: &[Array], outs: &[Array]) -> Option<Routine> {
+        match Setup::new(kernel, args, outs)? {
+            Setup::Routine(routine) => Some(routine),
+            _ => None,
         }
     }
 

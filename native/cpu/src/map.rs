@@ -2,14 +2,15 @@
 
 use smallvec::SmallVec;
 use tenrec_core::expr::Expr;
-use tenrec_core::{Array, Memo, Result};
+use tenrec_core::{Array, Bound, Result};
 
 use crate::eval::{Access, Evaluator, Plan};
 use crate::grid::{Grid, Space, Tiles};
 use crate::groups::Groups;
+use crate::setup::Setup;
+use crate::streaming;
 use crate::tile::Tile;
 use crate::workers::{WORTH_SHARING, WORTH_WAKING, Workers};
-use crate::{memo, streaming};
 
 /// Up to this size, cutting the work into tiles would cost more than the work.
 const ONE_LINE: usize = 2048;
@@ -42,26 +43,13 @@ pub unsafe fn run(
     }
 }
 
-/// # Safety
-/// As for [`tenrec_core::Device::relaunch`].
-pub unsafe fn rerun(
-    workers: &Workers,
-    expr: &Expr,
-    shape: &[usize],
-    args: &[Array],
-    outs: &[Array],
-    memo: &Memo,
-) -> Result<()> {
-    let prepare = || {
-        groups(expr, shape, args, outs).is_none().then(|| Prepared::new(expr, shape, args, outs))
-    };
-    // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
-    unsafe {
-        match memo::for_strides(memo, args, prepare) {
-            Some(Some(prepared)) => prepared.run(workers, args, outs),
-            _ => run(workers, expr, shape, args, outs),
-        }
+pub fn set_up(expr: &Expr, shape: &[usize], args: &[Array], outs: &[Array]) -> Option<Setup> {
+    if groups(expr, shape, args, outs).is_some() {
+        return None;
     }
+    let prepared = Prepared::new(expr, shape, args, outs);
+    let is_brief = prepared.grid.dims.is_empty() && prepared.nanos < WORTH_SHARING;
+    Some(if is_brief { Setup::Routine(Box::new(prepared)) } else { Setup::Map(prepared) })
 }
 
 fn has_whole_rows(expr: &Expr, shape: &[usize], outs: &[Array]) -> bool {
@@ -78,7 +66,7 @@ fn groups<'a>(
 }
 
 /// All that follows from the kernel and the specs and strides of its arrays.
-struct Prepared {
+pub struct Prepared {
     plan: Plan,
     accesses: SmallVec<[Access; 6]>,
     grid: Grid,
@@ -114,14 +102,8 @@ impl Prepared {
 
     /// # Safety
     /// As for [`run`], with arrays like those that it was prepared for.
-    unsafe fn run(&self, workers: &Workers, args: &[Array], outs: &[Array]) -> Result<()> {
+    pub unsafe fn run(&self, workers: &Workers, args: &[Array], outs: &[Array]) -> Result<()> {
         let Self { plan, accesses, grid, nanos } = self;
-        if grid.dims.is_empty() && *nanos < WORTH_SHARING {
-            let (tiles, extent) =
-                (grid.first_tiles(args.iter().chain(outs)), [grid.rows.size, grid.cols.size]);
-            // SAFETY: the plan was made for such arrays, which are one tile.
-            return unsafe { Evaluator::new(plan, &tiles, extent)?.run(&tiles, extent) };
-        }
         let arrays: SmallVec<[_; 6]> = args.iter().chain(outs).collect();
         workers.ranges(grid.count(), *nanos, |range| {
             // SAFETY: the plan was made for such arrays, and each tile is visited once.
@@ -140,6 +122,15 @@ impl Prepared {
     }
 }
 
+/// Only for a grid of one tile.
+impl Bound for Prepared {
+    unsafe fn run(&self, addresses: &[*mut u8]) -> bool {
+        let tile = |i: usize| self.grid.tile_at(i, addresses[i]);
+        // SAFETY: the plan was made for such arrays, which are one tile.
+        unsafe { self.plan.run_once(tile, [self.grid.rows.size, self.grid.cols.size]) }.is_ok()
+    }
+}
+
 /// # Safety
 /// As for [`run`], and each array is `size` adjoining elements, or one.
 unsafe fn run_line(expr: &Expr, size: usize, args: &[Array], outs: &[Array]) -> Result<()> {
@@ -151,5 +142,5 @@ unsafe fn run_line(expr: &Expr, size: usize, args: &[Array], outs: &[Array]) -> 
     }
     let plan = Plan::storing(expr, &accesses, size);
     // SAFETY: the plan was made for these arrays, which are one tile.
-    unsafe { Evaluator::new(&plan, &tiles, [1, size])?.run(&tiles, [1, size]) }
+    unsafe { plan.run_once(|i| tiles[i], [1, size]) }
 }

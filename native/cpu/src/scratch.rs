@@ -23,10 +23,14 @@ pub struct Scratch {
 }
 
 impl Scratch {
+    #[inline(always)]
     pub fn new(bytes: usize) -> Result<Self> {
-        if bytes == 0 || bytes > KEPT_BYTES {
-            let large = (bytes > 0).then(|| Buffer::host(bytes)).transpose()?;
-            return Ok(Self { kept: None, large });
+        if bytes == 0 { Ok(Self { kept: None, large: None }) } else { Self::allocate(bytes) }
+    }
+
+    fn allocate(bytes: usize) -> Result<Self> {
+        if bytes > KEPT_BYTES {
+            return Ok(Self { kept: None, large: Some(Buffer::host(bytes)?) });
         }
         let spare = SPARE.with_borrow_mut(Vec::pop).filter(|block| block.capacity >= bytes);
         let block = spare.or_else(|| zeroed(bytes.next_power_of_two().max(LEAST_BYTES)));

@@ -3,7 +3,6 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::hash::BuildHasher;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::MutexGuard;
 use std::time::Instant;
 
 use rustc_hash::FxBuildHasher;
@@ -13,7 +12,7 @@ use tenrec_core::{Array, Context, Error, ErrorKind, Graph, Result};
 
 use crate::alarm::Busy;
 use crate::devices::{Hosted, Queue, Stream};
-use crate::handle::{Handle, Held};
+use crate::handle::{Handle, Slot};
 use crate::seats::{Role, Seat, long_work_is_running};
 use crate::terms::{atom, atoms};
 use crate::trials::{self, Timing};
@@ -187,20 +186,21 @@ impl<'a> Caller<'a> {
 
     /// The array of an operand.
     pub fn open(&self, handle: &'a Handle) -> Result<Array> {
-        self.lock(handle).live_array()
+        self.borrow(handle).read().live_array()
     }
 
-    #[inline]
-    pub fn lock(&self, handle: &'a Handle) -> MutexGuard<'a, Held> {
+    #[inline(always)]
+    pub fn borrow(&self, handle: &'a Handle) -> &'a Slot {
         if handle.is_new_to(self.pid()) {
             self.borrowed.borrow_mut().push(handle);
         }
-        handle.lock()
+        handle.slot()
     }
 
     /// The bytes of the operands that this process got from others, and has not yet been told of.
     pub fn borrowed_bytes(&self) -> usize {
-        self.borrowed.take().into_iter().map(|handle| handle.lend(self.pid())).sum()
+        let mut borrowed = self.borrowed.borrow_mut();
+        std::iter::from_fn(|| borrowed.pop()).map(|handle| handle.lend(self.pid())).sum()
     }
 
     /// Announces work that may wait, as anything on a GPU may.

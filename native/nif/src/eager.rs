@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use rustler::Term;
-use tenrec_core::exec::{Arrays, Recipe, run_once};
+use tenrec_core::exec::{Arrays, run_once};
 use tenrec_core::{DeviceId, Graph, Result};
 
 use crate::caller::{Caller, scheduled};
 use crate::devices::{self, Stream};
-use crate::handle::{export, is_settled, settle};
-use crate::recall::{self, Known};
+use crate::handle::{export, export_new, is_settled, settle};
+use crate::recall::{self, Found, Known};
 use crate::signature::Signature;
 use crate::terms::read;
 use crate::wire::Reader;
@@ -65,9 +65,24 @@ fn run_call<'a>(
     let mut signature = Signature::new();
     let is_signed = device.is_none_or(|device| device == DeviceId::Cpu)
         && signature.read(caller, call).is_some();
-    if is_signed && let Some(known) = recall::find(&signature) {
+    let found = if is_signed { recall::find(&signature) } else { None };
+    if let Some(known) = found.as_ref().map(Found::known)
+        && let Some(brief) = &known.brief
+    {
+        caller.spend(known.cost)?;
+        let operands = signature.operands().filter(|array| known.numbers.leave_open(array));
+        // SAFETY: the signature has the device, the specs and the strides of the operands.
+        if let Some(result) = unsafe { brief.run(operands) } {
+            signature.release();
+            return Ok(export_new(caller, result));
+        }
+    }
+    let mut operands: Arrays = signature.operands().cloned().collect();
+    signature.release();
+    if let Some(known) = found.map(|found| found.known().clone()) {
         let mut results = Arrays::new();
-        repeat(caller, &known, &mut signature.operands, &mut results, stream)?;
+        operands.retain(|array| known.numbers.leave_open(array));
+        repeat(caller, &known, &mut operands, &mut results, stream)?;
         return Ok(export(caller, &mut results, DeviceId::Cpu));
     }
     let mut cost = 0.0;
@@ -76,15 +91,10 @@ fn run_call<'a>(
         caller.try_inline(graph, nanos);
     })?;
     if is_signed {
-        recall::note(&signature, cost, || recipe(caller, call));
+        recall::Call { caller, term: call, signature: &signature, operands: &operands, cost }
+            .note();
     }
     Ok(export(caller, &mut arrays, device))
-}
-
-fn recipe<'a>(caller: &Caller<'a>, call: Term<'a>) -> Option<Recipe> {
-    let mut reader = Reader::with_parameters(caller);
-    let outputs = reader.values(call).ok()?;
-    Recipe::new(reader.builder.finish(&outputs).ok()?)
 }
 
 fn repeat(

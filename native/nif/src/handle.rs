@@ -1,9 +1,13 @@
 //! Arrays as BEAM resources.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use rustc_hash::FxHashMap;
+use rustler::sys::{
+    enif_make_list_cell, enif_make_list_from_array, enif_make_resource, enif_make_tuple_from_array,
+    enif_make_uint64,
+};
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::exec::Arrays;
 use tenrec_core::{Array, Context, DeviceId, Error, Result, invalid};
@@ -37,7 +41,7 @@ enum Place {
     Watched(Arc<Slot>),
 }
 
-pub struct Slot(Mutex<Held>);
+pub struct Slot(RwLock<Held>);
 
 pub struct Held {
     pub array: Option<Array>,
@@ -52,26 +56,45 @@ impl Held {
 }
 
 impl Slot {
-    pub fn lock(&self) -> MutexGuard<'_, Held> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    #[inline(always)]
+    fn new(array: Array) -> Self {
+        Self(RwLock::new(Held { array: Some(array), pinned: false }))
+    }
+
+    pub fn read(&self) -> RwLockReadGuard<'_, Held> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Never waits, so it is safe while other slots, or this one, are being read.
+    #[inline(always)]
+    pub fn try_read(&self) -> Option<RwLockReadGuard<'_, Held>> {
+        self.0.try_read().ok()
+    }
+
+    pub fn write(&self) -> RwLockWriteGuard<'_, Held> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Handle {
     #[inline(always)]
     fn new(array: Array, device: DeviceId, pid: usize) -> ResourceArc<Self> {
-        let is_wasteful = janitor::is_wasteful(&array);
-        let slot = Slot(Mutex::new(Held { array: Some(array), pinned: false }));
-        let place =
-            if is_wasteful { Place::Watched(janitor::watch(slot)) } else { Place::Own(slot) };
+        if janitor::is_wasteful(&array) {
+            return Self::at(Place::Watched(janitor::watch(Slot::new(array))), device, pid);
+        }
+        Self::at(Place::Own(Slot::new(array)), device, pid)
+    }
+
+    #[inline(always)]
+    fn at(place: Place, device: DeviceId, pid: usize) -> ResourceArc<Self> {
         ResourceArc::new(Self { place, device, counted_by: pid.into(), loans: 0.into() })
     }
 
     #[inline]
-    pub fn lock(&self) -> MutexGuard<'_, Held> {
+    pub fn slot(&self) -> &Slot {
         match &self.place {
-            Place::Own(slot) => slot.lock(),
-            Place::Watched(slot) => slot.lock(),
+            Place::Own(slot) => slot,
+            Place::Watched(slot) => slot,
         }
     }
 
@@ -85,16 +108,16 @@ impl Handle {
             return 0;
         }
         self.loans.fetch_add(1, Relaxed);
-        self.lock().array.as_ref().map_or(0, |array| array.buffer().bytes())
+        self.slot().read().array.as_ref().map_or(0, |array| array.buffer().bytes())
     }
 
     pub fn array(&self) -> Result<Array> {
-        self.lock().live_array()
+        self.slot().read().live_array()
     }
 
     /// Returns whether there was anything to give up.
     pub fn release(&self) -> bool {
-        let array = self.lock().array.take();
+        let array = self.slot().write().array.take();
         array.is_some()
     }
 }
@@ -129,13 +152,36 @@ pub fn settle(cx: &Context, array: Array) -> Result<Array> {
 
 /// `{bytes, handles}`, where `bytes` is memory that the caller keeps alive and has not yet counted.
 pub fn export<'a>(caller: &Caller<'a>, arrays: &mut Arrays, device: DeviceId) -> Term<'a> {
-    let (env, pid) = (caller.env, caller.pid());
-    let (bytes, mut handles) =
-        (owned_bytes(arrays) + caller.borrowed_bytes(), Term::list_new_empty(env));
-    while let Some(array) = arrays.pop() {
-        handles = handles.list_prepend(Handle::new(array, device, pid));
+    let bytes = owned_bytes(arrays);
+    let handles = arrays.drain(..).map(|array| Handle::new(array, device, caller.pid()));
+    answer(caller, bytes, handles)
+}
+
+/// The same for one array of the CPU that fills a new buffer.
+#[inline(always)]
+pub fn export_new<'a>(caller: &Caller<'a>, array: Array) -> Term<'a> {
+    let bytes = array.buffer().bytes();
+    let handle = Handle::at(Place::Own(Slot::new(array)), DeviceId::Cpu, caller.pid());
+    answer(caller, bytes, [handle].into_iter())
+}
+
+/// Rustler's encoders would take a tenth of a small call.
+#[inline(always)]
+fn answer<'a>(
+    caller: &Caller<'a>,
+    bytes: usize,
+    handles: impl DoubleEndedIterator<Item = ResourceArc<Handle>>,
+) -> Term<'a> {
+    let (env, bytes) = (caller.env.as_c_arg(), bytes + caller.borrowed_bytes());
+    // SAFETY: each term is made in the caller's environment, from others of it or a live resource.
+    unsafe {
+        let empty = enif_make_list_from_array(env, std::ptr::null(), 0);
+        let prepend = |rest, handle: ResourceArc<Handle>| {
+            enif_make_list_cell(env, enif_make_resource(env, handle.as_c_arg()), rest)
+        };
+        let pair = [enif_make_uint64(env, bytes as u64), handles.rfold(empty, prepend)];
+        Term::new(caller.env, enif_make_tuple_from_array(env, pair.as_ptr(), 2))
     }
-    (bytes, handles).encode(env)
 }
 
 pub fn owned_bytes(arrays: &[Array]) -> usize {
@@ -211,7 +257,7 @@ fn transfer<'a>(env: Env<'a>, handle: Term<'a>, device: Term<'a>) -> Term<'a> {
 #[rustler::nif]
 fn panic<'a>(env: Env<'a>, handle: Term<'a>) -> Term<'a> {
     inline(env, |_| {
-        let _held = read::<&Handle>(handle)?.lock();
+        let _held = read::<&Handle>(handle)?.slot().write();
         panic!("a drill")
     })
 }

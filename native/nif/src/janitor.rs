@@ -81,7 +81,7 @@ fn compact_views() {
     let watched = mem::take(&mut *lock(&WATCHED));
     let mut by_buffer = FxHashMap::<_, Views>::default();
     for slot in watched.iter().filter_map(Weak::upgrade) {
-        let held = slot.lock();
+        let held = slot.read();
         let Some(array) = held.array.as_ref().filter(|_| !held.pinned) else { continue };
         let views = by_buffer.entry(Arc::as_ptr(array.buffer())).or_default();
         (views.held, views.claims) = (array.buffer().bytes(), Arc::strong_count(array.buffer()));
@@ -98,7 +98,7 @@ fn compact_views() {
 }
 
 fn compact(slot: &Slot) -> Result<()> {
-    let Some(view) = slot.lock().array.clone() else { return Ok(()) };
+    let Some(view) = slot.read().array.clone() else { return Ok(()) };
     let copy = devices::get(view.device())?.visit(true, &mut Vec::new(), |device| {
         let cx = Context { may_block: false, ..Context::new(device) };
         // The order in memory stays, since the rounding of a product depends on it.
@@ -106,7 +106,7 @@ fn compact(slot: &Slot) -> Result<()> {
         let copy = cx.copy(&view.without_broadcast().transposed(order.clone()))?;
         copy.transposed(inverse(&order)).broadcast_to(view.shape())
     })?;
-    let mut held = slot.lock();
+    let mut held = slot.write();
     if held.array.is_some() && !held.pinned {
         held.array = Some(copy);
     }

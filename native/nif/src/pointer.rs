@@ -32,7 +32,7 @@ fn to_pointer<'a>(env: Env<'a>, handle: Term<'a>) -> Term<'a> {
         let array = handle.array()?;
         check_addressable(array.dtype())?;
         let dense = caller.on(devices::get(DeviceId::Cpu)?, |cx| cx.dense(&array))?;
-        let mut held = handle.lock();
+        let mut held = handle.slot().write();
         let was_pinned = std::mem::replace(&mut held.pinned, true);
         let array = held.array.as_mut().ok_or_else(deallocated)?;
         if !was_pinned {

@@ -1,15 +1,18 @@
 //! All that an eager call's graph and its cost depend on, as a few words.
 
-use std::hash::BuildHasher;
+use std::mem::transmute;
+use std::sync::RwLockReadGuard;
 
-use rustc_hash::FxBuildHasher;
-use rustler::{Binary, Term, TermType};
+use rustler::sys::{
+    ErlNifTerm, ErlNifTermType, enif_get_int64, enif_get_list_cell, enif_is_empty_list,
+    enif_term_type,
+};
+use rustler::{Binary, Term};
 use smallvec::SmallVec;
-use tenrec_core::DeviceId;
-use tenrec_core::exec::Arrays;
+use tenrec_core::{Array, DeviceId};
 
 use crate::caller::Caller;
-use crate::handle::Handle;
+use crate::handle::{Handle, Held};
 use crate::terms::elements;
 
 /// Longer calls have no signature. This also bounds the time and the depth of reading one.
@@ -28,70 +31,143 @@ enum Kind {
     Array,
 }
 
-pub struct Signature {
-    words: SmallVec<[u64; MOST_WORDS]>,
-    /// The operands that have several values, in the order that `wire` reads them. The others are
-    /// in the words, since the builder looks at them.
-    pub operands: Arrays,
+/// What a remembered call makes of its numbers: the operands that have one value everywhere.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Numbers {
+    /// They are operands like any other.
+    Open,
+    /// The builder looks at them, so each value has its own graph.
+    Fixed,
 }
 
-impl Signature {
+impl Numbers {
+    #[inline(always)]
+    pub fn leave_open(self, operand: &Array) -> bool {
+        self == Self::Open || operand.uniform_bytes().is_none()
+    }
+}
+
+pub struct Signature<'a> {
+    /// The call, and then the values of its numbers.
+    words: SmallVec<[u64; MOST_WORDS]>,
+    call_words: usize,
+    /// In the order that `wire` reads them. Nobody can take or move these arrays meanwhile.
+    operands: SmallVec<[RwLockReadGuard<'a, Held>; 4]>,
+}
+
+impl<'a> Signature<'a> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self { words: SmallVec::new(), operands: Arrays::new() }
+        Self { words: SmallVec::new(), call_words: 0, operands: SmallVec::new() }
     }
 
-    pub fn words(&self) -> &[u64] {
-        &self.words
-    }
-
-    pub fn hash(&self) -> u64 {
-        FxBuildHasher.hash_one(self.words())
-    }
-
-    /// `None` unless the term is short, and all its handles are live arrays of the CPU.
+    /// `None` if the call has no numbers to fix.
     #[inline(always)]
-    pub fn read<'a>(&mut self, caller: &Caller<'a>, term: Term<'a>) -> Option<()> {
-        match term.get_type() {
-            TermType::Atom => {
-                // SAFETY: a term is a transparent word. An atom's stays the same for good.
-                let word: usize = unsafe { std::mem::transmute(term.as_c_arg()) };
-                self.start(Kind::Atom, word as i64)
-            }
-            TermType::Integer => self.start(Kind::Integer, term.decode().ok()?),
-            TermType::Float => {
-                self.start(Kind::Float, 0)?;
-                self.push(term.decode::<f64>().ok()?.to_bits())
-            }
-            TermType::Tuple => self.tuple(caller, term),
-            TermType::List => self.list(caller, term),
-            TermType::Binary => self.bytes(&term.decode::<Binary>().ok()?),
-            TermType::Ref => self.array(caller, term.try_get_resource()?),
-            _ => None,
+    pub fn words(&self, numbers: Numbers) -> Option<&[u64]> {
+        match numbers {
+            Numbers::Open => Some(&self.words[..self.call_words]),
+            Numbers::Fixed => self.has_numbers().then_some(&self.words),
         }
     }
 
-    fn tuple<'a>(&mut self, caller: &Caller<'a>, term: Term<'a>) -> Option<()> {
-        let elements = elements(term);
-        self.start(Kind::Tuple, elements.len() as i64)?;
-        for element in elements {
-            self.read(caller, element)?;
+    pub fn has_numbers(&self) -> bool {
+        self.words.len() > self.call_words
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = &Array> {
+        self.operands.iter().flat_map(|held| &held.array)
+    }
+
+    /// Lets go of the handles. That must come before any long work, or any other look at them.
+    #[inline(always)]
+    pub fn release(&mut self) {
+        while self.operands.pop().is_some() {}
+    }
+
+    /// `None` unless the term is short, and all its handles are live arrays of the CPU.
+    pub fn read(&mut self, caller: &Caller<'a>, term: Term<'a>) -> Option<()> {
+        // SAFETY: a term of this lifetime is the caller's.
+        unsafe { self.term(caller, term.as_c_arg()) }?;
+        self.call_words = self.words.len();
+        for array in self.operands.iter().flat_map(|held| &held.array) {
+            if let Some(element) = array.uniform_bytes() {
+                self.words.extend(padded(element)?);
+            }
         }
         Some(())
     }
 
-    fn list<'a>(&mut self, caller: &Caller<'a>, mut rest: Term<'a>) -> Option<()> {
-        self.start(Kind::List, 0)?;
-        while let Ok((first, others)) = rest.list_get_cell() {
-            self.read(caller, first)?;
-            rest = others;
+    /// A bare term is passed in a register. Copying rustler's would take a tenth of a small call.
+    ///
+    /// # Safety
+    /// The term is of the caller's environment.
+    #[inline(always)]
+    unsafe fn term(&mut self, caller: &Caller<'a>, term: ErlNifTerm) -> Option<()> {
+        use ErlNifTermType::*;
+        let env = caller.env.as_c_arg();
+        // SAFETY: passed on from the caller. A term is a transparent word, and an atom's stays the same
+        // for good.
+        unsafe {
+            match enif_term_type(env, term) {
+                ERL_NIF_TERM_TYPE_ATOM => {
+                    self.start(Kind::Atom, transmute::<ErlNifTerm, usize>(term) as i64)
+                }
+                ERL_NIF_TERM_TYPE_INTEGER => {
+                    let mut value = 0;
+                    (enif_get_int64(env, term, &mut value) != 0)
+                        .then(|| self.start(Kind::Integer, value))?
+                }
+                ERL_NIF_TERM_TYPE_TUPLE => self.tuple(caller, term),
+                ERL_NIF_TERM_TYPE_LIST => self.list(caller, term),
+                ERL_NIF_TERM_TYPE_REFERENCE => {
+                    self.array(caller, Term::new(caller.env, term).try_get_resource()?)
+                }
+                _ => self.other(Term::new(caller.env, term)),
+            }
         }
-        rest.is_empty_list().then(|| self.start(Kind::End, 0))?
+    }
+
+    /// # Safety
+    /// As for [`Signature::term`].
+    unsafe fn tuple(&mut self, caller: &Caller<'a>, term: ErlNifTerm) -> Option<()> {
+        // SAFETY: passed on from the caller, and the elements are of the tuple's environment.
+        unsafe {
+            let elements = elements(Term::new(caller.env, term));
+            self.start(Kind::Tuple, elements.len() as i64)?;
+            for element in elements {
+                self.term(caller, element.as_c_arg())?;
+            }
+        }
+        Some(())
+    }
+
+    /// # Safety
+    /// As for [`Signature::term`].
+    unsafe fn list(&mut self, caller: &Caller<'a>, mut rest: ErlNifTerm) -> Option<()> {
+        let (env, mut first) = (caller.env.as_c_arg(), rest);
+        self.start(Kind::List, 0)?;
+        // SAFETY: passed on from the caller, and the cells are of the list's environment.
+        unsafe {
+            while enif_get_list_cell(env, rest, &mut first, &mut rest) != 0 {
+                self.term(caller, first)?;
+            }
+            (enif_is_empty_list(env, rest) != 0).then(|| self.start(Kind::End, 0))?
+        }
     }
 
     #[inline(never)]
-    fn array<'a>(&mut self, caller: &Caller<'a>, handle: &'a Handle) -> Option<()> {
-        let held = caller.lock(handle);
+    fn other(&mut self, term: Term) -> Option<()> {
+        if let Ok(bytes) = term.decode::<Binary>() {
+            self.start(Kind::Bytes, bytes.len() as i64)?;
+            return padded(&bytes)?.into_iter().try_for_each(|word| self.push(word));
+        }
+        self.start(Kind::Float, 0)?;
+        self.push(term.decode::<f64>().ok()?.to_bits())
+    }
+
+    #[inline(never)]
+    fn array(&mut self, caller: &Caller<'a>, handle: &'a Handle) -> Option<()> {
+        let held = caller.borrow(handle).try_read()?;
         let array = held.array.as_ref().filter(|_| handle.device == DeviceId::Cpu)?;
         let (layout, rank) = (array.layout(), array.shape().len() as i64);
         self.start(Kind::Array, rank << 8 | array.dtype() as i64)?;
@@ -99,19 +175,8 @@ impl Signature {
             self.push(size as u64)?;
             self.push(stride as u64)?;
         }
-        match array.uniform_bytes() {
-            Some(element) => self.bytes(element)?,
-            None => self.operands.push(array.clone()),
-        }
+        self.operands.push(held);
         Some(())
-    }
-
-    /// No more than one element has.
-    fn bytes(&mut self, bytes: &[u8]) -> Option<()> {
-        let mut padded = [0; 16];
-        padded.get_mut(..bytes.len())?.copy_from_slice(bytes);
-        self.start(Kind::Bytes, bytes.len() as i64)?;
-        padded.as_chunks().0.iter().try_for_each(|&word| self.push(u64::from_ne_bytes(word)))
     }
 
     fn start(&mut self, kind: Kind, value: i64) -> Option<()> {
@@ -122,4 +187,12 @@ impl Signature {
     fn push(&mut self, word: u64) -> Option<()> {
         (self.words.len() < MOST_WORDS).then(|| self.words.push(word))
     }
+}
+
+/// No more bytes than one element has.
+fn padded(bytes: &[u8]) -> Option<[u64; 2]> {
+    let mut padded = [0; 16];
+    padded.get_mut(..bytes.len())?.copy_from_slice(bytes);
+    let both = u128::from_ne_bytes(padded);
+    Some([both as u64, (both >> 64) as u64])
 }

@@ -9,6 +9,7 @@ use tenrec_core::{Array, Builder, DeviceId, Error, Result, Value, ensure, invali
 
 use crate::caller::Caller;
 use crate::handle::Handle;
+use crate::signature::Numbers;
 use crate::table::{self, Call};
 use crate::terms::{atoms, expected, list, read};
 
@@ -46,7 +47,8 @@ pub struct Reader<'c, 'a> {
     pub device: DeviceId,
     numbered: Vec<Value>,
     operands: usize,
-    has_parameters: bool,
+    /// With these, handles become parameters.
+    parameters: Option<Numbers>,
 }
 
 impl<'c, 'a> Reader<'c, 'a> {
@@ -57,13 +59,13 @@ impl<'c, 'a> Reader<'c, 'a> {
             device: DeviceId::Cpu,
             numbered: Vec::new(),
             operands: 0,
-            has_parameters: false,
+            parameters: None,
         }
     }
 
-    /// Makes a parameter of each handle that has several values.
-    pub fn with_parameters(caller: &'c Caller<'a>) -> Self {
-        Self { has_parameters: true, ..Self::new(caller) }
+    /// Makes a parameter of each handle, but for numbers that are fixed.
+    pub fn with_parameters(caller: &'c Caller<'a>, numbers: Numbers) -> Self {
+        Self { parameters: Some(numbers), ..Self::new(caller) }
     }
 
     /// Reads a list of calls and numbers their results from zero.
@@ -110,7 +112,7 @@ impl<'c, 'a> Reader<'c, 'a> {
         }
         let array = self.caller.open(handle)?;
         self.caller.spend(array.shape().len() as f64 * NANOS_PER_AXIS)?;
-        if self.has_parameters && array.uniform_bytes().is_none() {
+        if self.parameters.is_some_and(|numbers| numbers.leave_open(&array)) {
             return Ok(self.builder.parameter(array.spec()));
         }
         Ok(self.builder.constant(array))

@@ -59,9 +59,10 @@ impl Builder {
     }
 
     /// Multiplying by it gives the same bits as dividing by a known power of two, only sooner.
+    /// The gain is too small for an unknown divisor to count as missed.
     fn exact_reciprocal(&self, dividend: Value, divisor: Value, out: DType) -> Option<f64> {
         let floats = out.kind() == Kind::Float && self.dtype(dividend).kind() == Kind::Float;
-        let divisor = self.known_scalar(divisor).filter(|_| floats)?.real();
+        let divisor = self.known(divisor)?.uniform_value().filter(|_| floats)?.real();
         let is_power_of_two =
             divisor.to_bits() << 12 == 0 && (1e-30..1e30).contains(&divisor.abs());
         is_power_of_two.then(|| divisor.recip())
@@ -119,7 +120,9 @@ impl Builder {
     }
 
     pub(super) fn known_scalar(&self, value: Value) -> Option<Scalar> {
-        self.known(value)?.uniform_value()
+        let known = self.known(value);
+        self.missed_a_number.update(|missed| missed || known.is_none());
+        known?.uniform_value()
     }
 
     /// Restates a known integer in a type that holds it exactly: the lane of `dtype` when it meets a
@@ -135,8 +138,11 @@ impl Builder {
             }
             _ => return Ok(value),
         };
+        if !self.dtype(value).is_integer() || self.dtype(value) == to {
+            return Ok(value);
+        }
         match self.known_scalar(value) {
-            Some(known @ Scalar::Integer(n)) if range.contains(&n) && self.dtype(value) != to => {
+            Some(known @ Scalar::Integer(n)) if range.contains(&n) => {
                 self.full(known, to, &self.shape(value))
             }
             _ => Ok(value),

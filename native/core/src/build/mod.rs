@@ -24,6 +24,8 @@ pub use rearrange::Padding;
 pub use reduce::Aggregate;
 pub use window::Window;
 
+use std::cell::Cell;
+
 use smallvec::smallvec;
 
 use crate::graph::Values;
@@ -37,6 +39,7 @@ pub struct Builder {
     /// For each value, the node that defines it.
     sources: Vec<Option<usize>>,
     scopes: control::Scopes,
+    missed_a_number: Cell<bool>,
 }
 
 impl Builder {
@@ -83,6 +86,11 @@ impl Builder {
 
     fn integer(&mut self, value: i128, dtype: DType) -> Result<Value> {
         self.full(Scalar::Integer(value), dtype, &[])
+    }
+
+    /// Whether the graph might be another, had an argument been a constant with one value.
+    pub fn missed_a_number(&self) -> bool {
+        self.missed_a_number.get()
     }
 
     pub fn finish(mut self, outputs: &[Value]) -> Result<Graph> {

@@ -1,6 +1,7 @@
 //! Runs graphs: at once for eager ops, or as resumable programs.
 
 mod apply;
+mod brief;
 mod explain;
 mod liveness;
 mod machine;
@@ -10,6 +11,7 @@ mod recipe;
 mod spares;
 
 pub(crate) use apply::clamped_spans;
+pub use brief::Brief;
 pub use machine::{Machine, Step};
 pub use program::Program;
 pub use recipe::Recipe;

@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::{Arrays, Slots, check_specs, memory_order, run_straight};
+use super::{Arrays, Brief, Slots, check_specs, memory_order, run_straight};
 use crate::op::View;
 use crate::{Array, Context, DeviceId, Graph, Kernel, Memo, Node, Op, Result, Value};
 
@@ -51,9 +51,8 @@ impl Recipe {
     /// Unless the context and the arguments are the host's, and `results` is empty.
     pub fn run(&self, cx: &Context, args: &mut Arrays, results: &mut Arrays) -> Result<()> {
         let Self { graph, numbers, memos, .. } = self;
-        let mut devices = args.iter().map(Array::device).chain([cx.device.id()]);
-        assert!(devices.all(|id| id == DeviceId::Cpu) && results.is_empty());
-        check_specs("operand", graph.params.iter().map(|&param| &graph.specs[param]), args)?;
+        assert!(results.is_empty());
+        self.check(cx, args)?;
         numbers.iter().for_each(|(_, number)| args.push(number.clone()));
         if self.is_one_kernel {
             return self.launch(cx, args, results);
@@ -63,6 +62,33 @@ impl Recipe {
         inputs.zip(args.drain(..)).for_each(|(&value, array)| slots[value] = Some(array));
         *results = run_straight(cx, graph, &mut slots, memos)?;
         Ok(())
+    }
+
+    /// The recipe for operands that are laid out like these, if it is one short kernel.
+    ///
+    /// # Panics
+    /// As [`Recipe::run`] does.
+    pub fn brief(&self, cx: &Context, args: &[Array]) -> Option<Brief> {
+        let Self { graph, numbers, .. } = self;
+        let node = graph.nodes.first().filter(|_| self.is_one_kernel)?;
+        let (Op::Kernel(kernel), &[out]) = (&node.op, &node.outs[..]) else { return None };
+        self.check(cx, args).ok()?;
+        let sizes = args.iter().map(Array::size).chain([graph.specs[out].size()]);
+        if sizes.max()? >= memory_order::LARGE {
+            return None;
+        }
+        let numbers: Vec<_> = numbers.iter().map(|(_, number)| number.clone()).collect();
+        let outs = [cx.allocate(&graph.specs[out]).ok()?];
+        // SAFETY: the builder checked the node for arguments of these specs, and the output is new.
+        let routine = unsafe { cx.device.routine(kernel, &[args, &numbers].concat(), &outs) }?;
+        Some(Brief::new(routine, numbers, &graph.specs[graph.outputs[0]]))
+    }
+
+    fn check(&self, cx: &Context, args: &[Array]) -> Result<()> {
+        let mut devices = args.iter().map(Array::device).chain([cx.device.id()]);
+        assert!(devices.all(|id| id == DeviceId::Cpu));
+        let specs = self.graph.params.iter().map(|&param| &self.graph.specs[param]);
+        check_specs("operand", specs, args)
     }
 
     fn launch(&self, cx: &Context, args: &[Array], outs: &mut Arrays) -> Result<()> {

@@ -1,9 +1,10 @@
 //! Raw host memory from the system.
 
-use std::alloc::{Layout, alloc, dealloc};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
+
+use super::heap;
 
 /// From this size on, blocks are mapped, so that freeing one always returns it to the system.
 const MAPPED: usize = 128 << 10;
@@ -30,8 +31,7 @@ pub struct Block {
 impl Block {
     pub fn new(capacity: usize) -> Option<Self> {
         let start = if capacity < MAPPED {
-            // SAFETY: the layout is never of size zero.
-            Some(unsafe { alloc(heap_layout(capacity)) } as usize).filter(|&start| start != 0)?
+            Some(heap::take(heap_bytes(capacity)) as usize).filter(|&start| start != 0)?
         } else {
             let bytes = mapped_bytes(capacity);
             next_stagger() + if capacity < REGION / 4 { cut(bytes) } else { map(bytes) }?
@@ -49,7 +49,7 @@ impl Drop for Block {
         // SAFETY: this undoes `new` with the same sizes, and nothing refers to the block any more.
         unsafe {
             if self.capacity < MAPPED {
-                dealloc(self.start as *mut u8, heap_layout(self.capacity));
+                heap::give_back(self.start as *mut u8, heap_bytes(self.capacity));
             } else {
                 let first = self.start / STAGGER * STAGGER;
                 unmap(first..first + mapped_bytes(self.capacity));
@@ -111,7 +111,6 @@ fn mapped_bytes(capacity: usize) -> usize {
 }
 
 /// With room to start on a cache line. Asking malloc for that would take its slow path.
-fn heap_layout(capacity: usize) -> Layout {
-    let bytes = if capacity > UNALIGNED { capacity + LINE } else { capacity.max(1) };
-    Layout::from_size_align(bytes, 16).expect("a small size")
+fn heap_bytes(capacity: usize) -> usize {
+    if capacity > UNALIGNED { capacity + LINE } else { capacity }
 }

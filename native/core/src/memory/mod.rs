@@ -1,6 +1,7 @@
 //! Buffers, and the accounts and cache behind them.
 
 mod block;
+mod heap;
 mod host;
 mod ledger;
 mod machine;

@@ -32,12 +32,14 @@ use crate::tile::{self, Extent, Tile};
 /// Room for one element of any type.
 const CELL_BYTES: usize = 16;
 
+type Values = SmallVec<[Tile; 16]>;
+
 /// One thread's registers for a plan.
 pub struct Evaluator<'a> {
     plan: &'a Plan,
     _scratch: Scratch,
     /// Where each of the plan's values is.
-    tiles: SmallVec<[Tile; 16]>,
+    tiles: Values,
     /// The values that are arrays, and which.
     arrays: SmallVec<[(u16, u16); 8]>,
     /// The length of the registers' rows.
@@ -52,36 +54,23 @@ impl<'a> Evaluator<'a> {
     /// As for [`Evaluator::run`], with the arrays' first tiles.
     #[inline(always)]
     pub unsafe fn new(plan: &'a Plan, arrays: &[Tile], largest: Extent) -> Result<Self> {
-        let register_bytes = (largest[0] * largest[1] * plan.width).next_multiple_of(64);
-        let column_bytes = (largest[0] * plan.width).next_multiple_of(64);
-        let first_column = plan.registers * register_bytes;
-        let first_cell = first_column + plan.columns * column_bytes;
-        let mut scratch = Scratch::new(first_cell + plan.cells * CELL_BYTES)?;
-        let (registers, cols) = (scratch.address::<u8>(), largest[1]);
+        let mut tiles = Values::new();
+        let _scratch = plan.place(&mut tiles, |i| arrays[i], largest)?;
         let mut this = Self {
             plan,
-            _scratch: scratch,
-            tiles: SmallVec::new(),
+            _scratch,
+            tiles,
             arrays: SmallVec::new(),
-            cols,
+            cols: largest[1],
             ahead: Ahead::default(),
         };
-        this.tiles.reserve(plan.values.len());
-        for (id, value) in plan.values.iter().enumerate() {
-            let own = |offset| value.reach.tile(registers.wrapping_add(offset), cols);
-            this.tiles.push(match value.place {
-                Place::Array(i) => {
-                    this.arrays.push((id as u16, i));
-                    arrays[usize::from(i)]
-                }
-                Place::Register(i) => own(usize::from(i) * register_bytes),
-                Place::Column(i) => own(first_column + usize::from(i) * column_bytes),
-                Place::Cell(i) => own(first_cell + usize::from(i) * CELL_BYTES),
-                Place::Open => own(0),
-            });
+        for (id, value) in (0..).zip(&plan.values) {
+            if let Place::Array(i) = value.place {
+                this.arrays.push((id, i));
+            }
         }
         // SAFETY: passed on from the caller.
-        unsafe { this.perform(&plan.steps[..plan.once], largest) }?;
+        unsafe { plan.perform(&plan.steps[..plan.once], &this.tiles, &mut this.ahead, largest) }?;
         Ok(this)
     }
 
@@ -100,7 +89,14 @@ impl<'a> Evaluator<'a> {
         }
         self.ahead.aim(arrays);
         // SAFETY: passed on from the caller.
-        unsafe { self.perform(&self.plan.steps[self.plan.once..], extent) }
+        unsafe {
+            self.plan.perform(
+                &self.plan.steps[self.plan.once..],
+                &self.tiles,
+                &mut self.ahead,
+                extent,
+            )
+        }
     }
 
     /// Prefetches those of the arrays that are too large to be near at hand.
@@ -116,13 +112,59 @@ impl<'a> Evaluator<'a> {
     pub fn result(&self) -> Tile {
         self.tiles[usize::from(self.plan.result)]
     }
+}
 
+impl Plan {
+    /// Evaluates arrays that are one tile.
+    ///
     /// # Safety
     /// As for [`Evaluator::run`].
-    unsafe fn perform(&mut self, steps: &[Step], [rows, cols]: Extent) -> Result<()> {
-        let tiles = &self.tiles[..];
-        let share = (self.ahead.fetches_between_steps() && !self.plan.fetches_in_stream)
-            .then(|| (rows * cols).div_ceil(self.plan.long_steps));
+    #[inline(always)]
+    pub unsafe fn run_once(&self, array: impl Fn(usize) -> Tile, extent: Extent) -> Result<()> {
+        let mut tiles = Values::new();
+        let _scratch = self.place(&mut tiles, array, extent)?;
+        // SAFETY: passed on from the caller.
+        unsafe { self.perform(&self.steps, &tiles, &mut Ahead::default(), extent) }
+    }
+
+    /// Lists where each value is, for tiles up to `largest`, and returns the memory of the registers.
+    #[inline(always)]
+    fn place(
+        &self,
+        tiles: &mut Values,
+        array: impl Fn(usize) -> Tile,
+        largest: Extent,
+    ) -> Result<Scratch> {
+        let register_bytes = (largest[0] * largest[1] * self.width).next_multiple_of(64);
+        let column_bytes = (largest[0] * self.width).next_multiple_of(64);
+        let first_column = self.registers * register_bytes;
+        let first_cell = first_column + self.columns * column_bytes;
+        let mut scratch = Scratch::new(first_cell + self.cells * CELL_BYTES)?;
+        let registers = scratch.address::<u8>();
+        for value in &self.values {
+            let own = |offset| value.reach.tile(registers.wrapping_add(offset), largest[1]);
+            tiles.push(match value.place {
+                Place::Array(i) => array(i.into()),
+                Place::Register(i) => own(usize::from(i) * register_bytes),
+                Place::Column(i) => own(first_column + usize::from(i) * column_bytes),
+                Place::Cell(i) => own(first_cell + usize::from(i) * CELL_BYTES),
+                Place::Open => own(0),
+            });
+        }
+        Ok(scratch)
+    }
+
+    /// # Safety
+    /// As for [`Evaluator::run`], and `tiles` say where the values are.
+    unsafe fn perform(
+        &self,
+        steps: &[Step],
+        tiles: &[Tile],
+        ahead: &mut Ahead,
+        [rows, cols]: Extent,
+    ) -> Result<()> {
+        let share = (ahead.fetches_between_steps() && !self.fetches_in_stream)
+            .then(|| (rows * cols).div_ceil(self.long_steps));
         let mut carrier = 0;
         for step in steps {
             let side = |reach, size| if step.reach.has(reach) { size } else { 1 };
@@ -130,11 +172,11 @@ impl<'a> Evaluator<'a> {
             if let Some(share) = share
                 && step.is_long()
             {
-                self.ahead.fetch(share);
+                ahead.fetch(share);
             }
             if let Action::Loop(index) = step.action {
                 // SAFETY: as for the other actions, below.
-                unsafe { self.plan.loops[usize::from(index)].run(tiles, extent) };
+                unsafe { self.loops[usize::from(index)].run(tiles, extent) };
                 continue;
             }
             let at = |value: u16| tiles[usize::from(value)];
@@ -147,7 +189,7 @@ impl<'a> Evaluator<'a> {
                 let [out, operands @ ..] = tiles;
                 let mut work = Work { out, operands, extent, fetches: [out; _], fetch_count: 0 };
                 if step.is_long() {
-                    self.ahead.load(&mut work, carrier, self.plan.carriers);
+                    ahead.load(&mut work, carrier, self.carriers);
                     carrier += 1;
                 }
                 // SAFETY: as for the other actions, below.
@@ -170,10 +212,8 @@ impl<'a> Evaluator<'a> {
                     }
                     Action::Run(_, run) | Action::Fold(run) => run(&call),
                     Action::Copy(width) => {
-                        let next = [
-                            0,
-                            self.ahead.next_tile(self.plan.values[usize::from(step.args[0])].place),
-                        ];
+                        let next =
+                            [0, ahead.next_tile(self.values[usize::from(step.args[0])].place)];
                         tile::copy_before(
                             width.into(),
                             call.tiles[0],
@@ -182,14 +222,12 @@ impl<'a> Evaluator<'a> {
                             next,
                         )
                     }
-                    Action::Stream(width) if self.plan.fetches_in_stream => {
-                        self.ahead.fetch_while_streaming(
-                            width.into(),
-                            call.tiles[0],
-                            call.tiles[1],
-                            call.extent,
-                        )
-                    }
+                    Action::Stream(width) if self.fetches_in_stream => ahead.fetch_while_streaming(
+                        width.into(),
+                        call.tiles[0],
+                        call.tiles[1],
+                        call.extent,
+                    ),
                     Action::Stream(width) => {
                         streaming::copy(width.into(), call.tiles[0], call.tiles[1], call.extent, 0)
                     }

@@ -14,14 +14,14 @@ mod strips;
 
 use num_complex::{Complex32, Complex64};
 use tenrec_core::op::Indexing;
-use tenrec_core::{Array, Error, ErrorKind, Memo, Result};
+use tenrec_core::{Array, Error, ErrorKind, Result};
 
 use crate::element::{by_type, by_width};
 use crate::workers::Workers;
-use crate::{copy, memo, streaming};
+use crate::{copy, streaming};
 use actions::{Add, Put, Take};
 use moves::{Mover, Owner};
-use single::Single;
+pub use single::Single;
 use slabs::Slabs;
 use space::{INDEXED, Space};
 use strips::Strips;
@@ -76,25 +76,6 @@ pub unsafe fn gather(
         None => workers.ranges(space.blocks(), space.nanos(), task),
     };
     outcome.map_err(|error| explained(workers, error, indexing, source, indices))
-}
-
-/// # Safety
-/// As for [`tenrec_core::Device::relaunch`].
-pub unsafe fn gather_again(
-    workers: &Workers,
-    indexing: &Indexing,
-    args: &[Array],
-    out: &Array,
-    memo: &Memo,
-) -> Result<()> {
-    let single = memo::for_strides(memo, args, || Single::find(indexing, args, out));
-    // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
-    unsafe {
-        match single {
-            Some(Some(single)) if single.run(args, out) => Ok(()),
-            _ => gather(workers, indexing, args, out),
-        }
-    }
 }
 
 /// `out` starts as a copy of `original`, if there is one.

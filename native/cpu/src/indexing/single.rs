@@ -1,7 +1,7 @@
 //! A gather of one block, kept to be run again on other arrays of the same layouts.
 
-use tenrec_core::Array;
 use tenrec_core::op::Indexing;
+use tenrec_core::{Array, Bound, Routine};
 
 use super::actions::Take;
 use super::indices::Coordinate;
@@ -22,24 +22,23 @@ unsafe impl Send for Single {}
 unsafe impl Sync for Single {}
 
 impl Single {
-    pub fn find(indexing: &Indexing, args: &[Array], out: &Array) -> Option<Self> {
+    pub fn find(indexing: &Indexing, args: &[Array], out: &Array) -> Option<Routine> {
         let [source, indices] = args else { return None };
         let space = Space::new(indexing, source, out, std::slice::from_ref(indices));
-        Some(Self {
+        Some(Box::new(Self {
             block: space.only_block()?,
             coordinate: space.coordinates()[0],
             mover: by_width!(out.dtype().width(), T => Mover::of::<Take<T, false>>()),
-        })
+        }))
     }
+}
 
-    /// Returns false, having done nothing, unless the indices can be used as they are.
-    ///
-    /// # Safety
-    /// As for [`super::gather`], with arrays like those that it was found for.
-    pub unsafe fn run(&self, args: &[Array], out: &Array) -> bool {
-        let indices = Tile { start: args[1].address(), ..self.block.indices };
-        let block =
-            Block { indexed: args[0].address(), listed: out.address(), indices, ..self.block };
+/// It fails, having done nothing, unless the indices can be used as they are.
+impl Bound for Single {
+    unsafe fn run(&self, addresses: &[*mut u8]) -> bool {
+        let &[indexed, start, listed] = addresses else { return false };
+        let indices = Tile { start, ..self.block.indices };
+        let block = Block { indexed, listed, indices, ..self.block };
         // SAFETY: passed on from the caller.
         unsafe { self.mover.try_plain(&block, &self.coordinate) }
     }

@@ -13,15 +13,15 @@ use shortcut::Shortcut;
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::{Dim, Dims, merge};
-use tenrec_core::{Array, DType, Memo, Result, Spec};
+use tenrec_core::{Array, Bound, DType, Result, Spec};
 
 use crate::eval::{Access, Call, Evaluator, Plan, Primitive, accumulate, fold};
 use crate::grid::{Grid, Space};
-use crate::memo;
 use crate::scratch::Scratch;
+use crate::setup::Setup;
 use crate::tile::{self, Extent, Tile};
 use crate::walk::points;
-use crate::workers::Workers;
+use crate::workers::{WORTH_SHARING, Workers};
 
 /// How many values are added one after another before their sum moves up a level.
 const RUN: usize = 64;
@@ -50,33 +50,24 @@ pub unsafe fn run(
     unsafe {
         match Shortcut::find(expr, shape, fold, args, out) {
             Some(shortcut) => shortcut.run(workers, expr, shape, args, out),
-            None => Prepared::new(expr, shape, args, out).run(workers, fold, args, out),
+            None => Prepared::new(expr, shape, fold, args, out).run(workers, args, out),
         }
     }
 }
 
-/// # Safety
-/// As for [`tenrec_core::Device::relaunch`].
-pub unsafe fn rerun(
-    workers: &Workers,
+pub fn set_up(
     expr: &Expr,
     shape: &[usize],
     fold: Fold,
     args: &[Array],
     out: &Array,
-    memo: &Memo,
-) -> Result<()> {
-    let prepare = || {
-        let shortcut = Shortcut::find(expr, shape, fold, args, out);
-        shortcut.is_none().then(|| Prepared::new(expr, shape, args, out))
-    };
-    // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
-    unsafe {
-        match memo::for_strides(memo, args, prepare) {
-            Some(Some(prepared)) => prepared.run(workers, fold, args, out),
-            _ => run(workers, expr, shape, fold, args, out),
-        }
+) -> Option<Setup> {
+    if Shortcut::find(expr, shape, fold, args, out).is_some() {
+        return None;
     }
+    let prepared = Prepared::new(expr, shape, fold, args, out);
+    let is_brief = prepared.folds_rows_as_they_lie() && prepared.nanos < WORTH_SHARING;
+    Some(if is_brief { Setup::Routine(Box::new(prepared)) } else { Setup::Reduce(prepared) })
 }
 
 /// The second stage of a fold: `partials`, of the type of `out`, are folded into it.
@@ -90,7 +81,9 @@ pub unsafe fn join(workers: &Workers, fold: Fold, partials: &Array, out: &Array)
 }
 
 /// All that follows from the kernel and the specs and strides of its arrays.
-struct Prepared {
+pub struct Prepared {
+    fold: Fold,
+    lane: DType,
     plan: Plan,
     grid: Grid,
     /// Whether the rows and the columns of a tile are folded.
@@ -104,7 +97,7 @@ struct Prepared {
 
 impl Prepared {
     #[inline(always)]
-    fn new(expr: &Expr, shape: &[usize], args: &[Array], out: &Array) -> Self {
+    fn new(expr: &Expr, shape: &[usize], fold: Fold, args: &[Array], out: &Array) -> Self {
         let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
         let folded = |dim: &Dim| dim.strides[args.len()] == 0;
         let space = space(shape, &arrays);
@@ -127,27 +120,26 @@ impl Prepared {
         let pieces =
             (ENOUGH_TASKS / out_tiles).min(work / SHORTEST_TASK).max(work.div_ceil(LONGEST_TASK));
         let length = steps.div_ceil(pieces);
-        Self { plan, grid, folds, steps, length, nanos: size as f64 * expr.cost() }
+        let nanos = size as f64 * expr.cost();
+        Self { fold, lane: out.dtype(), plan, grid, folds, steps, length, nanos }
+    }
+
+    /// Whether the one argument is the one tile, and the output has an element for each of its rows.
+    fn folds_rows_as_they_lie(&self) -> bool {
+        let Grid { dims, rows, .. } = &self.grid;
+        let [_, out_stride] = rows.strides[..] else { return false };
+        dims.is_empty()
+            && self.plan.is_empty()
+            && self.folds[1]
+            && (rows.size == 1 || out_stride == 1)
     }
 
     /// # Safety
     /// As for [`run`], with arrays like those that it was prepared for.
-    unsafe fn run(&self, workers: &Workers, fold: Fold, args: &[Array], out: &Array) -> Result<()> {
-        let &Self { ref plan, ref grid, folds, steps, length, nanos } = self;
-        if let [arg] = args
-            && grid.dims.is_empty()
-            && plan.is_empty()
-            && folds[1]
-            && (grid.rows.size == 1 || grid.rows.strides[1] == 1)
-        {
-            let call = Call::of(Tile::dense(out.address(), 1), grid.first_tile(0, arg), grid.tile);
-            // SAFETY: the one tile is the argument as it lies, and the output has an element for each row.
-            unsafe { fold::across(fold, out.dtype())(&call) };
-            return Ok(());
-        }
+    pub unsafe fn run(&self, workers: &Workers, args: &[Array], out: &Array) -> Result<()> {
+        let &Self { fold, lane, ref plan, ref grid, folds, steps, length, nanos } = self;
         let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
         let (tile, out_tiles, pieces) = (grid.tile, grid.count() / steps, steps.div_ceil(length));
-        let lane = out.dtype();
         let partials =
             (pieces > 1).then(|| workers.cx.allocate(&Spec::new(lane, &[pieces, out.size()])?));
         let partials = partials.transpose()?;
@@ -187,6 +179,16 @@ impl Prepared {
         let Some(partials) = partials else { return Ok(()) };
         // SAFETY: every partial result was written, and `out` has one element for each column.
         unsafe { join(workers, fold, &partials, &out.flattened()) }
+    }
+}
+
+/// Only where it folds rows as they lie.
+impl Bound for Prepared {
+    unsafe fn run(&self, addresses: &[*mut u8]) -> bool {
+        let (rows, results) = (self.grid.tile_at(0, addresses[0]), Tile::dense(addresses[1], 1));
+        // SAFETY: the one tile is the argument as it lies, and the output has an element for each row.
+        unsafe { fold::across(self.fold, self.lane)(&Call::of(results, rows, self.grid.tile)) };
+        true
     }
 }
 

@@ -76,8 +76,8 @@ impl<'a> Shortcut<'a> {
                 Self::InnerProducts(products) => return products.run(workers),
                 &Self::Bytes(fold) => {
                     let bytes = workers.cx.allocate(&Spec::new(DType::U8, out.shape())?)?;
-                    Prepared::new(&Expr::identity(DType::U8), shape, args, &bytes)
-                        .run(workers, fold, args, &bytes)?;
+                    Prepared::new(&Expr::identity(DType::U8), shape, fold, args, &bytes)
+                        .run(workers, args, &bytes)?;
                     let mut widened = expr.clone();
                     widened.outputs[0] = widened.cast(expr.outputs[0], out.dtype());
                     return map::run(
@@ -113,7 +113,7 @@ impl<'a> Shortcut<'a> {
                 Self::Groups(groups) => {
                     let args = groups.repeat(workers, args)?;
                     let add = |to: &Array| {
-                        Prepared::new(expr, shape, &args, to).run(workers, Fold::Sum, &args, to)
+                        Prepared::new(expr, shape, Fold::Sum, &args, to).run(workers, &args, to)
                     };
                     if !groups.parts(out) {
                         return add(out);
