@@ -7,6 +7,8 @@ use tenrec_core::narrow::*;
 use super::loops::{Call, Primitive, primitive};
 use crate::element::by_lane;
 use crate::math::Float;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{Level, level};
 
 pub fn keeps_bits(lane: DType, to: DType) -> bool {
     lane == to || lane.is_integer() && to.is_integer() && lane.width() == to.width()
@@ -33,7 +35,9 @@ fn convert_from<T: Source>(to: DType) -> Primitive {
         F8E5M2 => primitive!(false, |_, x: T| to_e5m2(x.odd_single())),
         F8E4M3 => primitive!(false, |_, x: T| to_e4m3(x.odd_single())),
         #[cfg(target_arch = "x86_64")]
-        F16 if T::COMMON && crate::simd::level() >= crate::Level::Avx2 => f16c::narrow::<T>,
+        F16 if T::COMMON && level() == Level::Avx512 => f16c::narrow_sixteens::<T>,
+        #[cfg(target_arch = "x86_64")]
+        F16 if T::COMMON && level() == Level::Avx2 => f16c::narrow_eights::<T>,
         F16 => primitive!(false, |_, x: T| to_f16(x.odd_single())),
         BF16 => primitive!(T::COMMON, |_, x: T| to_bf16(x.odd_single())),
         F32 => primitive!(true, |_, x: T| x.single()),
@@ -53,7 +57,9 @@ pub fn widen(from: DType) -> Primitive {
         F8E4M3 => primitive!(true, |_, x: u8| from_e4m3(x)),
         BF16 => primitive!(true, |_, x: u16| from_bf16(x)),
         #[cfg(target_arch = "x86_64")]
-        F16 if crate::simd::level() >= crate::Level::Avx2 => f16c::widen,
+        F16 if level() == Level::Avx512 => f16c::widen_sixteens,
+        #[cfg(target_arch = "x86_64")]
+        F16 if level() == Level::Avx2 => f16c::widen_eights,
         F16 => primitive!(false, |_, x: u16| from_f16(x)),
         _ => unreachable!("{from} is its own lane"),
     }
@@ -175,40 +181,52 @@ mod f16c {
     /// A shorter loop reads a register, and has no use for what lies beyond it.
     const STREAMING_ELEMENTS: usize = 8192;
 
-    /// # Safety
-    /// As for a primitive, on a processor with F16C.
-    #[target_feature(enable = "avx2,f16c")]
-    pub(super) unsafe fn narrow<T: Source>(call: &Call) {
-        let eight = |wide: [T; 8]| {
-            let mut singles = [0.0; 8];
-            singles.iter_mut().zip(wide).for_each(|(single, x)| *single = x.odd_single_for_f16());
-            cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(singles)))
-        };
-        // SAFETY: passed on from the caller.
-        unsafe { by_eights::<T, u16>(call, eight) }
+    macro_rules! conversions {
+        ($($narrow:ident, $widen:ident: $lanes:literal, $features:literal, $to_halves:ident, $to_singles:ident;)+) => {$(
+            /// # Safety
+            /// As for a primitive, on a processor with these features.
+            #[target_feature(enable = $features)]
+            pub(super) unsafe fn $narrow<T: Source>(call: &Call) {
+                let vector = |wide: [T; $lanes]| {
+                    let mut singles = [0.0; $lanes];
+                    singles.iter_mut().zip(wide).for_each(|(single, x)| *single = x.odd_single_for_f16());
+                    cast($to_halves::<_MM_FROUND_TO_NEAREST_INT>(cast(singles)))
+                };
+                // SAFETY: passed on from the caller.
+                unsafe { by_vectors::<T, u16, $lanes>(call, vector) }
+            }
+
+            /// # Safety
+            /// As for a primitive, on a processor with these features.
+            #[target_feature(enable = $features)]
+            pub(super) unsafe fn $widen(call: &Call) {
+                // SAFETY: passed on from the caller.
+                unsafe { by_vectors::<u16, f32, $lanes>(call, |halves| cast($to_singles(cast(halves)))) }
+            }
+        )+};
     }
 
-    /// # Safety
-    /// As for [`narrow`].
-    #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn widen(call: &Call) {
-        // SAFETY: passed on from the caller.
-        unsafe { by_eights::<u16, f32>(call, |halves| cast(_mm256_cvtph_ps(cast(halves)))) }
+    conversions! {
+        narrow_eights, widen_eights: 8, "avx2,f16c", _mm256_cvtps_ph, _mm256_cvtph_ps;
+        narrow_sixteens, widen_sixteens: 16, "avx512f,avx512bw,avx512dq,avx512vl", _mm512_cvtps_ph, _mm512_cvtph_ps;
     }
 
     /// # Safety
     /// As for a primitive.
     #[inline(always)]
-    unsafe fn by_eights<A: Copy, O: Copy>(call: &Call, eight: impl Fn([A; 8]) -> [O; 8]) {
+    unsafe fn by_vectors<A: Copy, O: Copy, const N: usize>(
+        call: &Call,
+        vector: impl Fn([A; N]) -> [O; N],
+    ) {
         let streams = call.extent[0] * call.extent[1] >= STREAMING_ELEMENTS;
         let convert = std::convert::identity(
             #[inline(always)]
             |out: &mut [O], from: &[A]| {
                 let ((out, out_tail), (from, tail)) = (out.as_chunks_mut(), from.as_chunks());
                 for (out, &from) in out.iter_mut().zip(from) {
-                    *out = eight(from);
+                    *out = vector(from);
                 }
-                out_tail.iter_mut().zip(tail).for_each(|(out, &x)| *out = eight([x; 8])[0]);
+                out_tail.iter_mut().zip(tail).for_each(|(out, &x)| *out = vector([x; N])[0]);
             },
         );
         for row in 0..call.extent[0] {
