@@ -21,7 +21,7 @@ pub struct Layout {
 
 /// `SmallVec` clones element by element, which is several times slower.
 impl Clone for Layout {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Self {
         if self.shape.spilled() || self.strides.spilled() {
             return Self {
