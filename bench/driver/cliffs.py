@@ -135,6 +135,9 @@ def _thin() -> list[Row]:
         matmul("thin: matmul 4000x1000 by 1000x4", f32(4000, 1000), f32(1000, 4)),
         matmul("thin: matmul 100000x8 by 8x8", f32(100_000, 8), f32(8, 8)),
         matmul("thin: matmul 300000x3 by 3x3", f32(300_000, 3), f32(3, 3)),
+        matmul("thin: matmul 50000x20 by 20x1", f32(50_000, 20), f32(20, 1)),
+        matmul("thin: matmul 1x50000 by 50000x20", f32(1, 50_000), f32(50_000, 20)),
+        _beside_torch("thin: tanh of 3 columns of 4", "tanh_of_columns", [f32(200_000, 4)], count=3),
         Row(
             "thin: depthwise conv 3x3, 144x56x56",
             "conv",
@@ -176,10 +179,13 @@ def _gradients() -> list[Row]:
 
 def _others() -> list[Row]:
     cache, small, line = f32(2000, 16, 64), f32(2000, 16, 16), f32(10**6)
+    integers = indices(1000, 500, below=10**6)
     return [
         _beside_torch("attention: one row", "cached_attention", [f32(1, 16, 64), cache, cache]),
         _beside_torch("other: group norm", "group_norm", [f32(2, 4096, 128)], groups=32),
         _beside_torch("other: cumsum along rows, 262144x4", "cumsum", [f32(2**18, 4)], axis=1),
+        _beside_torch("other: max along rows of integers", "max", [integers], axis=1),
+        _beside_torch("other: remainder of integers", "remainder", [integers], divisor=7),
         _beside_torch("other: real FFT, 3000x400", "spectrum", [f32(3000, 400)]),
         _beside_torch("other: inner product of 10^6", "matmul", [line, line]),
         _beside_torch("other: 2000 products of 16x16", "batched_matmul", [small, small]),

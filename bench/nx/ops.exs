@@ -67,6 +67,9 @@ defmodule Bench.Ops do
   defp eager("take", %{"axis" => axis}), do: &Nx.take(&1, &2, axis: axis)
   defp eager("take_along_axis", %{"axis" => axis}), do: &Nx.take_along_axis(&1, &2, axis: axis)
   defp eager("sum", %{"axis" => axis}), do: &Nx.sum(&1, axes: [axis])
+  defp eager("max", %{"axis" => axis}), do: &Nx.reduce_max(&1, axes: [axis])
+  defp eager("remainder", %{"divisor" => divisor}), do: &Nx.remainder(&1, divisor)
+  defp eager("tanh_of_columns", %{"count" => count}), do: &Nx.tanh(&1[[.., 0..(count - 1)]])
   defp eager("argmax", %{"axis" => axis}), do: &Nx.argmax(&1, axis: axis)
   defp eager("sort", _args), do: &Nx.sort/1
   defp eager("matmul", _args), do: &Nx.dot/2
