@@ -7,6 +7,7 @@ mod complex;
 mod correlation;
 mod epilogue;
 mod few_rows;
+mod narrow;
 mod pack;
 pub mod pair;
 mod panel;
@@ -89,11 +90,8 @@ pub unsafe fn run(
         }
         let in_strips = !lane.is_complex()
             && !turned
-            && !few_rows::suits(&product)
-            && !tiny::suits(&product)
-            && !correlation::suits(&product)
-            && section_length(&product).is_none()
-            && product.n > 1;
+            && product.n > 1
+            && Method::of(&product) == Method::Blocked;
         let holds_sums = out.dtype().width() == lane.width() || blocked::is_one_pass(&product);
         let in_strips = epilogue.filter(|_| in_strips && holds_sums);
         if let Some(fused) =
@@ -175,35 +173,72 @@ fn section_length(product: &Product) -> Option<usize> {
     suits.then_some(length)
 }
 
+#[derive(PartialEq)]
+enum Method {
+    Tiny,
+    Correlation,
+    Narrow,
+    FewRows,
+    /// Of so many steps.
+    Sections(usize),
+    /// The only one that takes an epilogue.
+    Blocked,
+}
+
+impl Method {
+    fn of(product: &Product) -> Self {
+        if tiny::suits(product) {
+            Self::Tiny
+        } else if correlation::suits(product) {
+            Self::Correlation
+        } else if narrow::suits(product) {
+            Self::Narrow
+        } else if few_rows::suits(product) {
+            Self::FewRows
+        } else {
+            section_length(product).map_or(Self::Blocked, Self::Sections)
+        }
+    }
+}
+
 /// # Safety
-/// `out` is a row-major array of the product's shape that nothing else uses.
+/// `out` is a row-major array of the product's shape that nothing else uses. With an epilogue, the
+/// product has several columns and its method is [`Method::Blocked`].
 unsafe fn multiply(
     workers: &Workers,
     mut product: Product,
     epilogue: Option<&Epilogue>,
     out: &Array,
 ) -> Result<()> {
-    if product.n == 1 && product.m > 1 {
+    if product.n == 1 && product.m > 1 && !tiny::suits(&product) {
         product.transpose();
     }
-    if tiny::suits(&product) {
-        // SAFETY: passed on from the caller.
-        return unsafe { tiny::run(workers, &product, out) };
+    // SAFETY: passed on from the caller, and the partial sums are new.
+    unsafe {
+        match Method::of(&product) {
+            Method::Tiny => tiny::run(workers, &product, out),
+            Method::Correlation => correlation::run(workers, &product, out),
+            Method::Narrow => narrow::run(workers, &product, out),
+            Method::Sections(length) => {
+                let (sections, lane) = (product.k.div_ceil(length), product.lane());
+                let partials = workers.cx.allocate(&Spec::new(lane, &[sections, out.size()])?)?;
+                blocked::run(workers, &product, 0..product.k, length, None, &partials)?;
+                reduce::join(workers, Fold::Sum, &partials, &out.flattened())
+            }
+            method => in_rounds(workers, &product, method == Method::FewRows, epilogue, out),
+        }
     }
-    if correlation::suits(&product) && epilogue.is_none() {
-        // SAFETY: passed on from the caller.
-        return unsafe { correlation::run(workers, &product, out) };
-    }
-    let in_few_rows = few_rows::suits(&product) && epilogue.is_none();
-    if !in_few_rows && let Some(length) = section_length(&product) {
-        let (sections, lane) = (product.k.div_ceil(length), product.lane());
-        let partials = workers.cx.allocate(&Spec::new(lane, &[sections, out.size()])?)?;
-        // SAFETY: passed on from the caller, and the partial sums are new.
-        return unsafe {
-            blocked::run(workers, &product, 0..product.k, length, None, &partials)?;
-            reduce::join(workers, Fold::Sum, &partials, &out.flattened())
-        };
-    }
+}
+
+/// # Safety
+/// As for [`multiply`].
+unsafe fn in_rounds(
+    workers: &Workers,
+    product: &Product,
+    in_few_rows: bool,
+    epilogue: Option<&Epilogue>,
+    out: &Array,
+) -> Result<()> {
     let round = match product.lane() {
         lane if lane.is_complex() => COMPLEX_ROUND,
         _ if in_few_rows => FEW_ROWS_ROUND,
@@ -215,10 +250,10 @@ unsafe fn multiply(
         // SAFETY: passed on from the caller; earlier rounds have written all of `out`.
         unsafe {
             match product.lane() {
-                DType::C64 => complex::run::<Complex32>(workers, &product, depth, out),
-                DType::C128 => complex::run::<Complex64>(workers, &product, depth, out),
-                _ if in_few_rows => few_rows::run(workers, &product, depth, out),
-                _ => blocked::run(workers, &product, depth, round, epilogue, out),
+                DType::C64 => complex::run::<Complex32>(workers, product, depth, out),
+                DType::C128 => complex::run::<Complex64>(workers, product, depth, out),
+                _ if in_few_rows => few_rows::run(workers, product, depth, out),
+                _ => blocked::run(workers, product, depth, round, epilogue, out),
             }
         }?;
     }

@@ -18,9 +18,9 @@ const NANOS_PER_BYTE: f64 = 0.04;
 pub fn suits(product: &Product) -> bool {
     let &Product { a, b, m, k, n, .. } = product;
     let is_plain = product.batch.is_empty()
-        && [&product.rows, &product.depth, &product.cols].iter().all(|dims| dims.len() == 1);
+        && [&product.rows, &product.depth, &product.cols].iter().all(|dims| dims.len() <= 1);
     SIDES.contains(&k)
-        && SIDES.contains(&n)
+        && n <= *SIDES.end()
         && m >= FEWEST_ROWS
         && matches!((a.dtype, b.dtype), (DType::F32, DType::F32) | (DType::F64, DType::F64))
         && is_plain
@@ -42,7 +42,7 @@ pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<(
 }
 
 fn of_depth<T: Number, const K: usize>(n: usize) -> unsafe fn(&Product, Range<usize>, *mut u8) {
-    [transform::<T, K, 2>, transform::<T, K, 3>, transform::<T, K, 4>][n - 2]
+    [transform::<T, K, 1>, transform::<T, K, 2>, transform::<T, K, 3>, transform::<T, K, 4>][n - 1]
 }
 
 /// # Safety

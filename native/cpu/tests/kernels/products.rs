@@ -100,6 +100,23 @@ fn batches_of_small_matrices_are_exact_in_any_layout() {
 }
 
 #[test]
+fn tall_matrices_and_vectors_are_exact_either_way_round() {
+    check(200, |case| {
+        let (dtype, batch) = (case.pick(&[F32, F32, F64, BF16]), case.pick(&[1, 1, 3]));
+        let tall = case.pick(&[32, 67, 2048, 2051, 4100]);
+        let (short, few) = (case.rng.usize(2..70), case.rng.usize(1..3));
+        let [m, k, n] = if case.rng.bool() { [few, tall, short] } else { [tall, short, 1] };
+        let dimensions = [batch, m, k, n].map(|size| vec![size]);
+        let mut pair = operands(case, [dtype; 2], &dimensions, SMALL);
+        if case.rng.bool() {
+            pair = pair.map(|operand| Tensor::of(&operand).to_array());
+        }
+        let ([a, b], lane) = (pair, dtype.lane());
+        dot(&a, &b, &dimensions, lane).assert_equal(&product(&a, &b, &dimensions, lane));
+    });
+}
+
+#[test]
 fn products_larger_than_a_cache_block_keep_full_precision() {
     for sizes in [
         [1, 1100, 1300],

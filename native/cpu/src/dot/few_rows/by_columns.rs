@@ -103,13 +103,11 @@ impl Task {
             self.pair.a.cast::<V::Number>().wrapping_offset(self.pair.rows[first_row + row])
         });
         let start = self.pair.b.start::<E>();
-        // SAFETY: whole vectors stay inside the rows and columns, whose ends are read from copies.
+        // SAFETY: only such lanes are read as are inside the rows and columns.
         unsafe {
             V::enable(
                 #[inline(always)]
                 move |_| {
-                    let a_ends = (vectors < depth)
-                        .then(|| a.map(|row| padded(row.add(vectors), depth - vectors)));
                     for group in groups {
                         let col = |i: usize| first + group + i * apart;
                         let b: [*const E; COLS] = std::array::from_fn(|i| {
@@ -119,17 +117,14 @@ impl Task {
                         for k in (0..lines).step_by(line) {
                             b.iter().for_each(|b| prefetch(b.add(k).wrapping_offset(ahead)));
                             for vector in 0..line / V::LANES {
-                                accumulate(&mut sums, a, b, k + vector * V::LANES);
+                                accumulate(&mut sums, a, b, k + vector * V::LANES, V::LANES);
                             }
                         }
                         for k in (lines..vectors).step_by(V::LANES) {
-                            accumulate(&mut sums, a, b, k);
+                            accumulate(&mut sums, a, b, k, V::LANES);
                         }
-                        if let Some(a_ends) = &a_ends {
-                            let b_ends =
-                                b.map(|column| padded(column.add(vectors), depth - vectors));
-                            let a = a_ends.each_ref().map(|end| end.as_ptr());
-                            accumulate(&mut sums, a, b_ends.each_ref().map(|end| end.as_ptr()), 0);
+                        if vectors < depth {
+                            accumulate(&mut sums, a, b, vectors, depth - vectors);
                         }
                         let mut totals = [[num_traits::zero(); COLS]; ROWS];
                         for (total, sums) in totals.iter_mut().zip(sums) {
@@ -151,28 +146,22 @@ impl Task {
 }
 
 /// # Safety
-/// `length` elements are readable, and they are fewer than the widest vector has.
-#[inline(always)]
-unsafe fn padded<E: Element>(from: *const E, length: usize) -> [E; 16] {
-    // SAFETY: passed on from the caller.
-    std::array::from_fn(|i| if i < length { unsafe { *from.add(i) } } else { E::zeroed() })
-}
-
-/// # Safety
-/// As for a [`Vector`]'s methods, at `k`.
+/// As for a [`Vector`]'s methods, for so many lanes at `k`.
 #[inline(always)]
 unsafe fn accumulate<V: Vector, E: Element<Number = V::Number>, const ROWS: usize>(
     sums: &mut [[V; COLS]; ROWS],
     a: [*const V::Number; ROWS],
     b: [*const E; COLS],
     k: usize,
+    lanes: usize,
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
         for (col, b) in b.into_iter().enumerate() {
-            let right: V = E::load(b.add(k));
+            let right: V =
+                if lanes == V::LANES { E::load(b.add(k)) } else { E::load_first(b.add(k), lanes) };
             for (sums, a) in sums.iter_mut().zip(a) {
-                sums[col] = right.mul_add(V::load(a.add(k)), sums[col]);
+                sums[col] = right.mul_add(V::load_first(a.add(k), lanes), sums[col]);
             }
         }
     }

@@ -21,8 +21,12 @@ const FEW_BY_COLUMNS: usize = 16;
 const MOST_INTERLEAVED: usize = 128;
 const LONGEST_INTERLEAVED: usize = 512;
 
+fn is_one_long_row(product: &Product) -> bool {
+    product.m == 1 && product.n >= 64 && product.b.dtype == product.lane()
+}
+
 fn has_dense_columns(product: &Product) -> bool {
-    step(&product.depth, B) == 1 && product.k >= 16
+    step(&product.depth, B) == 1 && product.k >= if is_one_long_row(product) { 5 } else { 16 }
 }
 
 pub fn suits(product: &Product) -> bool {

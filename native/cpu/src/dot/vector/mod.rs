@@ -137,6 +137,22 @@ pub trait Element: bytemuck::Pod {
     /// # Safety
     /// As for a [`Vector`]'s methods.
     unsafe fn load<V: Vector<Number = Self::Number>>(from: *const Self) -> V;
+
+    /// # Safety
+    /// As for [`Vector::load_first`].
+    #[inline(always)]
+    unsafe fn load_first<V: Vector<Number = Self::Number>>(from: *const Self, lanes: usize) -> V {
+        // SAFETY: passed on from the caller. A number of this size is the element itself, and no
+        // vector has more than sixteen.
+        unsafe {
+            if size_of::<Self>() == size_of::<Self::Number>() {
+                return V::load_first(from.cast(), lanes);
+            }
+            let padded: [Self; 16] =
+                std::array::from_fn(|i| if i < lanes { *from.add(i) } else { Self::zeroed() });
+            Self::load(padded.as_ptr())
+        }
+    }
 }
 
 macro_rules! elements {

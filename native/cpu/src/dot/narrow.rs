@@ -1,0 +1,115 @@
+//! A row or two times a tall matrix of short rows, as when the columns of a data set are weighted and
+//! summed. The matrix is read as it lies, where panels of it would be mostly padding.
+
+use std::ops::Range;
+
+use tenrec_core::expr::Fold;
+use tenrec_core::{Array, DType, Result, Spec};
+
+use super::MOST_SECTIONS_BYTES;
+use super::product::{A, B, Operand, Product, step};
+use super::vector::{Vector, by_vector, widths};
+use crate::element::by_float;
+use crate::reduce;
+use crate::workers::Workers;
+
+const MOST_ROWS: usize = 2;
+const FEWEST_STEPS: usize = 32;
+/// Threads share sections of so many steps, which also keeps the sums accurate.
+const SECTION: usize = 2048;
+/// How many running sums each result has, to keep the adders busy.
+const TURNS: usize = 4;
+const NANOS_PER_VECTOR: f64 = 0.8;
+
+pub fn suits(product: &Product) -> bool {
+    let &Product { a, b, m, k, n, .. } = product;
+    matches!((a.dtype, b.dtype), (DType::F32, DType::F32) | (DType::F64, DType::F64))
+        && m <= MOST_ROWS
+        && k >= FEWEST_STEPS
+        && (2..widths(a.dtype)[1]).contains(&n)
+        && (product.depth.len(), product.cols.len(), step(&product.cols, B)) == (1, 1, 1)
+        && (k - 1) / SECTION <= MOST_SECTIONS_BYTES / a.dtype.width() / (product.count() * m * n)
+}
+
+/// # Safety
+/// The product [`suits`], and `out` is a row-major array of its shape that nothing else uses.
+pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<()> {
+    let &Product { m, k, n, .. } = product;
+    let (sections, lines, dtype) = (k.div_ceil(SECTION), product.count() * m, out.dtype());
+    let partials =
+        (sections > 1).then(|| workers.cx.allocate(&Spec::new(dtype, &[sections, out.size()])?));
+    let partials = partials.transpose()?;
+    let vectors = n.div_ceil(widths(dtype)[0]);
+    let kernel = by_float!(dtype, T => by_vector!(V of T => [add::<V, 1>, add::<V, 2>, add::<V, 3>, add::<V, 4>][vectors - 1]));
+    let nanos = (lines * vectors) as f64 * k as f64 * NANOS_PER_VECTOR;
+    workers.ranges(sections * lines, nanos, |tasks| {
+        let sums = partials.as_ref().unwrap_or(out).address();
+        for task in tasks {
+            let (first, line) = (task / lines * SECTION, task % lines);
+            let (a, b) = product.matrices(line / m);
+            let a = a.at((line % m) as isize * step(&product.rows, A));
+            // SAFETY: these are steps of the product, and each task has a row of the sums to itself.
+            unsafe {
+                kernel(
+                    product,
+                    [a, b],
+                    first..k.min(first + SECTION),
+                    sums.add(task * n * dtype.width()),
+                )
+            };
+        }
+        Ok(())
+    })?;
+    // SAFETY: every partial sum was written, and `out` has one element for each column of them.
+    partials.map_or(Ok(()), |partials| unsafe {
+        reduce::join(workers, Fold::Sum, &partials, &out.flattened())
+    })
+}
+
+/// Writes one row of sums over `steps`.
+///
+/// # Safety
+/// The processor has the level of `V`, a row of B ends in the last of `N` vectors, and `to` has room for one.
+unsafe fn add<V: Vector, const N: usize>(
+    product: &Product,
+    [a, b]: [Operand; 2],
+    steps: Range<usize>,
+    to: *mut u8,
+) {
+    let (a_step, b_step) = (step(&product.depth, A), step(&product.depth, B));
+    let last_lanes = product.n - (N - 1) * V::LANES;
+    let lanes = |i: usize| if i + 1 < N { V::LANES } else { last_lanes };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        V::enable(
+            #[inline(always)]
+            move |_| {
+                let take = std::convert::identity(
+                    #[inline(always)]
+                    |sums: &mut [V; N], k: usize| {
+                        let left = V::splat(*a.start::<V::Number>().offset(k as isize * a_step));
+                        let row = b.start::<V::Number>().offset(k as isize * b_step);
+                        for (i, sum) in sums.iter_mut().enumerate() {
+                            *sum =
+                                left.mul_add(V::load_first(row.add(i * V::LANES), lanes(i)), *sum);
+                        }
+                    },
+                );
+                let (mut sums, whole) = ([[V::zero(); N]; TURNS], steps.end - steps.len() % TURNS);
+                for first in (steps.start..whole).step_by(TURNS) {
+                    for (turn, sums) in sums.iter_mut().enumerate() {
+                        take(sums, first + turn);
+                    }
+                }
+                for k in whole..steps.end {
+                    take(&mut sums[0], k);
+                }
+                let [w, x, y, z] = sums;
+                for i in 0..N {
+                    let total = w[i].add(x[i]).add(y[i].add(z[i]));
+                    total.store_first(to.cast::<V::Number>().add(i * V::LANES), lanes(i));
+                }
+            },
+        );
+    }
+}
