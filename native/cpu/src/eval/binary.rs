@@ -6,6 +6,7 @@ use tenrec_core::expr::Binary::{self, *};
 use tenrec_core::expr::Compare;
 use tenrec_core::{DType, Kind};
 
+use super::division::{self, Divisible};
 use super::loops::{Call, Primitive, Search, pairs, primitive};
 use crate::element::{Lane, Real, by_lane, by_narrow, by_real_lane, by_type};
 use crate::math::{self, Float, narrowed, widened};
@@ -115,12 +116,6 @@ trait Integer: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64> {
         self.as_()
     }
 
-    /// Dividing the smallest integer by this would trap.
-    #[inline(always)]
-    fn is_minus_one(self) -> bool {
-        self < Self::ZERO && self == !Self::ZERO
-    }
-
     #[inline(always)]
     fn shifts_all_out(self) -> bool {
         self >> Self::BITS.ilog2() as usize != Self::ZERO
@@ -129,12 +124,9 @@ trait Integer: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64> {
 
 impl<T: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64>> Integer for T {}
 
-fn integer<T: Integer>(op: Binary) -> Primitive {
+fn integer<T: Integer + Divisible>(op: Binary) -> Primitive {
     match op {
-        Quotient => {
-            primitive!(false, |_, a: T, b| if b.is_minus_one() { T::ZERO.minus(a) } else { a / b })
-        }
-        Remainder => primitive!(false, |_, a: T, b| if b.is_minus_one() { T::ZERO } else { a % b }),
+        Quotient | Remainder => division::primitive::<T>(op),
         _ => primitive!(true, |_, a: T, b| {
             if b.shifts_all_out() { a >> (T::BITS - 1) >> 1 } else { a >> (b.count() % T::BITS) }
         }),

@@ -7,6 +7,7 @@ mod binary;
 mod cast;
 mod chain;
 mod compiled;
+mod division;
 pub mod fold;
 mod loops;
 mod lower;

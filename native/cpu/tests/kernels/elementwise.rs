@@ -105,6 +105,31 @@ fn exact_unary_ops_are_exact() {
     });
 }
 
+#[test]
+fn integer_division_is_exact_on_both_sides_of_what_floats_hold() {
+    check(400, |case| {
+        let dtype = case.pick(&[DType::S32, DType::U32, DType::S64, DType::U64]);
+        let bits = case.pick(&[31, 32, 49, 50, 51, 52, 53, 54, 63, 64]).min(dtype.bits() as u32);
+        let is_signed = dtype.kind() == Kind::Signed;
+        let most = (1i128 << bits.min(dtype.bits() as u32 - u32::from(is_signed))) - 1;
+        // A dividend just short of a multiple is the likeliest to be rounded up.
+        let pairs: Vec<[i128; 2]> = (0..70)
+            .map(|_| {
+                let divisor = case.rng.i128(1..=most) >> case.rng.u32(..bits) | 1;
+                let dividend = most / divisor * divisor - case.rng.i128(0..2);
+                [dividend, divisor].map(|n| if is_signed && case.rng.bool() { -n } else { n })
+            })
+            .collect();
+        let each = |of: &dyn Fn([i128; 2]) -> i128| {
+            Tensor::from_fn(dtype, &[70], |i| Integer(of(pairs[i[0]])))
+        };
+        let [a, b] = [0, 1].map(|side| each(&|pair| pair[side]).to_array());
+        let divide = |op| run([&a, &b], |builder, [a, b]| builder.binary(op, a, b, dtype));
+        divide(Binary::Quotient).assert_identical(&each(&|[a, b]| a / b));
+        divide(Binary::Remainder).assert_identical(&each(&|[a, b]| a % b));
+    });
+}
+
 fn operand_shapes(case: &mut Case) -> (Vec<usize>, [Vec<usize>; 2]) {
     let shape = case.maybe_empty_shape(0);
     let mut shapes = [shape.clone(), case.part_of(&shape)];
