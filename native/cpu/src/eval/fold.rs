@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use tenrec_core::DType;
+use num_traits::Bounded;
+use tenrec_core::DType::{self, S32, S64, U8, U32, U64};
 use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
-use crate::element::{Lane, by_float, by_lane, by_real_lane};
+use crate::element::{Lane, Real, by_float, by_lane, by_type};
 use crate::extreme::{self, Extreme};
 use crate::simd::{Level, prefetch_run, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
@@ -17,6 +18,8 @@ const BLOCK: usize = 4096;
 const WIDE: usize = 32;
 /// In rows this long, folding the last few values would be most of the work.
 const SHORT: Range<usize> = 8..128;
+/// From this length on, a row of integers fills a few vectors.
+const PLAIN_ROW: usize = 16;
 /// So many values are not in a register, and are fetched this far ahead.
 const FAR_ELEMENTS: usize = 1 << 15;
 const LEAD_BYTES: usize = 2048;
@@ -25,10 +28,13 @@ const LEAD_BYTES: usize = 2048;
 /// be of u8.
 pub fn across(fold: Fold, lane: DType) -> Primitive {
     match fold {
-        Fold::Min if lane == DType::U8 => extremes::<u8, false>,
-        Fold::Max if lane == DType::U8 => extremes::<u8, true>,
-        Fold::Min => by_real_lane!(lane, T => extremes::<T, false>),
-        Fold::Max => by_real_lane!(lane, T => extremes::<T, true>),
+        Fold::Min | Fold::Max | Fold::Sum if lane.is_integer() => {
+            by_type!(lane, T => of_integers::<T>(fold), {
+                U8 => u8, S32 => i32, U32 => u32, S64 => i64, U64 => u64
+            })
+        }
+        Fold::Min => by_float!(lane, T => extremes::<T, false>),
+        Fold::Max => by_float!(lane, T => extremes::<T, true>),
         // SAFETY: each closure is only ever called as a `Primitive`.
         Fold::Sum => by_lane!(lane, T => |call| unsafe { fold_rows(call, T::plus) }),
         // SAFETY: as above.
@@ -59,6 +65,39 @@ pub fn sum_of_squared_distances(lane: DType) -> Primitive {
 unsafe fn fold_rows<T: Copy>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
     // SAFETY: passed on from the caller.
     unsafe { fold_terms(call, |_| |x| x, step) }
+}
+
+fn of_integers<T: Real + Bounded>(fold: Fold) -> Primitive {
+    match fold {
+        // SAFETY: each closure is only ever called as a `Primitive`.
+        Fold::Min => |call| unsafe { fold_in_any_order(call, T::max_value(), T::smaller) },
+        // SAFETY: as above.
+        Fold::Max => |call| unsafe { fold_in_any_order(call, T::min_value(), T::larger) },
+        // SAFETY: as above.
+        _ => |call| unsafe { fold_in_any_order(call, T::ZERO, T::plus) },
+    }
+}
+
+/// The compiler finds the vectors for integers in a plain loop, and would undo any other order.
+///
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn fold_in_any_order<T: Copy>(call: &Call, neutral: T, step: impl Fn(T, T) -> T + Copy) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if call.extent[1] < PLAIN_ROW {
+            return fold_rows(call, step);
+        }
+        vectorized(
+            #[inline(always)]
+            |_| {
+                for row in 0..call.extent[0] {
+                    let values = call.row(1, row);
+                    *call.start(0, row) = values.iter().fold(neutral, |total, &x| step(total, x));
+                }
+            },
+        );
+    }
 }
 
 /// # Safety
@@ -228,13 +267,18 @@ fn fold_eights<T: Copy>(
 ) -> [T; 8] {
     let (mut eight, mut rest) = (joined(&eights[0], &eights[0], |x, _| term(x)), &eights[1..]);
     if let Some(wide) = wide {
-        let half: [T; 16] = joined(&wide[..16], &wide[16..], step);
-        (eight, rest) = (joined(&half[..8], &half[8..], step), &eights[eights.len() / 4 * 4..]);
+        (eight, rest) = (narrowed(wide, step), &eights[eights.len() / 4 * 4..]);
     }
     for other in rest {
         eight = joined(&eight, other, |total, x| step(total, term(x)));
     }
     eight
+}
+
+#[inline(always)]
+fn narrowed<T: Copy>(wide: &[T; WIDE], step: impl Fn(T, T) -> T + Copy) -> [T; 8] {
+    let half: [T; 16] = joined(&wide[..16], &wide[16..], step);
+    joined(&half[..8], &half[8..], step)
 }
 
 #[inline(always)]
@@ -257,32 +301,44 @@ unsafe fn fold_short_rows<T: Copy, F: Fn(T) -> T + Copy>(
     for first in (0..rows).step_by(8).map(|first| first.min(rows - 8)) {
         // SAFETY: these rows are the call's, and each has eight values.
         unsafe {
-            let mut eights = [[*call.start::<T>(1, first); 8]; 8];
-            let (mut turned, mut lines) = (eights, [std::ptr::null(); 8]);
-            for (row, (eight, line)) in (first..).zip(eights.iter_mut().zip(&mut lines)) {
-                let (values, term) = (call.row::<T>(1, row), term_of(row));
-                let wide = fold_wide([values], [term], step, false);
-                *eight = fold_eights(
-                    values.as_chunks().0,
-                    wide.as_ref().map(|wide| &wide[0]),
-                    term,
-                    step,
-                );
-                *line = eight.as_ptr();
+            let terms: [F; 8] = std::array::from_fn(|i| term_of(first + i));
+            let starts: [*const T; 8] =
+                std::array::from_fn(|i| call.start::<T>(1, first + i).cast_const());
+            let eight_at = |i: usize, col: usize| &*starts[i].add(col).cast::<[T; 8]>();
+            let mut eights = [*eight_at(0, 0); 8];
+            let mut done = 8;
+            if cols < WIDE {
+                for i in 0..8 {
+                    eights[i] = joined(eight_at(i, 0), eight_at(i, 0), |x, _| terms[i](x));
+                }
+            } else {
+                done = cols / WIDE * WIDE;
+                for i in 0..8 {
+                    let values = std::slice::from_raw_parts(starts[i], done);
+                    let [wide] = fold_wide([values], [terms[i]], step, false).expect("a wide row");
+                    eights[i] = narrowed(&wide, step);
+                }
             }
+            for col in (done..cols / 8 * 8).step_by(8) {
+                for i in 0..8 {
+                    eights[i] =
+                        joined(&eights[i], eight_at(i, col), |total, x| step(total, terms[i](x)));
+                }
+            }
+            // Seeing the transposition would make the compiler take the vectors apart.
+            let (eights, mut turned) = (std::hint::black_box(&eights), eights);
+            let lines = std::array::from_fn(|i| eights[i].as_ptr());
             transpose_8x8(level, turned.as_mut_ptr().cast(), 8, lines);
             let mut totals = last_steps(
-                turned,
+                *std::hint::black_box(&turned),
                 #[inline(always)]
                 |a, b| joined(&a, &b, step),
             );
             if cols % 8 > 0 {
-                let ends = std::array::from_fn(|i| {
-                    call.start::<T>(1, first + i).add(cols - 8).cast_const()
-                });
+                let ends = starts.map(|start| start.add(cols - 8));
                 transpose_8x8(level, turned.as_mut_ptr().cast(), 8, ends);
                 for column in &turned[8 - cols % 8..] {
-                    let terms: [T; 8] = std::array::from_fn(|i| term_of(first + i)(column[i]));
+                    let terms: [T; 8] = std::array::from_fn(|i| terms[i](column[i]));
                     totals = joined(&totals, &terms, step);
                 }
             }
