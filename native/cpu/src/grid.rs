@@ -26,6 +26,8 @@ pub struct Space {
     pub rows: Dim,
     pub cols: Dim,
     transposed: bool,
+    /// How many of the outer dims are further apart in memory than the rows.
+    beyond_rows: usize,
 }
 
 pub struct Grid {
@@ -60,7 +62,8 @@ impl Space {
             _ => (0..outer.len()).max_by_key(|&i| outer[i].size),
         });
         let rows = position.map_or_else(|| Dim::unit(cols.strides.len()), |i| outer.remove(i));
-        Self { outer, rows, cols, transposed: crossing.is_some() }
+        let beyond_rows = position.filter(|_| crossing.is_none()).unwrap_or(outer.len());
+        Self { outer, rows, cols, transposed: crossing.is_some(), beyond_rows }
     }
 
     pub fn has_long_runs(&self) -> bool {
@@ -93,13 +96,17 @@ impl Space {
 
     /// Tiles follow each other in row-major order, except that `late` dims go last.
     pub fn cut(self, tile: Extent, late: impl Fn(&Dim) -> bool) -> Grid {
-        let Self { outer: mut dims, rows, cols, .. } = self;
+        let Self { outer: mut dims, rows, cols, beyond_rows, .. } = self;
         dims.sort_by_key(&late);
         let mut blocks = [usize::MAX; 2];
         for (side, dim) in [&rows, &cols].into_iter().enumerate() {
             if dim.size > tile[side] {
                 let strides = dim.strides.iter().map(|stride| stride * tile[side] as isize);
-                let at = if late(dim) { dims.len() } else { dims.partition_point(|d| !late(d)) };
+                let at = match (late(dim), dims.partition_point(|d| !late(d))) {
+                    (true, _) => dims.len(),
+                    (false, early) if side == 0 => early.min(beyond_rows),
+                    (false, early) => early,
+                };
                 let size = dim.size.div_ceil(tile[side]);
                 dims.insert(at, Dim { size, strides: strides.collect() });
                 blocks[0] = blocks[0].saturating_add(usize::from(blocks[0] >= at));

@@ -1,6 +1,6 @@
 //! Small strided matrices, and copies between them.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::element::by_width;
 use crate::simd::{LINE_BYTES, Level, level, prefetch, vectorized};
@@ -23,6 +23,8 @@ const LONG_RUN_BYTES: usize = 128 << 10;
 const STEPS_AHEAD: isize = 16;
 /// Rows this long are over before `memcpy`, or the processor's fetching, gets going.
 const SHORT_RUN_BYTES: RangeInclusive<usize> = LINE_BYTES..=1024;
+/// Rows this long are two moves that overlap.
+const TINY_RUN_BYTES: Range<usize> = 8..LINE_BYTES;
 const ROWS_AHEAD: usize = 8;
 
 impl Tile {
@@ -76,6 +78,8 @@ pub unsafe fn copy_before(
     unsafe {
         by_width!(width, T => if cols < SHORT_ROW && repeats {
             repeat::<T>(to, from, [rows, cols])
+        } else if (to.col_stride, from.col_stride) == (1, 1) && TINY_RUN_BYTES.contains(&(cols * width)) {
+            copy_tiny_runs(width, to, from, [rows, cols])
         } else if cols < SHORT_ROW && rows > cols || writes_columns && rows >= SHORT_ROW {
             copy_as::<T>(to.transposed(), from.transposed(), [cols, rows], next)
         } else {
@@ -165,6 +169,30 @@ unsafe fn copy_short_runs<T>(to: Tile, from: Tile, [rows, cols]: Extent) {
             // SAFETY: the last piece of a row reaches back, and so stays inside it.
             unsafe { *at(to, row) = *at(from, row) };
         }
+    }
+}
+
+/// # Safety
+/// As for [`copy`], with dense rows of [`TINY_RUN_BYTES`].
+unsafe fn copy_tiny_runs(width: usize, to: Tile, from: Tile, [rows, cols]: Extent) {
+    let bytes = cols * width;
+    let copy_ends = std::convert::identity(
+        #[inline(always)]
+        |piece: usize| {
+            for row in 0..rows {
+                let [to, from] = [to, from].map(|tile| tile.moved([row, 0], width).start);
+                // SAFETY: the row is at least one piece long.
+                unsafe {
+                    to.copy_from_nonoverlapping(from, piece);
+                    to.add(bytes - piece).copy_from_nonoverlapping(from.add(bytes - piece), piece);
+                }
+            }
+        },
+    );
+    match bytes {
+        ..=16 => copy_ends(8),
+        17..=32 => copy_ends(16),
+        _ => copy_ends(32),
     }
 }
 

@@ -10,6 +10,8 @@ use crate::{
     Array, Context, Graph, Kernel, Memo, Node, Op, Result, Scalar, Shape, Shift, Spec, Start,
 };
 
+const SHORT_ROW_BYTES: usize = 256;
+
 pub(super) struct Runner<'a> {
     pub cx: &'a Context<'a>,
     pub graph: &'a Graph,
@@ -209,7 +211,11 @@ impl Runner<'_> {
 
     fn pad(&mut self, source: &Array, fill: &Array, landing: &Spans, spec: &Spec) -> Result<Array> {
         let result = self.cx.allocate(spec)?;
-        if source.size() == 0 || landing.iter().any(|span| span.step != 1) {
+        // Borders at the ends of short rows take longer to fill by themselves than everything does.
+        let ends = source.shape().last().zip(spec.shape.last());
+        let has_short_rows = ends
+            .is_some_and(|(&old, &new)| old < new && new * spec.dtype.width() <= SHORT_ROW_BYTES);
+        if has_short_rows || source.size() == 0 || landing.iter().any(|span| span.step != 1) {
             self.write(&result, fill)?;
         } else {
             let (mut spans, mut shape) = (Span::whole(landing.len()), spec.shape.clone());

@@ -22,6 +22,8 @@ const TILE_ELEMENTS: usize = 4096;
 const WITH_ROW_STEPS: usize = 2;
 /// Rows up to this long are evaluated as one long row where that is possible.
 const SHORT_ROW: usize = 64;
+/// Shorter ones are even worth copying for that.
+const RAGGED_ROW: usize = 16;
 
 /// How an array is laid out in each tile.
 #[derive(Clone, Copy, Default)]
@@ -36,6 +38,8 @@ pub struct Access {
     pub far: bool,
     /// How long its rows are, if they are short.
     pub short_rows: Option<u8>,
+    /// Whether those are too short for a loop each, and do not adjoin. They are then joined in a register.
+    pub ragged: bool,
 }
 
 impl Access {
@@ -51,6 +55,10 @@ impl Access {
                 fixed,
                 streamed: false,
                 far: arrays[i].bytes() >= FAR_BYTES && !arrays[i].layout().is_broadcast(),
+                ragged: col_stride == 1
+                    && space.rows.size > 1
+                    && row_stride != space.cols.size as isize
+                    && space.cols.size < RAGGED_ROW,
                 short_rows: space.cols.size.try_into().ok(),
             }
         };

@@ -32,9 +32,10 @@ fn a_map_after_a_transpose_is_the_epilogue_too() {
 fn batch_norm_residual_and_relu_are_a_convolutions_epilogue() {
     let last = [vec![0, 3, 1, 2], vec![3, 2, 0, 1], vec![0, 3, 1, 2]];
     let first = [(); 3].map(|()| vec![0, 1, 2, 3]);
-    for (permutations, shapes) in [
-        (last, [[2, 9, 9, 8], [3, 3, 8, 8], [1, 1, 1, 8]]),
-        (first, [[2, 8, 9, 9], [8, 8, 3, 3], [1, 8, 1, 1]]),
+    // Short padded rows are filled whole, and then written over.
+    for (permutations, shapes, filled_first) in [
+        (last, [[2, 9, 9, 8], [3, 3, 8, 8], [1, 1, 1, 8]], 0),
+        (first, [[2, 8, 9, 9], [8, 8, 3, 3], [1, 8, 1, 1]], 9 * 9),
     ] {
         let mut s = Sketch::default();
         let [x, weights, scale] = shapes.map(|shape| s.input(&shape));
@@ -53,7 +54,7 @@ fn batch_norm_residual_and_relu_are_a_convolutions_epilogue() {
         let y = s.bin(Add, y, x);
         let y = s.with(Max, y, 0.0);
         let work = s.check(&[y]);
-        assert_eq!((work.kernels, work.bytes_copied), (1, 2 * 11 * 11 * 8 * 4));
+        assert_eq!((work.kernels, work.bytes_copied), (1, 2 * (11 * 11 + filled_first) * 8 * 4));
     }
 }
 

@@ -265,7 +265,8 @@ impl<'a> Lowering<'a> {
         let access = self.arrays[array];
         let value = self.value(Place::Array(array as u16), access.reach());
         // A short row that all tiles share is repeated once, so that loops run on across rows.
-        let repeated = access.fixed && access.col_stride != 0;
+        let is_joined = access.ragged && self.expr.terms.len() > 1;
+        let repeated = access.fixed && access.col_stride != 0 || is_joined;
         if access.is_dense() && !repeated {
             return value;
         }
@@ -285,8 +286,10 @@ impl<'a> Lowering<'a> {
     fn store(&mut self, term: TermId, array: usize) {
         let (value, access) = (self.stored(term), self.arrays[array]);
         let (place, own) = (Place::Array(array as u16), &mut self.plan.values[usize::from(value)]);
-        let is_direct =
-            own.place == Place::Open && own.reach == access.reach() && access.is_dense();
+        let is_direct = own.place == Place::Open
+            && own.reach == access.reach()
+            && access.is_dense()
+            && !access.ragged;
         if access.streamed
             && is_direct
             && self.expr.outputs.iter().filter(|&&output| output == term).count() == 1
