@@ -18,6 +18,8 @@ const FEW: usize = 32;
 /// Packing pays sooner for a B that is too large for the core's caches.
 const FEW_BY_FAR_ROWS: usize = 24;
 const FEW_BY_COLUMNS: usize = 16;
+/// With fewer, adding up the lanes of each inner product takes longer than packing would.
+const STEPS_FOR_EACH_ROW: usize = 24;
 const MOST_INTERLEAVED: usize = 128;
 const LONGEST_INTERLEAVED: usize = 512;
 
@@ -35,7 +37,7 @@ pub fn suits(product: &Product) -> bool {
         return false;
     }
     if has_dense_columns(product) {
-        return m <= FEW_BY_COLUMNS;
+        return m <= 2 || m <= FEW_BY_COLUMNS && k >= STEPS_FOR_EACH_ROW * m;
     }
     let is_near = k * n * b.dtype.width() <= FAR_BYTES;
     step(&product.cols, B) == 1
