@@ -16,7 +16,7 @@ const NANOS_PER_BYTE: f64 = 0.04;
 /// As for [`tenrec_core::Device::copy`].
 pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
     let (arrays, width) = ([to, from], to.dtype().width());
-    let space = Space::new(to.shape(), &arrays, false);
+    let space = Space::of_copy(to.shape(), &arrays);
     let has_runs = space.has_long_runs() && space.cols.strides[..] == [1, 1];
     let tile_bytes =
         if has_runs { (to.bytes() / 16).clamp(TILE_BYTES, LONGEST_RUN) } else { TILE_BYTES };

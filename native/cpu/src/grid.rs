@@ -15,7 +15,7 @@ pub type Tiles = SmallVec<[Tile; 6]>;
 /// Arrays of this size are unlikely to be in the core's own caches.
 pub const FAR_BYTES: usize = 512 << 10;
 /// Tiles smaller than this cost more to set up than to compute.
-const TINY_TILE: usize = 128;
+pub const TINY_TILE: usize = 128;
 /// A transposed operand is read in runs of at least this many elements.
 const TRANSPOSED_RUN: usize = 64;
 const LONG_ROW: usize = 512;
@@ -43,20 +43,33 @@ pub struct Grid {
 impl Space {
     /// The columns run along the last of `axes`, and with `whole_rows` along no other.
     pub fn new(shape: &[usize], arrays: &[&Array], whole_rows: bool) -> Self {
+        Self::with(shape, arrays, whole_rows, TINY_TILE)
+    }
+
+    /// A copy's tiles take less setting up than an expression's.
+    pub fn of_copy(shape: &[usize], arrays: &[&Array]) -> Self {
+        Self::with(shape, arrays, false, TINY_TILE / 4)
+    }
+
+    fn with(shape: &[usize], arrays: &[&Array], whole_rows: bool, least_crossing: usize) -> Self {
         let dim = |axis| Dim::of(shape, axis, arrays.iter().map(|array| array.layout()));
         let merged = shape.len().saturating_sub(usize::from(whole_rows));
         let mut outer = merge((0..merged).map(dim));
         let cols = if merged < shape.len() { Some(dim(merged)) } else { outer.pop() };
-        Self::along(outer, cols.unwrap_or_else(|| Dim::unit(arrays.len())))
+        Self::along(outer, cols.unwrap_or_else(|| Dim::unit(arrays.len())), least_crossing)
     }
 
-    /// Takes the rows from `outer`, whose last dim is the nearest in memory.
-    pub fn along(mut outer: Dims, cols: Dim) -> Self {
+    /// Takes the rows from `outer`, whose last dim is the nearest in memory. Tiles of a transposed
+    /// array are turned only if they have `least_crossing` elements.
+    pub fn along(mut outer: Dims, cols: Dim, least_crossing: usize) -> Self {
         let crosses = |dim: &Dim| {
             let mut strides = dim.strides.iter().zip(&cols.strides);
             dim.size >= 8 && strides.any(|(&down, &across)| down == 1 && across.abs() > 4)
         };
-        let crossing = outer.iter().rposition(crosses);
+        let longest = outer.iter().map(|dim| dim.size).max();
+        let is_worth_a_tile =
+            |&i: &usize| outer[i].size * cols.size >= least_crossing || longest < Some(TINY_TILE);
+        let crossing = outer.iter().rposition(crosses).filter(is_worth_a_tile);
         let position = crossing.or_else(|| match outer.last()? {
             nearest if nearest.size * cols.size >= TINY_TILE => Some(outer.len() - 1),
             _ => (0..outer.len()).max_by_key(|&i| outer[i].size),

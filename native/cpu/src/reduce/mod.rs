@@ -16,7 +16,7 @@ use tenrec_core::layout::{Dim, Dims, merge};
 use tenrec_core::{Array, Bound, DType, Result, Spec};
 
 use crate::eval::{Access, Call, Evaluator, Plan, Primitive, accumulate, fold};
-use crate::grid::{Grid, Space};
+use crate::grid::{Grid, Space, TINY_TILE};
 use crate::scratch::Scratch;
 use crate::setup::Setup;
 use crate::tile::{self, Extent, Tile};
@@ -225,7 +225,7 @@ fn space(shape: &[usize], arrays: &[&Array]) -> Space {
     {
         dims[kept..].rotate_left(1);
     }
-    Space::along(dims, cols)
+    Space::along(dims, cols, TINY_TILE)
 }
 
 /// A running fold of tiles, as a cascade, so that rounding errors grow with the logarithm of its length.
