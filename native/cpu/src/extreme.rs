@@ -104,6 +104,18 @@ floats! {
     f64, f64s, [max_f64s, min_f64s, add_f64s], [reduce_max_f64s, reduce_min_f64s, reduce_sum_f64s];
 }
 
+impl Extreme for u8 {
+    #[inline(always)]
+    fn extreme<S: Simd, const LARGEST: bool>(
+        _: S,
+        run: &[Self],
+        meanwhile: impl Fn(&[Self]),
+    ) -> Self {
+        meanwhile(run);
+        run.iter().fold(run[0], |best, &x| if LARGEST { best.max(x) } else { best.min(x) })
+    }
+}
+
 impl Extreme for i32 {}
 impl Extreme for u32 {}
 impl Extreme for i64 {}
