@@ -50,10 +50,7 @@ defmodule Tenrec.Engine do
   defp unwrap!({:error, kind, _inner, message}, call, name),
     do: ok!({:error, kind, nil, message}, name || elem(call, 0))
 
-  defp unwrap!({:hosted, ops, answer}, _call, _name),
-    do: tap(answer, fn _ -> Telemetry.fallbacks(ops) end)
-
-  defp unwrap!(answer, _call, _name), do: answer
+  defp unwrap!(answer, call, _name), do: reported!(answer, elem(call, 0))
 
   @doc "The first `limit` elements in row-major order, reading little more than those."
   @spec to_bitstring(handle(), non_neg_integer() | :infinity) :: bitstring()
@@ -141,17 +138,18 @@ defmodule Tenrec.Engine do
 
   @doc "Unwraps an answer that came with native memory."
   @spec received!(term(), atom()) :: term()
-  def received!({bytes, value}, _op) do
+  def received!(answer, op) do
+    {bytes, value} = reported!(answer, op)
     Collector.charge(bytes)
     value
   end
 
-  def received!({:hosted, ops, answer}, op) do
+  defp reported!({:hosted, ops, answer}, _op) do
     Telemetry.fallbacks(ops)
-    received!(answer, op)
+    answer
   end
 
-  def received!(error, op), do: ok!(error, op)
+  defp reported!(answer, op), do: ok!(answer, op)
 
   @doc "Raises if the answer is a failure, naming `op` unless the engine names one."
   @spec ok!(term(), atom()) :: term()

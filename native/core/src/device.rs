@@ -116,8 +116,8 @@ pub trait Device: Send + Sync {
 
 pub type Routine = Box<dyn Bound>;
 
-/// A kernel that is bound to the specs and strides of its arrays. It takes a few microseconds at most,
-/// on the calling thread.
+/// A kernel that is bound to the specs and strides of its arrays. It is too short to be shared among
+/// threads, or cancelled.
 pub trait Bound: Send + Sync {
     /// Returns whether it succeeded. If not, a launch will, or will say what is wrong.
     ///

@@ -40,6 +40,8 @@ fn in_lanes<T: Real, const LARGEST: bool>(run: &[T], meanwhile: impl Fn(&[T])) -
     let mut lanes: [T; SHORTEST] = *run.last_chunk().expect("a long run");
     for part in run.as_chunks::<SHORTEST>().0 {
         meanwhile(part);
+        // Without this the compiler would gather each lane from several parts at once.
+        std::hint::black_box(());
         (0..SHORTEST).for_each(|i| lanes[i] = better::<_, LARGEST>(lanes[i], part[i]));
     }
     lanes.into_iter().fold(lanes[0], better::<_, LARGEST>)

@@ -59,8 +59,8 @@ impl Space {
         Self::along(outer, cols.unwrap_or_else(|| Dim::unit(arrays.len())), least_crossing)
     }
 
-    /// Takes the rows from `outer`, whose last dim is the nearest in memory. Tiles of a transposed
-    /// array are turned only if they have `least_crossing` elements.
+    /// Takes the rows from `outer`, whose last dim is the nearest in memory. A transposed array
+    /// is not read across in tiles of under `least_crossing` elements, where some dim is long.
     pub fn along(mut outer: Dims, cols: Dim, least_crossing: usize) -> Self {
         let crosses = |dim: &Dim| {
             let mut strides = dim.strides.iter().zip(&cols.strides);

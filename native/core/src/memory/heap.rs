@@ -87,12 +87,15 @@ mod tests {
 
     #[test]
     fn a_thread_reuses_blocks_and_keeps_a_bounded_amount() {
-        let blocks: Vec<_> = (0..1000).map(|i| (take(37 * i), 37 * i)).collect();
-        for &(block, bytes) in &blocks[..800] {
+        let blocks: Vec<_> = (0..800).map(|i| (take(37 * i), 37 * i)).collect();
+        for &(block, bytes) in &blocks {
             // SAFETY: each is given back once, with its own size.
             unsafe { give_back(block, bytes) };
             assert!(KEPT.with_borrow(|kept| kept.bytes) <= MOST_KEPT_BYTES);
         }
-        assert_eq!(take(blocks[799].1), blocks[799].0);
+        let (last, bytes) = blocks[799];
+        assert_eq!(take(bytes), last);
+        // SAFETY: it has just been taken again.
+        unsafe { give_back(last, bytes) };
     }
 }

@@ -10,7 +10,7 @@ use super::block::Block;
 use super::{Ledger, Stats, machine};
 use crate::{Error, ErrorKind, Result};
 
-/// Below this size malloc recycles well by itself.
+/// Smaller blocks are recycled by the thread that frees them.
 const CACHED_FROM: usize = 32 << 10;
 const MAX_CACHED_BLOCKS: usize = 1024;
 const MAX_CACHED_BYTES: usize = 1 << 30;

@@ -11,7 +11,8 @@ use crate::element::by_float;
 use crate::simd::vectorized;
 use crate::workers::{Shared, Workers};
 
-const SIDES: RangeInclusive<usize> = 2..=4;
+const DEPTHS: RangeInclusive<usize> = 2..=4;
+const MOST_COLS: usize = 4;
 const FEWEST_ROWS: usize = 64;
 const NANOS_PER_BYTE: f64 = 0.04;
 
@@ -19,8 +20,8 @@ pub fn suits(product: &Product) -> bool {
     let &Product { a, b, m, k, n, .. } = product;
     let is_plain = product.batch.is_empty()
         && [&product.rows, &product.depth, &product.cols].iter().all(|dims| dims.len() <= 1);
-    SIDES.contains(&k)
-        && n <= *SIDES.end()
+    DEPTHS.contains(&k)
+        && n <= MOST_COLS
         && m >= FEWEST_ROWS
         && matches!((a.dtype, b.dtype), (DType::F32, DType::F32) | (DType::F64, DType::F64))
         && is_plain

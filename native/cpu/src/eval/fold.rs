@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use num_traits::Bounded;
-use tenrec_core::DType::{self, S32, S64, U8, U32, U64};
+use tenrec_core::DType;
 use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
-use crate::element::{Lane, Real, by_float, by_lane, by_type};
+use crate::element::{Lane, by_float, by_lane, by_real_lane};
 use crate::extreme::{self, Extreme};
 use crate::simd::{Level, prefetch_run, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
@@ -18,8 +17,6 @@ const BLOCK: usize = 4096;
 const WIDE: usize = 32;
 /// In rows this long, folding the last few values would be most of the work.
 const SHORT: Range<usize> = 8..128;
-/// From this length on, a row of integers fills a few vectors.
-const PLAIN_ROW: usize = 16;
 /// So many values are not in a register, and are fetched this far ahead.
 const FAR_ELEMENTS: usize = 1 << 15;
 const LEAD_BYTES: usize = 2048;
@@ -28,13 +25,12 @@ const LEAD_BYTES: usize = 2048;
 /// be of u8.
 pub fn across(fold: Fold, lane: DType) -> Primitive {
     match fold {
-        Fold::Min | Fold::Max | Fold::Sum if lane.is_integer() => {
-            by_type!(lane, T => of_integers::<T>(fold), {
-                U8 => u8, S32 => i32, U32 => u32, S64 => i64, U64 => u64
-            })
-        }
-        Fold::Min => by_float!(lane, T => extremes::<T, false>),
-        Fold::Max => by_float!(lane, T => extremes::<T, true>),
+        Fold::Min if lane == DType::U8 => extremes::<u8, false>,
+        Fold::Max if lane == DType::U8 => extremes::<u8, true>,
+        Fold::Min => by_real_lane!(lane, T => extremes::<T, false>),
+        Fold::Max => by_real_lane!(lane, T => extremes::<T, true>),
+        Fold::Sum if lane.is_integer() && lane.width() == 4 => integer_sums::<u32>,
+        Fold::Sum if lane.is_integer() => integer_sums::<u64>,
         // SAFETY: each closure is only ever called as a `Primitive`.
         Fold::Sum => by_lane!(lane, T => |call| unsafe { fold_rows(call, T::plus) }),
         // SAFETY: as above.
@@ -67,33 +63,22 @@ unsafe fn fold_rows<T: Copy>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
     unsafe { fold_terms(call, |_| |x| x, step) }
 }
 
-fn of_integers<T: Real + Bounded>(fold: Fold) -> Primitive {
-    match fold {
-        // SAFETY: each closure is only ever called as a `Primitive`.
-        Fold::Min => |call| unsafe { fold_in_any_order(call, T::max_value(), T::smaller) },
-        // SAFETY: as above.
-        Fold::Max => |call| unsafe { fold_in_any_order(call, T::min_value(), T::larger) },
-        // SAFETY: as above.
-        _ => |call| unsafe { fold_in_any_order(call, T::ZERO, T::plus) },
-    }
-}
-
 /// The compiler finds the vectors for integers in a plain loop, and would undo any other order.
 ///
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn fold_in_any_order<T: Copy>(call: &Call, neutral: T, step: impl Fn(T, T) -> T + Copy) {
+unsafe fn integer_sums<T: Lane>(call: &Call) {
     // SAFETY: passed on from the caller.
     unsafe {
-        if call.extent[1] < PLAIN_ROW {
-            return fold_rows(call, step);
+        if call.extent[1] < WIDE / 2 {
+            return fold_rows(call, T::plus);
         }
         vectorized(
             #[inline(always)]
             |_| {
                 for row in 0..call.extent[0] {
-                    let values = call.row(1, row);
-                    *call.start(0, row) = values.iter().fold(neutral, |total, &x| step(total, x));
+                    *call.start(0, row) =
+                        call.row(1, row).iter().fold(T::ZERO, |sum, &x| sum.plus(x));
                 }
             },
         );

@@ -12,6 +12,7 @@ use super::loops::{Primitive, Search};
 use super::lower::Lowering;
 use super::operation::Operation;
 use crate::grid::{FAR_BYTES, Space};
+use crate::simd::LINE_BYTES;
 use crate::tile::Tile;
 
 /// The bytes of all registers together, about those of the first-level cache, and the most elements
@@ -22,8 +23,6 @@ const TILE_ELEMENTS: usize = 4096;
 const WITH_ROW_STEPS: usize = 2;
 /// Rows up to this long are evaluated as one long row where that is possible.
 const SHORT_ROW: usize = 64;
-/// Shorter ones are even worth copying for that.
-const RAGGED_ROW: usize = 16;
 
 /// How an array is laid out in each tile.
 #[derive(Clone, Copy, Default)]
@@ -38,7 +37,7 @@ pub struct Access {
     pub far: bool,
     /// How long its rows are, if they are short.
     pub short_rows: Option<u8>,
-    /// Whether those are too short for a loop each, and do not adjoin. They are then joined in a register.
+    /// Whether those are shorter than the widest vector, and do not adjoin.
     pub ragged: bool,
 }
 
@@ -58,7 +57,7 @@ impl Access {
                 ragged: col_stride == 1
                     && space.rows.size > 1
                     && row_stride != space.cols.size as isize
-                    && space.cols.size < RAGGED_ROW,
+                    && space.cols.size < LINE_BYTES / arrays[i].dtype().lane().width(),
                 short_rows: space.cols.size.try_into().ok(),
             }
         };

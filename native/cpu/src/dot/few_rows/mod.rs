@@ -18,8 +18,10 @@ const FEW: usize = 32;
 /// Packing pays sooner for a B that is too large for the core's caches.
 const FEW_BY_FAR_ROWS: usize = 24;
 const FEW_BY_COLUMNS: usize = 16;
-/// With fewer, adding up the lanes of each inner product takes longer than packing would.
+/// With fewer, adding up the lanes of each inner product takes longer than packing would,
+/// unless there are too few columns to fill a panel.
 const STEPS_FOR_EACH_ROW: usize = 24;
+const FILLED_PANEL: usize = 32;
 const MOST_INTERLEAVED: usize = 128;
 const LONGEST_INTERLEAVED: usize = 512;
 
@@ -37,7 +39,8 @@ pub fn suits(product: &Product) -> bool {
         return false;
     }
     if has_dense_columns(product) {
-        return m <= 2 || m <= FEW_BY_COLUMNS && k >= STEPS_FOR_EACH_ROW * m;
+        return m <= 2
+            || m <= FEW_BY_COLUMNS && (n < FILLED_PANEL || k >= STEPS_FOR_EACH_ROW * (m - 1));
     }
     let is_near = k * n * b.dtype.width() <= FAR_BYTES;
     step(&product.cols, B) == 1

@@ -180,6 +180,19 @@ impl<'a> Lowering<'a> {
         self.expr.outputs.contains(&term) && self.outputs.iter().any(|access| access.far)
     }
 
+    /// Whether an array's ragged rows pass through a register, in which they adjoin. Only a lone
+    /// step that is no chain is quick enough without, on rows that fill a short vector.
+    fn joins_rows(&self, access: Access) -> bool {
+        let mut steps = self.expr.terms.iter().filter(|term| !matches!(term.form, Form::Input(_)));
+        access.ragged
+            && match (steps.next().map(|term| term.form), steps.next()) {
+                (None, _) => false,
+                (Some(Form::Unary(op, _)), None) if Chain::has_function(op) => true,
+                (_, None) => self.has_rows_under(4) || self.outputs.iter().any(|out| out.far),
+                _ => true,
+            }
+    }
+
     fn has_rows_under(&self, length: usize) -> bool {
         Access::have_rows_under(self.arrays, length)
     }
@@ -265,7 +278,7 @@ impl<'a> Lowering<'a> {
         let access = self.arrays[array];
         let value = self.value(Place::Array(array as u16), access.reach());
         // A short row that all tiles share is repeated once, so that loops run on across rows.
-        let is_joined = access.ragged && self.expr.terms.len() > 1;
+        let is_joined = self.joins_rows(access);
         let repeated = access.fixed && access.col_stride != 0 || is_joined;
         if access.is_dense() && !repeated {
             return value;
@@ -285,11 +298,9 @@ impl<'a> Lowering<'a> {
 
     fn store(&mut self, term: TermId, array: usize) {
         let (value, access) = (self.stored(term), self.arrays[array]);
+        let is_plain = access.is_dense() && !self.joins_rows(access);
         let (place, own) = (Place::Array(array as u16), &mut self.plan.values[usize::from(value)]);
-        let is_direct = own.place == Place::Open
-            && own.reach == access.reach()
-            && access.is_dense()
-            && !access.ragged;
+        let is_direct = own.place == Place::Open && own.reach == access.reach() && is_plain;
         if access.streamed
             && is_direct
             && self.expr.outputs.iter().filter(|&&output| output == term).count() == 1
