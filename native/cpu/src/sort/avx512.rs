@@ -26,6 +26,17 @@ fn first(count: usize) -> u16 {
     ((1u32 << count) - 1) as u16
 }
 
+/// The vector of `$body` for each word's number.
+macro_rules! numbered {
+    (|$word:ident| $body:expr) => {{
+        let mut words = [0i32; 16];
+        for $word in 0..16 {
+            words[$word as usize] = $body;
+        }
+        cast(words)
+    }};
+}
+
 /// See [`super::quick`]'s own.
 ///
 /// # Safety
@@ -35,8 +46,11 @@ pub unsafe fn partition<K: Key>(from: *const K, to: *mut K, length: usize, pivot
     let (pivot, words) = (splat(pivot), length * size_of::<K>() / 4);
     let (from, to) = (from.cast::<u32>(), to.cast::<u32>());
     let (mut low, mut high) = (0, words);
-    let mut place = |start: usize, count: usize| {
+    let key = size_of::<K>() as i32 / 4;
+    let reversed = numbered!(|word| 16 - key - word / key * key + word % key);
+    let mut place = |start: usize, count: usize, is_roomy: bool| {
         // SAFETY: the masks keep to `count` words, and to the gap that the unmoved keys will fill.
+        // A roomy gap holds a whole vector at each end.
         unsafe {
             let keys = _mm512_maskz_loadu_epi32(first(count), from.add(start).cast());
             // Compressing straight to memory is very slow on some processors.
@@ -57,17 +71,27 @@ pub unsafe fn partition<K: Key>(from: *const K, to: *mut K, length: usize, pivot
             };
             // Whatever overshoots the low keys lands in the gap, and is written over.
             _mm512_mask_storeu_epi32(to.add(low).cast(), first(count), lows);
+            if is_roomy {
+                _mm512_storeu_epi32(
+                    to.add(high - 16).cast(),
+                    _mm512_permutexvar_epi32(reversed, highs),
+                );
+            } else {
+                _mm512_mask_storeu_epi32(to.add(high - above).cast(), first(above), highs);
+            }
             (low, high) = (low + count - above, high - above);
-            _mm512_mask_storeu_epi32(to.add(high).cast(), first(above), highs);
         }
         prefetch(from.wrapping_add(start + 2 * LEAD));
         prefetch(to.wrapping_add(low + LEAD));
         prefetch(to.wrapping_add(high).wrapping_sub(LEAD));
     };
-    for vector in 0..words / 16 {
-        place(16 * vector, 16);
+    let roomy = words.saturating_sub(16) / 16;
+    for vector in 0..roomy {
+        place(16 * vector, 16, true);
     }
-    place(words / 16 * 16, words % 16);
+    for start in (16 * roomy..words).step_by(16) {
+        place(start, 16.min(words - start), false);
+    }
     low * 4 / size_of::<K>()
 }
 
@@ -77,17 +101,6 @@ pub unsafe fn partition<K: Key>(from: *const K, to: *mut K, length: usize, pivot
 pub unsafe fn sort<K: Key>(from: *const K, to: *mut K, length: usize) -> bool {
     // SAFETY: passed on from the caller.
     unsafe { network::sort::<__m512i, K>(from, to, length) }
-}
-
-/// The vector of `$body` for each word's number.
-macro_rules! numbered {
-    (|$word:ident| $body:expr) => {{
-        let mut words = [0i32; 16];
-        for $word in 0..16 {
-            words[$word as usize] = $body;
-        }
-        cast(words)
-    }};
 }
 
 words!(__m512i {
