@@ -7,7 +7,7 @@ mod rotation;
 use pending::Pending;
 use smallvec::SmallVec;
 use tenrec_core::DType;
-use tenrec_core::expr::{Binary, Compare, Expr, Fold, Form, TermId, Unary};
+use tenrec_core::expr::{Binary, Compare, Expr, Fold, Form, Term, TermId, Unary};
 
 use super::chain::Chain;
 use super::operation::Operation;
@@ -184,13 +184,17 @@ impl<'a> Lowering<'a> {
     /// step that is no chain is quick enough without, on rows that fill a short vector.
     fn joins_rows(&self, access: Access) -> bool {
         let mut steps = self.expr.terms.iter().filter(|term| !matches!(term.form, Form::Input(_)));
-        access.ragged
-            && match (steps.next().map(|term| term.form), steps.next()) {
-                (None, _) => false,
-                (Some(Form::Unary(op, _)), None) if Chain::has_function(op) => true,
-                (_, None) => self.has_rows_under(4) || self.outputs.iter().any(|out| out.far),
-                _ => true,
+        let is_chain = |term: &Term| match term.form {
+            Form::Unary(op, _) => Chain::has_function(op),
+            Form::Binary(op, ..) => {
+                Chain::has_step(op, term.dtype) && self.outputs.iter().any(|out| out.far)
             }
+            _ => false,
+        };
+        access.ragged
+            && steps.next().is_some_and(|step| {
+                is_chain(step) || self.has_rows_under(4) || steps.next().is_some()
+            })
     }
 
     fn has_rows_under(&self, length: usize) -> bool {
