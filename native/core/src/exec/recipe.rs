@@ -73,6 +73,7 @@ impl Recipe {
         let node = graph.nodes.first().filter(|_| self.is_one_kernel)?;
         let (Op::Kernel(kernel), &[out]) = (&node.op, &node.outs[..]) else { return None };
         self.check(cx, args).ok()?;
+        // The result of larger work may be transposed, as its operands are.
         let sizes = args.iter().map(Array::size).chain([graph.specs[out].size()]);
         if sizes.max()? >= memory_order::LARGE {
             return None;

@@ -281,9 +281,8 @@ impl<'a> Lowering<'a> {
     fn load(&mut self, array: usize, width: usize) -> u16 {
         let access = self.arrays[array];
         let value = self.value(Place::Array(array as u16), access.reach());
-        // A short row that all tiles share is repeated once, so that loops run on across rows.
-        let is_joined = self.joins_rows(access);
-        let repeated = access.fixed && access.col_stride != 0 || is_joined;
+        // Loops run on across short rows once those adjoin. One that all tiles share is repeated once.
+        let repeated = access.fixed && access.col_stride != 0 || self.joins_rows(access);
         if access.is_dense() && !repeated {
             return value;
         }
