@@ -6,35 +6,26 @@ defmodule Tenrec.Tensors do
   alias Nx.Tensor, as: T
   alias Tenrec.{Backend, Calls, Collector, Engine, Native}
 
-  @compile {:inline, holding: 2, operand: 1, resolve: 1}
-
   @spec device(T.t()) :: Tenrec.device()
   def device(%T{data: %{ref: ref}}),
     do: ref |> Native.describe() |> Engine.ok!(:device) |> elem(2)
 
   @doc "Runs a call whose operands are tensors of any backend."
   @spec run(Calls.t()) :: [Engine.handle()]
-  def run(call), do: call |> resolve() |> Engine.run()
+  def run(call), do: call |> Calls.resolve(&operand/1) |> Engine.run()
 
   @doc "The same for a call with one result, which is put in `template`. Errors name `name`."
   @spec run_into(T.t(), Calls.t(), atom()) :: T.t()
   def run_into(template, call, name \\ nil) do
-    {bytes, [ref]} = call |> resolve() |> Engine.run_uncounted(nil, name)
+    {bytes, [ref]} = call |> Calls.resolve(&operand/1) |> Engine.run_uncounted(nil, name)
     # The template has an operand's data, which must not outlive a sweep.
     tensor = holding(template, ref)
     Collector.charge(bytes)
     tensor
   end
 
-  # `Calls.resolve/2` with `operand/1`, less the calls of a closure, which a small op would notice.
-  defp resolve({op, attributes, operands}), do: {op, attributes, resolve_all(operands)}
-
-  defp resolve_all([]), do: []
-  defp resolve_all([%{} = tensor | rest]), do: [operand(tensor) | resolve_all(rest)]
-  defp resolve_all([call | rest]), do: [resolve(call) | resolve_all(rest)]
-
   @spec operand(T.t()) :: Engine.handle() | Engine.call()
-  def operand(%{data: %{__struct__: Backend, ref: ref}}), do: ref
+  def operand(%T{data: %{__struct__: Backend, ref: ref}}), do: ref
 
   def operand(%T{type: type} = tensor),
     do: Engine.from_bitstring(Nx.to_binary(tensor), type, Nx.devectorize(tensor).shape)

@@ -30,8 +30,7 @@ defmodule Tenrec.Backend.Reducer do
   end
 
   defp by_number(out, {call, length}, acc, fun) do
-    [ref] = Tensors.run(call)
-    rows = Tensors.holding(Nx.template({Nx.size(out), length}, out.type), ref)
+    rows = Tensors.run_into(Nx.template({Nx.size(out), length}, out.type), call)
     results = for row <- Nx.to_list(rows), do: Enum.reduce(row, Nx.to_number(acc), fun)
     flat = Nx.tensor(results, type: out.type, backend: {Backend, device: Tensors.device(rows)})
     Backend.reshape(out, flat)
@@ -59,8 +58,7 @@ defmodule Tenrec.Backend.Reducer do
   end
 
   defp by_element(out, {call, length}, [_tensor, acc], fun) do
-    [ref] = Tensors.run(call)
-    rows = Tensors.holding(Nx.template({Nx.size(out), length}, out.type), ref)
+    rows = Tensors.run_into(Nx.template({Nx.size(out), length}, out.type), call)
 
     results =
       for row <- 0..(Nx.size(out) - 1) do
@@ -68,7 +66,6 @@ defmodule Tenrec.Backend.Reducer do
         Nx.as_type(result, out.type)
       end
 
-    [ref] = Tensors.run({:reshape, [out.shape], [{:stack, [0, out.type], results}]})
-    Tensors.holding(out, ref)
+    Tensors.run_into(out, {:reshape, [out.shape], [{:stack, [0, out.type], results}]})
   end
 end

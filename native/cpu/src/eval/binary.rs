@@ -6,7 +6,7 @@ use tenrec_core::expr::Binary::{self, *};
 use tenrec_core::expr::Compare;
 use tenrec_core::{DType, Kind};
 
-use super::division::{self, Divisible};
+use super::division;
 use super::loops::{Call, Primitive, Search, pairs, primitive};
 use crate::element::{Lane, Real, by_lane, by_narrow, by_real_lane, by_type};
 use crate::math::{self, Float, narrowed, widened};
@@ -108,7 +108,7 @@ fn complex<T: Float>(op: Binary) -> Primitive {
     }
 }
 
-trait Integer: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64> {
+pub(super) trait Integer: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64> {
     const BITS: usize = 8 * size_of::<Self>();
 
     #[inline(always)]
@@ -124,7 +124,10 @@ trait Integer: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64> {
 
 impl<T: Lane + PrimInt + AsPrimitive<usize> + AsPrimitive<i64>> Integer for T {}
 
-fn integer<T: Integer + Divisible>(op: Binary) -> Primitive {
+fn integer<T: Integer>(op: Binary) -> Primitive
+where
+    i64: AsPrimitive<T>,
+{
     match op {
         Quotient | Remainder => division::primitive::<T>(op),
         _ => primitive!(true, |_, a: T, b| {

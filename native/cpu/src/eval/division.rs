@@ -1,8 +1,9 @@
 //! Integer division. Processors divide vectors only of floats, so it is done in f64 where that is exact.
 
-use num_traits::{AsPrimitive, PrimInt, WrappingMul, WrappingSub};
+use num_traits::AsPrimitive;
 use tenrec_core::expr::Binary;
 
+use super::binary::Integer;
 use super::loops::{Call, Primitive, primitive};
 use crate::simd::vectorized;
 
@@ -11,55 +12,50 @@ use crate::simd::vectorized;
 const EXACT_BITS: usize = 51;
 const SHIFT: f64 = (3u64 << EXACT_BITS) as f64;
 
-pub trait Divisible: PrimInt + WrappingMul + WrappingSub + AsPrimitive<i64> {
-    fn wrapping_from(wide: i64) -> Self;
-    fn wrapping_quotient(self, divisor: Self) -> Self;
-}
-
-macro_rules! divisible {
-    ($($type:ty),+) => {$(
-        impl Divisible for $type {
-            #[inline(always)]
-            fn wrapping_from(wide: i64) -> Self { wide as Self }
-            #[inline(always)]
-            fn wrapping_quotient(self, divisor: Self) -> Self { self.wrapping_div(divisor) }
-        }
-    )+};
-}
-
-divisible!(i32, u32, i64, u64);
-
 /// For a quotient or a remainder, where no divisor is zero.
-pub fn primitive<T: Divisible>(op: Binary) -> Primitive {
+pub fn primitive<T: Integer>(op: Binary) -> Primitive
+where
+    i64: AsPrimitive<T>,
+{
     if op == Binary::Quotient { divide::<T, false> } else { divide::<T, true> }
 }
 
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn divide<T: Divisible, const REMAINDER: bool>(call: &Call) {
+unsafe fn divide<T: Integer, const REMAINDER: bool>(call: &Call)
+where
+    i64: AsPrimitive<T>,
+{
     let quick: Primitive =
         primitive!(true, |_, a: T, b| result::<T, REMAINDER>(a, b, in_floats(a, b)));
-    let slow: Primitive =
-        primitive!(false, |_, a: T, b| result::<T, REMAINDER>(a, b, a.wrapping_quotient(b)));
+    // The smallest integer over -1 wraps to itself.
+    let slow: Primitive = primitive!(false, |_, a: T, b| result::<T, REMAINDER>(
+        a,
+        b,
+        a.checked_div(&b).unwrap_or(a)
+    ));
     // SAFETY: passed on from the caller.
     unsafe { if size_of::<T>() == 4 || are_exact::<T>(call) { quick(call) } else { slow(call) } }
 }
 
 #[inline(always)]
-fn result<T: Divisible, const REMAINDER: bool>(a: T, b: T, quotient: T) -> T {
-    if REMAINDER { a.wrapping_sub(&quotient.wrapping_mul(&b)) } else { quotient }
+fn result<T: Integer, const REMAINDER: bool>(a: T, b: T, quotient: T) -> T {
+    if REMAINDER { a.minus(quotient.times(b)) } else { quotient }
 }
 
 #[inline(always)]
-fn in_floats<T: Divisible>(a: T, b: T) -> T {
+fn in_floats<T: Integer>(a: T, b: T) -> T
+where
+    i64: AsPrimitive<T>,
+{
     let float = |n: T| f64::from_bits(SHIFT.to_bits().wrapping_add_signed(n.as_())) - SHIFT;
     let quotient = (float(a) / float(b)).trunc();
-    T::wrapping_from((quotient + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i64)
+    ((quotient + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i64).as_()
 }
 
 /// # Safety
 /// As for a [`Primitive`] of 64-bit integers.
-unsafe fn are_exact<T: Divisible>(call: &Call) -> bool {
+unsafe fn are_exact<T: Integer>(call: &Call) -> bool {
     // Adding this leaves no high bits in a small number, of either sign.
     let offset = if T::min_value().is_zero() { 0 } else { 1 << (EXACT_BITS - 1) };
     vectorized(
@@ -72,7 +68,7 @@ unsafe fn are_exact<T: Divisible>(call: &Call) -> bool {
                 let values =
                     unsafe { std::slice::from_raw_parts(call.start::<T>(operand, row), length) };
                 for value in values {
-                    bits |= value.as_().wrapping_add(offset);
+                    bits |= i64::wrapping_add(value.as_(), offset);
                 }
             }
             bits >> EXACT_BITS == 0
