@@ -7,6 +7,8 @@ pub const MOST_ROWS: usize = 6;
 /// Steps that adjoin in A are taken this many at a time. The fewer instructions count most where
 /// two threads share a core.
 const RUN: usize = 4;
+/// How many rows of B the [`streaming`] kernel reads side by side.
+pub const STREAMS: usize = 8;
 
 /// Rows of results. The stride counts elements.
 #[derive(Clone, Copy)]
@@ -48,10 +50,22 @@ pub type Kernel<T> = unsafe fn(&Panels<T>);
 
 /// The kernel for panels of the full width that come from memory.
 pub fn widest<V: Vector, E: Element<Number = V::Number>>(rows: usize) -> Kernel<V::Number> {
+    from_memory::<V, E, 1>(rows)
+}
+
+/// The same for [`STREAMS`] steps. Each has load instructions of its own, since the processor
+/// fetches ahead by the stride that it sees each instruction take.
+pub fn streaming<V: Vector, E: Element<Number = V::Number>>(rows: usize) -> Kernel<V::Number> {
+    from_memory::<V, E, STREAMS>(rows)
+}
+
+fn from_memory<V: Vector, E: Element<Number = V::Number>, const STEPS: usize>(
+    rows: usize,
+) -> Kernel<V::Number> {
     if const { V::WIDEST == 2 } {
-        of_rows::<V, E, 2, 1, true>(rows)
+        of_rows::<V, E, 2, STEPS, true>(rows)
     } else {
-        of_rows::<V, E, 4, 1, true>(rows)
+        of_rows::<V, E, 4, STEPS, true>(rows)
     }
 }
 
@@ -118,10 +132,12 @@ unsafe fn multiply<
             move |_| {
                 // Runs of the widest vectors are quicker if B is left to the processor to fetch.
                 let packed_step = (V::LANES * V::WIDEST) as isize;
-                let (b_step, ahead) = match STEPS {
-                    1 => (b_step, Some(b_ahead)),
-                    _ => (packed_step, (size_of::<V>() < LINE_BYTES).then_some(8 * packed_step)),
+                let (b_step, b_ahead) = if FAR || STEPS == 1 {
+                    (b_step, b_ahead)
+                } else {
+                    (packed_step, 8 * packed_step)
                 };
+                let ahead = (STEPS == 1 || size_of::<V>() < LINE_BYTES).then_some(b_ahead);
                 for (strip, rows) in rows.as_chunks::<ROWS>().0.iter().enumerate() {
                     let a = std::array::from_fn(|row| a.wrapping_offset(rows[row]));
                     for panel in 0..count {
@@ -134,11 +150,11 @@ unsafe fn multiply<
                         let mut sums = [[V::zero(); WIDTH]; ROWS];
                         let mut b = b.cast::<E>().offset(panel as isize * b_panel);
                         for run in depth.as_chunks::<STEPS>().0 {
-                            for i in 0..STEPS as isize {
+                            for (i, &step) in (0..).zip(run) {
                                 accumulate::<V, E, ROWS, WIDTH, FAR>(
                                     &mut sums,
                                     &a,
-                                    run[0] + i,
+                                    if FAR { step } else { run[0] + i },
                                     b,
                                     ahead,
                                 );

@@ -7,11 +7,10 @@ use smallvec::SmallVec;
 use tenrec_core::{Array, Result};
 
 use super::{Pair, interleaved};
-use crate::dot::panel::{self, MOST_ROWS, Panels, Sums};
+use crate::dot::panel::{self, MOST_ROWS, Panels, STREAMS, Sums};
 use crate::dot::product::{B, Product, parts, step};
 use crate::dot::vector::{Element, Number, Vector, by_element};
 use crate::scratch::Scratch;
-use crate::simd::LINE_BYTES;
 use crate::workers::{Shared, Workers};
 
 /// Results that one task keeps adding to; they should stay in the second-level cache. With more
@@ -19,8 +18,6 @@ use crate::workers::{Shared, Workers};
 const OPEN_SUMS: usize = 1 << 15;
 /// With no more rows than this, the speed of memory is all that counts.
 const STREAMING_ROWS: usize = 4;
-/// With the widest vectors, such rows are read faster if fewer are read at once.
-const LONG_ROW: usize = 4096;
 /// Panels from the reading of a row of B to its prefetching.
 const AHEAD: usize = 4;
 /// Memory is read fastest in long runs, so threads share a narrow B by these sections of its rows.
@@ -146,8 +143,7 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
     let together = match (product.m, row) {
         (_, ..=128) => 64,
-        (..=STREAMING_ROWS, LONG_ROW..) if size_of::<V>() == LINE_BYTES => 4,
-        (..=STREAMING_ROWS, _) => 8,
+        (..=STREAMING_ROWS, _) => STREAMS,
         _ => 16,
     };
     // Memory delivers several long runs faster than one, so the rows of a round may be far apart.
@@ -163,10 +159,12 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     let rest =
         (rounds * together < depth).then(|| (rounds * together, &close[..depth % together], 1));
     for (first, steps, apart) in whole.chain(rest) {
+        let streams = is_spread && steps.len() == STREAMS;
+        let kernel_for = if streams { panel::streaming::<V, E> } else { panel::widest::<V, E> };
         for (head, pair) in pairs.iter().enumerate() {
             for strip in parts(0..product.m, MOST_ROWS, 1) {
                 let (sums, kernel) =
-                    (out.at(head * product.m + strip.start, 0), panel::widest::<V, E>(strip.len()));
+                    (out.at(head * product.m + strip.start, 0), kernel_for(strip.len()));
                 let panels = Panels {
                     a: pair.a.cast::<V::Number>().wrapping_add(first),
                     rows: &pair.rows[strip],
