@@ -15,7 +15,7 @@ use crate::tensor::Tensor;
 fn operands(case: &mut Case, values: Values) -> [Tensor; 2] {
     let (images, channels) = (case.rng.usize(1..3), case.rng.usize(32..50));
     let shape = [images, channels, case.rng.usize(13..18), case.rng.usize(13..20)];
-    let filters = case.pick(&[32, 37, 64, 75]);
+    let filters = case.pick(&[27, 32, 37, 64, 75]);
     sized(case, shape, filters, values)
 }
 

@@ -4,6 +4,8 @@ use tenrec_core::{Array, DType};
 
 /// Below these, the transforms cost as much as they save.
 const FEWEST_CHANNELS: usize = 32;
+const FEWEST_FILTERS: usize = 16;
+const FEWEST_PAIRS: usize = 32 * 32;
 const FEWEST_TILES: usize = 36;
 /// With so many pairs of a channel and a filter, the transformed weights outgrow the core's caches.
 const MANY_PAIRS: usize = 128 * 128;
@@ -78,9 +80,9 @@ impl Convolution {
             && y.strides[0] != x.strides[0]
             && y.size.min(x.size) >= 4
             && tiles >= FEWEST_TILES
-            && [channel.size, filter.size]
-                .iter()
-                .all(|size| (FEWEST_CHANNELS..=MOST_CHANNELS).contains(size));
+            && (FEWEST_CHANNELS..=MOST_CHANNELS).contains(&channel.size)
+            && (FEWEST_FILTERS..=MOST_CHANNELS).contains(&filter.size)
+            && channel.size * filter.size >= FEWEST_PAIRS;
         // SAFETY: a place and its tap have one stride, so both views name the operands' own elements.
         suits.then(|| unsafe {
             Self {

@@ -112,7 +112,7 @@ impl<'a> Tiles<'a> {
                             suit.store(false, Relaxed);
                             return false;
                         }
-                        self.multiply::<V>(group, col..col + width, own);
+                        self.multiply::<V>(group, col..cols.len().min(col + width), own);
                     }
                     true
                 })
@@ -268,7 +268,8 @@ impl<'a> Tiles<'a> {
     ) {
         let steps: &[isize; MOST_CHANNELS] = &const { panel::multiples(1) };
         let (width, steps) = (V::LANES * V::WIDEST, &steps[..self.channels]);
-        let in_runs = panel::is_in_runs(steps);
+        let (in_runs, vectors) =
+            (panel::is_in_runs(steps), cols.len().div_ceil(V::LANES).min(V::WIDEST));
         for point in 0..POINTS {
             for strip in parts(0..count, MOST_ROWS, 1) {
                 let row =
@@ -291,7 +292,7 @@ impl<'a> Tiles<'a> {
                 };
                 // Only the kernel of single steps heeds `b_ahead`, which the last strip needs.
                 let kernel =
-                    panel::for_packed::<V>(strip.len(), V::WIDEST, in_runs && strip.end < count);
+                    panel::for_packed::<V>(strip.len(), vectors, in_runs && strip.end < count);
                 // SAFETY: passed on from the caller; the weights are padded to whole panels.
                 unsafe { kernel(&panels) };
             }
