@@ -1,4 +1,4 @@
-//! A row or two times a tall matrix of short rows, as when the columns of a data set are weighted and
+//! A few rows times a tall matrix of short rows, as when the columns of a data set are weighted and
 //! summed. The matrix is read as it lies, where panels of it would be mostly padding.
 
 use std::ops::Range;
@@ -11,9 +11,12 @@ use super::product::{A, B, Operand, Product, step};
 use super::vector::{Vector, by_vector, widths};
 use crate::element::by_float;
 use crate::reduce;
+use crate::walk::Walk;
 use crate::workers::Workers;
 
 const MOST_ROWS: usize = 2;
+/// More rows are taken in turn if that loads no more vectors than this. Packing would take longer.
+const FEW_VECTORS: usize = 512;
 const FEWEST_STEPS: usize = 32;
 /// Threads share sections of so many steps, which also keeps the sums accurate.
 const SECTION: usize = 2048;
@@ -24,7 +27,8 @@ const NANOS_PER_VECTOR: f64 = 0.8;
 pub fn suits(product: &Product) -> bool {
     let &Product { a, b, m, k, n, .. } = product;
     matches!((a.dtype, b.dtype), (DType::F32, DType::F32) | (DType::F64, DType::F64))
-        && m <= MOST_ROWS
+        && (m <= MOST_ROWS
+            || product.rows.len() == 1 && m * k * n.div_ceil(widths(a.dtype)[0]) <= FEW_VECTORS)
         && k >= FEWEST_STEPS
         && (2..widths(a.dtype)[1]).contains(&n)
         && (product.depth.len(), product.cols.len(), step(&product.cols, B)) == (1, 1, 1)
@@ -44,10 +48,11 @@ pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<(
     let nanos = (lines * vectors) as f64 * k as f64 * NANOS_PER_VECTOR;
     workers.ranges(sections * lines, nanos, |tasks| {
         let sums = partials.as_ref().unwrap_or(out).address();
+        let mut walk = Walk::new(&product.batch, 2, tasks.start % lines / m);
+        let (mut first, mut line) = (tasks.start / lines * SECTION, tasks.start % lines);
         for task in tasks {
-            let (first, line) = (task / lines * SECTION, task % lines);
-            let (a, b) = product.matrices(line / m);
-            let a = a.at((line % m) as isize * step(&product.rows, A));
+            let row = (line % m) as isize * step(&product.rows, A);
+            let (a, b) = (product.a.at(walk.offsets[A] + row), product.b.at(walk.offsets[B]));
             // SAFETY: these are steps of the product, and each task has a row of the sums to itself.
             unsafe {
                 kernel(
@@ -57,6 +62,13 @@ pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<(
                     sums.add(task * n * dtype.width()),
                 )
             };
+            line += 1;
+            if line % m == 0 {
+                walk.advance();
+            }
+            if line == lines {
+                (first, line) = (first + SECTION, 0);
+            }
         }
         Ok(())
     })?;
@@ -95,7 +107,11 @@ unsafe fn add<V: Vector, const N: usize>(
                         }
                     },
                 );
-                let (mut sums, whole) = ([[V::zero(); N]; TURNS], steps.end - steps.len() % TURNS);
+                // As in a plain sum, negative zeros alone give a negative zero.
+                let (mut sums, whole) = (
+                    [[V::splat(num_traits::Float::neg_zero()); N]; TURNS],
+                    steps.end - steps.len() % TURNS,
+                );
                 for first in (steps.start..whole).step_by(TURNS) {
                     for (turn, sums) in sums.iter_mut().enumerate() {
                         take(sums, first + turn);

@@ -3,7 +3,9 @@
 //! Each tile of the output is a fold over a run of tiles of the expression. Where the runs are cut
 //! depends on shapes alone, so sums have the same bits on any number of threads.
 
+mod all_pairs;
 mod inner_products;
+mod short_rows;
 mod shortcut;
 
 use std::cmp::Reverse;

@@ -8,7 +8,9 @@ use tenrec_core::layout::Strides;
 use tenrec_core::{Array, Axes, DType, Layout, Result, Shape, Spec};
 
 use super::Prepared;
+use super::all_pairs::AllPairs;
 use super::inner_products::InnerProducts;
+use super::short_rows::ShortRows;
 use crate::groups::Groups;
 use crate::map;
 use crate::stencil::{self, Stencil};
@@ -26,6 +28,8 @@ pub enum Shortcut<'a> {
     /// A stencil for each position along these axes.
     Stencils(Axes),
     InnerProducts(InnerProducts<'a>),
+    AllPairs(AllPairs<'a>),
+    ShortRows(ShortRows),
     /// Each place in a group is summed by itself first.
     Groups(Groups<'a>),
     /// Likewise each column of windows that adjoin along this axis.
@@ -50,10 +54,14 @@ impl<'a> Shortcut<'a> {
         }
         let stencil = Stencil::find(expr, shape, args, out).map(Self::Stencil);
         let groups = || Groups::find(shape, args.iter().chain([out]));
+        let is_large = shape.iter().product::<usize>() >= LEAST_ELEMENTS;
+        let short_rows = || is_large.then(|| ShortRows::find(expr, shape, args, out)).flatten();
         stencil
             .or_else(|| stencil::far_axes(expr, shape, args, out).map(Self::Stencils))
             .or_else(|| InnerProducts::find(expr, shape, args, out).map(Self::InnerProducts))
+            .or_else(|| AllPairs::find(expr, shape, args, out).map(Self::AllPairs))
             .or_else(|| groups().map(Self::Groups))
+            .or_else(|| short_rows().map(Self::ShortRows))
             .or_else(|| window_columns(shape, args, out).map(Self::Columns))
     }
 
@@ -74,6 +82,8 @@ impl<'a> Shortcut<'a> {
             let sums = match self {
                 Self::Stencil(stencil) => return stencil.run(workers),
                 Self::InnerProducts(products) => return products.run(workers),
+                Self::AllPairs(pairs) => return pairs.run(workers),
+                Self::ShortRows(rows) => return rows.run(workers),
                 &Self::Bytes(fold) => {
                     let bytes = workers.cx.allocate(&Spec::new(DType::U8, out.shape())?)?;
                     Prepared::new(&Expr::identity(DType::U8), shape, fold, args, &bytes)

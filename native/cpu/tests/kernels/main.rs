@@ -1,5 +1,6 @@
 //! Every CPU kernel against a naive reference. One test binary, because each one links all of faer.
 
+mod all_pairs;
 mod along_axis;
 mod cases;
 mod chains;

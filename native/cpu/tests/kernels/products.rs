@@ -100,6 +100,17 @@ fn batches_of_small_matrices_are_exact_in_any_layout() {
 }
 
 #[test]
+fn batches_of_a_few_rows_by_narrow_matrices_are_exact() {
+    check(100, |case| {
+        let dtype = case.pick(&[F32, F32, F64]);
+        let dimensions = [20..60, 1..5, 30..80, 2..34].map(|sizes| vec![case.rng.usize(sizes)]);
+        let [a, b] = operands(case, [dtype; 2], &dimensions, SMALL);
+        let b = Tensor::of(&b).to_array();
+        dot(&a, &b, &dimensions, dtype).assert_equal(&product(&a, &b, &dimensions, dtype));
+    });
+}
+
+#[test]
 fn tall_matrices_and_vectors_are_exact_either_way_round() {
     check(200, |case| {
         let (dtype, batch) = (case.pick(&[F32, F32, F64, BF16]), case.pick(&[1, 1, 3]));

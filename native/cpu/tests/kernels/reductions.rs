@@ -161,6 +161,24 @@ fn short_groups_are_summed_and_scaled() {
 }
 
 #[test]
+fn many_matrices_of_short_rows_are_summed_down() {
+    check(40, |case| {
+        let (rows, dtype) = (case.pick(&[32, 67, 2051]), case.pick(&[DType::F32, DType::F64]));
+        let shape = [4500usize.div_ceil(rows), rows, case.rng.usize(3..9)];
+        let x = Tensor::of(&case.array(dtype, &shape, Values::Whole(-8, 8)));
+        let zeros = Tensor::from_fn(dtype, &shape, |_| Real(-0.0));
+        let sum = |x: &Tensor| {
+            run([&x.to_array()], |b, [x]| {
+                b.reduce(Aggregate::Fold(Fold::Sum), x, &[1], true, dtype)
+            })
+        };
+        sum(&x).assert_equal(&x.fold(Fold::Sum, &[1], dtype));
+        sum(&zeros)
+            .assert_identical(&Tensor::from_fn(dtype, &[shape[0], 1, shape[2]], |_| Real(-0.0)));
+    });
+}
+
+#[test]
 fn a_row_has_the_same_sum_in_any_company() {
     check(30, |case| {
         let shape = [case.rng.usize(2..12), case.pick(&[130, 1000, 4096])];

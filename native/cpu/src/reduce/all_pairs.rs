@@ -1,0 +1,242 @@
+//! A sum for each pair of a row of one operand and a row of the other: distances between two sets of
+//! points, or a product of integers. A block of results stays in registers until its terms are added.
+
+use std::ops::Range;
+
+use tenrec_core::expr::{Binary, Expr, Form, TermId, Unary};
+use tenrec_core::layout::{Dim, Dims};
+use tenrec_core::{Array, DType, Result};
+
+use crate::element::{Lane, by_float};
+use crate::scratch::Scratch;
+use crate::simd::{Level, level, vectorized};
+use crate::tile::{self, Tile};
+use crate::walk::{Walk, points, summed_and_kept};
+use crate::workers::Workers;
+
+/// Of a block, which is two vectors wide.
+const ROWS: usize = 4;
+/// A task copies so many bytes of one operand, and passes so many rows of the other over them.
+const COPY_BYTES: usize = 16 << 10;
+const TASK_ROWS: usize = 128;
+/// Sums are added in sections of so many terms, which keeps them accurate.
+const SECTION: usize = 128;
+/// Bounds the error of adding the sections, and the time to notice a cancellation.
+const MOST_TERMS: usize = 128 * SECTION;
+const FEWEST_RESULTS: usize = 256;
+const NANOS_PER_BYTE: f64 = 0.008;
+
+/// The position of the output in the strides of every dim here.
+const OUT: usize = 2;
+
+type Kernel = unsafe fn(&Task);
+
+pub struct AllPairs<'a> {
+    arrays: [&'a Array; 3],
+    outer: Dims,
+    /// Only the operand at `down` varies along the rows, and only the other along the columns.
+    down: usize,
+    rows: Dim,
+    cols: Dim,
+    terms: Dim,
+    kernel: Kernel,
+}
+
+/// One section of the sums of some rows and columns.
+struct Task {
+    /// `[row, term]`.
+    left: Tile,
+    /// `[term, column]`, in dense rows of whole blocks.
+    right: Tile,
+    out: Tile,
+    /// Rows, terms and columns.
+    sizes: [usize; 3],
+    adds: bool,
+}
+
+impl<'a> AllPairs<'a> {
+    /// For the sum of `expr` over `shape` into `out`.
+    pub fn find(expr: &Expr, shape: &[usize], args: &'a [Array], out: &'a Array) -> Option<Self> {
+        let [a, b] = args else { return None };
+        if out.size() < FEWEST_RESULTS || expr.terms.iter().any(|term| term.dtype != out.dtype()) {
+            return None;
+        }
+        let (kernel, arrays) = (kernel(expr, out.dtype())?, [a, b, out]);
+        let [mut summed, mut outer] = summed_and_kept(shape, arrays);
+        let terms = summed.pop().filter(|dim| summed.is_empty() && dim.size <= MOST_TERMS)?;
+        let mut cols = outer.pop()?;
+        let mut down = cols.strides.iter().position(|&stride| stride == 0)?;
+        let mut rows = outer.remove(outer.iter().rposition(|dim| dim.strides[1 - down] == 0)?);
+        let block = block_bytes(level()) / out.dtype().width();
+        if 2 * cols.size < block {
+            (down, rows, cols) = (1 - down, cols, rows);
+        }
+        // A few long sums are too little for threads to share this way.
+        (2 * cols.size >= block && rows.size > 1 && terms.size <= 4 * out.size()).then_some(Self {
+            arrays,
+            outer,
+            down,
+            rows,
+            cols,
+            terms,
+            kernel,
+        })
+    }
+
+    /// # Safety
+    /// Nothing else uses the output.
+    pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
+        let Self { rows, cols, terms, outer, .. } = self;
+        let (width, depth) = (self.arrays[OUT].dtype().width(), terms.size.min(SECTION));
+        let block = block_bytes(level()) / width;
+        let widest = (COPY_BYTES / width / depth).min(cols.size).next_multiple_of(block);
+        let (bands, strips) = (rows.size.div_ceil(TASK_ROWS), cols.size.div_ceil(widest));
+        let nanos = self.arrays[OUT].bytes() as f64 * (terms.size + 8) as f64 * NANOS_PER_BYTE;
+        let part = |i: usize, length: usize, dim: &Dim| i * length..dim.size.min((i + 1) * length);
+        workers.ranges(points(outer) * bands * strips, nanos, |tasks| {
+            let mut scratch = Scratch::new(depth * widest * width)?;
+            let copy = Tile::dense(scratch.address(), widest);
+            for task in tasks {
+                let offsets = Walk::new(outer, self.arrays.len(), task / strips / bands).offsets;
+                let (band, strip) = (
+                    part(task / strips % bands, TASK_ROWS, rows),
+                    part(task % strips, widest, cols),
+                );
+                let tile = |i: usize, [down, across]: [(&Dim, &Range<usize>); 2]| {
+                    let start =
+                        self.arrays[i].address().wrapping_offset(offsets[i] * width as isize);
+                    let whole = Tile {
+                        start,
+                        row_stride: down.0.strides[i],
+                        col_stride: across.0.strides[i],
+                    };
+                    whole.moved([down.1.start, across.1.start], width)
+                };
+                for section in (0..terms.size.div_ceil(SECTION)).map(|i| part(i, SECTION, terms)) {
+                    let (rows, terms, cols) = ((rows, &band), (terms, &section), (cols, &strip));
+                    let sizes = [band.len(), section.len(), strip.len()];
+                    let (left, out) = (tile(self.down, [rows, terms]), tile(OUT, [rows, cols]));
+                    // SAFETY: the tiles lie inside the arrays, the scratch fits the copy, and tasks
+                    // have different results.
+                    unsafe {
+                        tile::copy(
+                            width,
+                            copy,
+                            tile(1 - self.down, [terms, cols]),
+                            [sizes[1], sizes[2]],
+                        );
+                        (self.kernel)(&Task {
+                            left,
+                            right: copy,
+                            out,
+                            sizes,
+                            adds: section.start > 0,
+                        });
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+fn block_bytes(level: Level) -> usize {
+    2 * level.lanes() * size_of::<f32>()
+}
+
+/// Each of these terms stays the same if the operands change places.
+fn kernel(expr: &Expr, dtype: DType) -> Option<Kernel> {
+    let form = |term: TermId| expr.terms[term].form;
+    let is_of_both = |term, op| {
+        matches!(form(term), Form::Binary(own, a, b)
+            if own == op && matches!([form(a), form(b)], [Form::Input(i), Form::Input(j)] if i != j))
+    };
+    macro_rules! summing {
+        ($T:ty, $step:expr) => {
+            // SAFETY: the closure is only ever called as a `Kernel`.
+            |task| unsafe {
+                add::<$T>(
+                    task,
+                    #[inline(always)]
+                    $step,
+                )
+            }
+        };
+    }
+    let (last, is_float) = (expr.outputs[0], matches!(dtype, DType::F32 | DType::F64));
+    Some(match form(last) {
+        Form::Binary(Binary::Multiply, a, b)
+            if is_float && a == b && is_of_both(a, Binary::Subtract) =>
+        {
+            by_float!(dtype, T => summing!(T, |level, a, b, sum| level.mul_add(a - b, a - b, sum)))
+        }
+        Form::Unary(Unary::Abs, a) if is_float && is_of_both(a, Binary::Subtract) => {
+            by_float!(dtype, T => summing!(T, |_, a, b, sum| sum + (a - b).abs()))
+        }
+        _ if is_of_both(last, Binary::Multiply) => match dtype {
+            DType::S32 | DType::U32 => summing!(u32, |_, a, b, sum| sum.plus(a.times(b))),
+            DType::S64 | DType::U64 => summing!(u64, |_, a, b, sum| sum.plus(a.times(b))),
+            _ => return None,
+        },
+        _ => return None,
+    })
+}
+
+/// # Safety
+/// The task's tiles hold valid elements of `T`, and nothing else uses its results.
+#[inline(always)]
+unsafe fn add<T: Lane>(task: &Task, step: impl Fn(Level, T, T, T) -> T + Copy) {
+    vectorized(
+        #[inline(always)]
+        // SAFETY: passed on from the caller.
+        |level| unsafe {
+            match block_bytes(level) / size_of::<T>() {
+                32 => add_blocks::<T, 32>(level, task, step),
+                16 => add_blocks::<T, 16>(level, task, step),
+                8 => add_blocks::<T, 8>(level, task, step),
+                _ => add_blocks::<T, 4>(level, task, step),
+            }
+        },
+    );
+}
+
+/// # Safety
+/// As for [`add`], with blocks of `N` columns.
+#[inline(always)]
+unsafe fn add_blocks<T: Lane, const N: usize>(
+    level: Level,
+    task: &Task,
+    step: impl Fn(Level, T, T, T) -> T,
+) {
+    let &Task { left, right, out, sizes: [rows, terms, cols], adds } = task;
+    for first in (0..rows).step_by(ROWS) {
+        // Rows past the last repeat it. Their results are dropped, as are those of spare columns.
+        let lines: [_; ROWS] = std::array::from_fn(|i| left.at::<T>((first + i).min(rows - 1), 0));
+        for col in (0..cols).step_by(N) {
+            let mut sums = [[T::ZERO; N]; ROWS];
+            // SAFETY: passed on from the caller.
+            unsafe {
+                for term in 0..terms {
+                    let others = *right.at::<T>(term, col).cast::<[T; N]>();
+                    for (sums, line) in sums.iter_mut().zip(lines) {
+                        let own = *line.offset(term as isize * left.col_stride);
+                        for i in 0..N {
+                            sums[i] = step(level, own, others[i], sums[i]);
+                        }
+                    }
+                }
+                // Seeing the single stores would make the compiler take the vectors apart.
+                for (row, sums) in (first..rows).zip(std::hint::black_box(&sums)) {
+                    if out.col_stride == 1 && col + N <= cols && !adds {
+                        *out.at::<T>(row, col).cast() = *sums;
+                        continue;
+                    }
+                    for (col, &sum) in (col..cols).zip(sums) {
+                        let to = out.at::<T>(row, col);
+                        *to = if adds { (*to).plus(sum) } else { sum };
+                    }
+                }
+            }
+        }
+    }
+}

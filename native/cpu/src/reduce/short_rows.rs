@@ -1,0 +1,90 @@
+//! Sums down many matrices of short rows, each row perhaps with a weight, as in the centroids of clouds
+//! of points. These are products with a vector, whose kernel holds a whole row in its registers.
+
+use std::ops::Range;
+
+use tenrec_core::expr::Expr;
+use tenrec_core::layout::{Dim, Strides};
+use tenrec_core::{Array, DType, Result, Scalar, Shape};
+
+use crate::dot;
+use crate::walk::summed_and_kept;
+use crate::workers::Workers;
+
+/// The lengths of rows for which this is the quickest way, without weights and with them.
+const PLAIN_COLS: Range<usize> = 4..8;
+const WEIGHTED_COLS: Range<usize> = 2..32;
+const FEWEST_ROWS: usize = 32;
+
+/// Positions in the strides of every [`Dim`] here.
+const WEIGHTS: usize = 0;
+const MATRICES: usize = 1;
+const OUT: usize = 2;
+
+/// A batch of products.
+pub struct ShortRows {
+    weights: Option<Array>,
+    matrices: Array,
+    out: Array,
+}
+
+impl ShortRows {
+    /// For the sum of `expr` over `shape` into `out`.
+    pub fn find(expr: &Expr, shape: &[usize], args: &[Array], out: &Array) -> Option<Self> {
+        let dtype = out.dtype();
+        if !matches!(dtype, DType::F32 | DType::F64) || args.iter().any(|arg| arg.dtype() != dtype)
+        {
+            return None;
+        }
+        match args {
+            [x] if expr.terms.len() == 1 => Self::with(shape, None, x, out),
+            [a, b] if expr.is_product() => {
+                Self::with(shape, Some(a), b, out).or_else(|| Self::with(shape, Some(b), a, out))
+            }
+            _ => None,
+        }
+    }
+
+    fn with(
+        shape: &[usize],
+        weights: Option<&Array>,
+        matrices: &Array,
+        out: &Array,
+    ) -> Option<Self> {
+        let arrays = [weights.unwrap_or(matrices), matrices, out];
+        let [summed, mut batch] = summed_and_kept(shape, arrays);
+        let ([rows], cols) = (&summed[..], &batch.pop()?) else { return None };
+        let suits = rows.size >= FEWEST_ROWS
+            && cols.strides[MATRICES..] == [1, 1]
+            && batch.last()?.strides[MATRICES] != 0
+            && match weights {
+                Some(_) => WEIGHTED_COLS.contains(&cols.size) && cols.strides[WEIGHTS] == 0,
+                None => PLAIN_COLS.contains(&cols.size),
+            };
+        let view = |i: usize, matrix: &[&Dim]| {
+            let dims = batch.iter().chain(matrix.iter().copied());
+            let (shape, strides): (Shape, Strides) =
+                dims.map(|dim| (dim.size, dim.strides[i])).unzip();
+            // SAFETY: these are the array's own elements.
+            unsafe { arrays[i].strided(&shape, &strides) }
+        };
+        suits.then(|| Self {
+            weights: weights.map(|_| view(WEIGHTS, &[rows])),
+            matrices: view(MATRICES, &[rows, cols]),
+            out: view(OUT, &[cols]),
+        })
+    }
+
+    /// # Safety
+    /// Nothing else uses the output.
+    pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
+        let (Self { weights, matrices, out }, batch) = (self, self.out.shape().len() - 1);
+        let ones = || {
+            Array::scalar(Scalar::Integer(1), out.dtype())?
+                .broadcast_to(&matrices.shape()[..=batch])
+        };
+        let args = [weights.clone().map_or_else(ones, Ok)?, matrices.clone()];
+        // SAFETY: passed on from the caller, and the views have the shapes of a product.
+        unsafe { dot::run(workers, batch, 1, None, &args, out) }
+    }
+}
