@@ -226,7 +226,7 @@ pub fn far_axes(expr: &Expr, shape: &[usize], args: &[Array], out: &Array) -> Op
 }
 
 /// Whether it shows more elements than it spans, as windows do.
-fn overlaps(array: &Array) -> bool {
+pub fn overlaps(array: &Array) -> bool {
     array.layout().without_broadcast().size() > span(array)
 }
 

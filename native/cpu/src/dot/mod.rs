@@ -23,15 +23,17 @@ use std::slice;
 
 use epilogue::Epilogue;
 use num_complex::{Complex32, Complex64};
+use pack::GROUP;
 use product::{A, B, Product, step};
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
+use tenrec_core::layout::Dim;
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
 
 use winograd::Convolution;
 
 use crate::workers::Workers;
-use crate::{copy, map, reduce};
+use crate::{copy, map, reduce, stencil};
 
 /// Longer sums take several rounds of tasks, which bounds the time to notice a cancellation.
 /// A step of a sum costs more in a block than in a few rows, and more again with complex numbers.
@@ -81,7 +83,8 @@ pub unsafe fn run(
     if let Some(a) = &dense_a {
         product = Product::new(a, &args[1], batch, contracted);
     }
-    let turned = is_better_turned(&product) || has_few_long_columns(&product);
+    let has_windows = has_scattered_windows(&product, &args[1]);
+    let turned = has_windows || is_better_turned(&product) || has_few_long_columns(&product);
     let lane = args[0].dtype().lane();
     // SAFETY: passed on from the caller; the intermediate array is new and has the product's size.
     unsafe {
@@ -103,6 +106,9 @@ pub unsafe fn run(
         let mut axes: Axes = (0..shape.len()).collect();
         if turned {
             product.transpose();
+            if has_windows {
+                product.stack_rows();
+            }
             shape[rows.start..].rotate_left(rows.len());
             axes[rows.start..].rotate_right(rows.len());
         }
@@ -150,6 +156,20 @@ fn is_better_turned(product: &Product) -> bool {
         && (17..=most_rows).contains(&product.m)
         && product.n >= product.m
         && product.k >= 512
+}
+
+/// With channels first, B is a convolution's windows. Where their places are apart or in short rows,
+/// they would be packed an element at a time, so they too are better read in place as A.
+fn has_scattered_windows(product: &Product, b: &Array) -> bool {
+    let &Product { m, k, n, .. } = product;
+    let is_scattered =
+        |row: &Dim| row.strides[B] != 1 || row.size < 3 * GROUP && !row.size.is_multiple_of(GROUP);
+    product.cols.last().is_some_and(is_scattered)
+        && k >= 64
+        && m > 1
+        && m / 8 <= n * product.count()
+        && !product.lane().is_complex()
+        && stencil::overlaps(b)
 }
 
 /// Each result is then an inner product, where a panel would be mostly padding.

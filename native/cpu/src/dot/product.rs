@@ -89,6 +89,15 @@ impl Product {
         }
     }
 
+    /// Makes one taller matrix of those that share their right operand.
+    pub fn stack_rows(&mut self) {
+        while let Some(dim) = self.batch.last().filter(|dim| dim.strides[B] == 0).cloned() {
+            self.batch.pop();
+            self.m *= dim.size;
+            self.rows.insert(0, dim);
+        }
+    }
+
     /// The type of the sums.
     pub fn lane(&self) -> DType {
         self.a.dtype.lane()

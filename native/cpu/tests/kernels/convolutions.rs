@@ -53,6 +53,38 @@ fn dilated_inputs_meet_the_right_taps() {
 }
 
 #[test]
+fn many_channels_of_small_or_strided_planes_are_exact() {
+    check(30, |case| {
+        let (images, groups, step) = (case.size(3), case.size(2), case.size(2));
+        let (channels, filters) = (case.rng.usize(8..14), case.rng.usize(2..20));
+        let places = [case.size(5), case.rng.usize(2..14)];
+        let [height, width] = places.map(|count| (count - 1) * step + 3);
+        let [x, kernel] =
+            [[images, groups * channels, height, width], [groups * filters, channels, 3, 3]]
+                .map(|shape| Tensor::of(&case.array(F32, &shape, SMALL)));
+        let expected =
+            Tensor::from_fn(F32, &[images, groups * filters, places[0], places[1]], |i| {
+                let (first, mut sum) = (i[1] / filters * channels, 0.0);
+                each_index(&[channels, 3, 3], |tap| {
+                    let pixel =
+                        x.at(&[i[0], first + tap[0], i[2] * step + tap[1], i[3] * step + tap[2]]);
+                    sum += pixel.real() * kernel.at(&[i[1], tap[0], tap[1], tap[2]]).real();
+                });
+                Real(sum)
+            });
+        let conv = case.note(Conv {
+            steps: [step; 2][..].into(),
+            padding: vec![Padding::default(); 2],
+            kernel_dilations: [1, 1][..].into(),
+            feature_groups: groups,
+            batch_groups: 1,
+            permutations: [0; 3].map(|_| vec![0, 1, 2, 3]),
+        });
+        convolution([&x.to_array(), &kernel.to_array()], &conv, F32).assert_equal(&expected);
+    });
+}
+
+#[test]
 fn an_infinity_in_a_dilated_input_reaches_only_the_windows_over_it() {
     let x =
         Tensor::from_fn(F32, &[30, 16, 4], |i| Real(if i[2] == 1 { f64::INFINITY } else { 1.0 }));
