@@ -26,7 +26,7 @@ use num_complex::{Complex32, Complex64};
 use pack::GROUP;
 use product::{A, B, Product, step};
 use smallvec::SmallVec;
-use tenrec_core::expr::{Expr, Fold};
+use tenrec_core::expr::Expr;
 use tenrec_core::layout::Dim;
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
 
@@ -240,10 +240,9 @@ unsafe fn multiply(
             Method::Correlation => correlation::run(workers, &product, out),
             Method::Narrow => narrow::run(workers, &product, out),
             Method::Sections(length) => {
-                let (sections, lane) = (product.k.div_ceil(length), product.lane());
-                let partials = workers.cx.allocate(&Spec::new(lane, &[sections, out.size()])?)?;
-                blocked::run(workers, &product, 0..product.k, length, None, &partials)?;
-                reduce::join(workers, Fold::Sum, &partials, &out.flattened())
+                reduce::in_parts(workers, product.k.div_ceil(length), out, |sums| {
+                    blocked::run(workers, &product, 0..product.k, length, None, sums)
+                })
             }
             method => in_rounds(workers, &product, method == Method::FewRows, epilogue, out),
         }

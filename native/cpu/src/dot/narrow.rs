@@ -3,8 +3,7 @@
 
 use std::ops::Range;
 
-use tenrec_core::expr::Fold;
-use tenrec_core::{Array, DType, Result, Spec};
+use tenrec_core::{Array, DType, Result};
 
 use super::MOST_SECTIONS_BYTES;
 use super::product::{A, B, Operand, Product, step};
@@ -38,16 +37,29 @@ pub fn suits(product: &Product) -> bool {
 /// # Safety
 /// The product [`suits`], and `out` is a row-major array of its shape that nothing else uses.
 pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<()> {
+    let sections = product.k.div_ceil(SECTION);
+    // SAFETY: passed on from the caller, and the sums have a row for each line of each section.
+    unsafe {
+        reduce::in_parts(workers, sections, out, |sums| {
+            add_sections(workers, product, sections, sums)
+        })
+    }
+}
+
+/// # Safety
+/// As for [`run`], with the results of each section one after another.
+unsafe fn add_sections(
+    workers: &Workers,
+    product: &Product,
+    sections: usize,
+    sums: &Array,
+) -> Result<()> {
     let &Product { m, k, n, .. } = product;
-    let (sections, lines, dtype) = (k.div_ceil(SECTION), product.count() * m, out.dtype());
-    let partials =
-        (sections > 1).then(|| workers.cx.allocate(&Spec::new(dtype, &[sections, out.size()])?));
-    let partials = partials.transpose()?;
+    let (lines, dtype) = (product.count() * m, sums.dtype());
     let vectors = n.div_ceil(widths(dtype)[0]);
     let kernel = by_float!(dtype, T => by_vector!(V of T => [add::<V, 1>, add::<V, 2>, add::<V, 3>, add::<V, 4>][vectors - 1]));
     let nanos = (lines * vectors) as f64 * k as f64 * NANOS_PER_VECTOR;
     workers.ranges(sections * lines, nanos, |tasks| {
-        let sums = partials.as_ref().unwrap_or(out).address();
         let mut walk = Walk::new(&product.batch, 2, tasks.start % lines / m);
         let (mut first, mut line) = (tasks.start / lines * SECTION, tasks.start % lines);
         for task in tasks {
@@ -59,7 +71,7 @@ pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<(
                     product,
                     [a, b],
                     first..k.min(first + SECTION),
-                    sums.add(task * n * dtype.width()),
+                    sums.address().add(task * n * dtype.width()),
                 )
             };
             line += 1;
@@ -71,10 +83,6 @@ pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<(
             }
         }
         Ok(())
-    })?;
-    // SAFETY: every partial sum was written, and `out` has one element for each column of them.
-    partials.map_or(Ok(()), |partials| unsafe {
-        reduce::join(workers, Fold::Sum, &partials, &out.flattened())
     })
 }
 

@@ -82,6 +82,25 @@ pub unsafe fn join(workers: &Workers, fold: Fold, partials: &Array, out: &Array)
     unsafe { run(workers, &identity, partials.shape(), fold, slice::from_ref(partials), out) }
 }
 
+/// Sums `out` in so many parts. `fill` writes those one after another, or else `out` itself.
+///
+/// # Safety
+/// `out` is row-major, nothing else uses it, and `fill` writes all that it is given.
+pub unsafe fn in_parts(
+    workers: &Workers,
+    count: usize,
+    out: &Array,
+    fill: impl FnOnce(&Array) -> Result<()>,
+) -> Result<()> {
+    if count == 1 {
+        return fill(out);
+    }
+    let partials = workers.cx.allocate(&Spec::new(out.dtype(), &[count, out.size()])?)?;
+    fill(&partials)?;
+    // SAFETY: passed on from the caller, and `out` has one element for each column.
+    unsafe { join(workers, Fold::Sum, &partials, &out.flattened()) }
+}
+
 /// All that follows from the kernel and the specs and strides of its arrays.
 pub struct Prepared {
     fold: Fold,
