@@ -179,7 +179,9 @@ def _gradients() -> list[Row]:
 
 def _others() -> list[Row]:
     cache, small, line = f32(2000, 16, 64), f32(2000, 16, 16), f32(10**6)
-    integers = indices(1000, 500, below=10**6)
+    integers, counts = indices(1000, 500, below=10**6), indices(256, 256, below=100)
+    vectors, points = [f32(3000, 1, 32), f32(3000, 32, 5)], [f32(1000, 16), f32(500, 16)]
+    narrow_conv = [f32(32, 32, 32, 32), f32(32, 32, 3, 3)]
     return [
         _beside_torch("attention: one row", "cached_attention", [f32(1, 16, 64), cache, cache]),
         _beside_torch("other: group norm", "group_norm", [f32(2, 4096, 128)], groups=32),
@@ -189,6 +191,10 @@ def _others() -> list[Row]:
         _beside_torch("other: real FFT, 3000x400", "spectrum", [f32(3000, 400)]),
         _beside_torch("other: inner product of 10^6", "matmul", [line, line]),
         _beside_torch("other: 2000 products of 16x16", "batched_matmul", [small, small]),
+        _beside_torch("other: 3000 products of 1x32 by 32x5", "batched_matmul", vectors),
+        _beside_torch("other: product of integers, 256 cube", "matmul", [counts, counts]),
+        _beside_torch("other: distances of 1000 by 500 points", "distances", points),
+        _beside_torch("other: conv 3x3, 32 channels and filters", "conv", narrow_conv),
         _beside_torch("other: 10000 determinants of 3x3", "determinant", [f32(10_000, 3, 3)]),
         _beside_torch("other: QR of 512x512", "qr", [f32(512, 512)]),
         _beside_torch("other: QR of 20000x20", "qr", [f32(20_000, 20)]),

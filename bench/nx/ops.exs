@@ -6,7 +6,7 @@ defmodule Bench.Ops do
   alias Bench.Job
 
   @compiled ~w(gelu softmax layer_norm group_norm attention cached_attention) ++
-              ~w(leaky_relu adam conv_gradient pool_gradient take_gradient)
+              ~w(leaky_relu adam distances conv_gradient pool_gradient take_gradient)
 
   def prepare(op, inputs, views, %{"bf16" => true} = args, defn_options) do
     inputs = Enum.map(inputs, &Nx.as_type(&1, :bf16))
@@ -33,6 +33,7 @@ defmodule Bench.Ops do
   defp fused("gelu", _args), do: &gelu/1
   defp fused("leaky_relu", _args), do: &leaky_relu/1
   defp fused("adam", _args), do: &adam/4
+  defp fused("distances", _args), do: &distances/2
   defp fused("softmax", _args), do: &softmax/1
   defp fused("layer_norm", _args), do: &layer_norm/3
   defp fused("group_norm", %{"groups" => groups}), do: &group_norm(&1, groups: groups)
@@ -116,6 +117,10 @@ defmodule Bench.Ops do
     mean = 0.9 * mean + 0.1 * gradient
     square = 0.999 * spread * spread + 0.001 * gradient * gradient
     weights - 0.01 * mean / (Nx.sqrt(square) + 1.0e-8)
+  end
+
+  defnp distances(x, y) do
+    Nx.sqrt(Nx.sum((Nx.new_axis(x, 1) - Nx.new_axis(y, 0)) ** 2, axes: [2]))
   end
 
   defnp softmax(x) do

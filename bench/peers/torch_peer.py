@@ -77,6 +77,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "attention": attention,
     "cached_attention": lambda *cache: attention(*(x.transpose(0, 1) for x in cache)),
     "group_norm": group_norm,
+    "distances": torch.cdist,
     "gelu": F.gelu,
     "leaky_relu": F.leaky_relu,
     "adam": adam,

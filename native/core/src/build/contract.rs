@@ -70,12 +70,6 @@ impl Builder {
         let thin =
             k == 1 || m.max(n) == 1 || m.min(n) == 1 && k < SHORT && batch > 0 && !is_plain_row;
         let product = if lane.is_integer() || tiny || thin {
-            // Integers that are read many times are widened once.
-            let [a, b] = if m.min(n) >= SHORT / 8 && k > 1 {
-                [self.cast(a, lane)?, self.cast(b, lane)?]
-            } else {
-                [a, b]
-            };
             let ones = |count| repeat_n(1, count).collect::<Shape>();
             let a = self.reshape(a, &join(&[&a_shape, &ones(columns.len())]))?;
             let b =
