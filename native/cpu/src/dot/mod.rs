@@ -7,12 +7,12 @@ mod complex;
 mod correlation;
 mod epilogue;
 mod few_rows;
-mod narrow;
+pub mod narrow;
 mod pack;
 pub mod pair;
 mod panel;
 mod pass;
-mod product;
+pub mod product;
 mod small;
 mod strips;
 mod tiny;
@@ -158,16 +158,20 @@ fn is_better_turned(product: &Product) -> bool {
         && product.k >= 512
 }
 
-/// With channels first, B is a convolution's windows. Where their places are apart or in short rows,
-/// they would be packed an element at a time, so they too are better read in place as A.
+/// With channels first, B is a convolution's windows. Where neither their places nor their taps make
+/// long runs, they would be packed an element at a time, so they too are better read in place as A.
 fn has_scattered_windows(product: &Product, b: &Array) -> bool {
     let &Product { m, k, n, .. } = product;
-    let is_scattered =
-        |row: &Dim| row.strides[B] != 1 || row.size < 3 * GROUP && !row.size.is_multiple_of(GROUP);
-    product.cols.last().is_some_and(is_scattered)
-        && k >= 64
-        && m > 1
-        && m / 8 <= n * product.count()
+    let is_run = |dims: &[Dim], least| {
+        dims.last().is_none_or(|dim| {
+            dim.strides[B] == 1 && (dim.size >= least || dim.size.is_multiple_of(GROUP))
+        })
+    };
+    // The results are then transposed, and the filters are packed.
+    let repays = m > 1 && k >= (m + m / 2).max(64) && m / 8 <= n * product.count();
+    repays
+        && !is_run(&product.cols, 3 * GROUP)
+        && !is_run(&product.depth, GROUP)
         && !product.lane().is_complex()
         && stencil::overlaps(b)
 }
@@ -238,7 +242,7 @@ unsafe fn multiply(
         match Method::of(&product) {
             Method::Tiny => tiny::run(workers, &product, out),
             Method::Correlation => correlation::run(workers, &product, out),
-            Method::Narrow => narrow::run(workers, &product, out),
+            Method::Narrow => narrow::run(workers, &product, 0.0, out),
             Method::Sections(length) => {
                 reduce::in_parts(workers, product.k.div_ceil(length), out, |sums| {
                     blocked::run(workers, &product, 0..product.k, length, None, sums)

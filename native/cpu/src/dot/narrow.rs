@@ -17,8 +17,9 @@ const MOST_ROWS: usize = 2;
 /// More rows are taken in turn if that loads no more vectors than this. Packing would take longer.
 const FEW_VECTORS: usize = 512;
 const FEWEST_STEPS: usize = 32;
-/// Threads share sections of so many steps, which also keeps the sums accurate.
-const SECTION: usize = 2048;
+/// Threads share sections of so many steps. Those are summed in blocks, which keeps them accurate.
+const SECTION: usize = 16 * BLOCK;
+const BLOCK: usize = 128;
 /// How many running sums each result has, to keep the adders busy.
 const TURNS: usize = 4;
 const NANOS_PER_VECTOR: f64 = 0.8;
@@ -34,15 +35,15 @@ pub fn suits(product: &Product) -> bool {
         && (k - 1) / SECTION <= MOST_SECTIONS_BYTES / a.dtype.width() / (product.count() * m * n)
 }
 
+/// The sums start from `zero`, whose sign shows where all the terms are negative zeros.
+///
 /// # Safety
 /// The product [`suits`], and `out` is a row-major array of its shape that nothing else uses.
-pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<()> {
+pub unsafe fn run(workers: &Workers, product: &Product, zero: f32, out: &Array) -> Result<()> {
     let sections = product.k.div_ceil(SECTION);
     // SAFETY: passed on from the caller, and the sums have a row for each line of each section.
     unsafe {
-        reduce::in_parts(workers, sections, out, |sums| {
-            add_sections(workers, product, sections, sums)
-        })
+        reduce::in_parts(workers, sections, out, |sums| add_sections(workers, product, zero, sums))
     }
 }
 
@@ -51,11 +52,11 @@ pub unsafe fn run(workers: &Workers, product: &Product, out: &Array) -> Result<(
 unsafe fn add_sections(
     workers: &Workers,
     product: &Product,
-    sections: usize,
+    zero: f32,
     sums: &Array,
 ) -> Result<()> {
     let &Product { m, k, n, .. } = product;
-    let (lines, dtype) = (product.count() * m, sums.dtype());
+    let (sections, lines, dtype) = (k.div_ceil(SECTION), product.count() * m, sums.dtype());
     let vectors = n.div_ceil(widths(dtype)[0]);
     let kernel = by_float!(dtype, T => by_vector!(V of T => [add::<V, 1>, add::<V, 2>, add::<V, 3>, add::<V, 4>][vectors - 1]));
     let nanos = (lines * vectors) as f64 * k as f64 * NANOS_PER_VECTOR;
@@ -70,6 +71,7 @@ unsafe fn add_sections(
                 kernel(
                     product,
                     [a, b],
+                    zero,
                     first..k.min(first + SECTION),
                     sums.address().add(task * n * dtype.width()),
                 )
@@ -93,6 +95,7 @@ unsafe fn add_sections(
 unsafe fn add<V: Vector, const N: usize>(
     product: &Product,
     [a, b]: [Operand; 2],
+    zero: f32,
     steps: Range<usize>,
     to: *mut u8,
 ) {
@@ -115,22 +118,25 @@ unsafe fn add<V: Vector, const N: usize>(
                         }
                     },
                 );
-                // As in a plain sum, negative zeros alone give a negative zero.
-                let (mut sums, whole) = (
-                    [[V::splat(num_traits::Float::neg_zero()); N]; TURNS],
-                    steps.end - steps.len() % TURNS,
-                );
-                for first in (steps.start..whole).step_by(TURNS) {
-                    for (turn, sums) in sums.iter_mut().enumerate() {
-                        take(sums, first + turn);
+                let zeros = [V::splat(num_traits::cast(zero).expect("a zero")); N];
+                let mut totals = zeros;
+                for start in steps.clone().step_by(BLOCK) {
+                    let (mut sums, end) = ([zeros; TURNS], steps.end.min(start + BLOCK));
+                    let whole = end - (end - start) % TURNS;
+                    for first in (start..whole).step_by(TURNS) {
+                        for (turn, sums) in sums.iter_mut().enumerate() {
+                            take(sums, first + turn);
+                        }
+                    }
+                    for k in whole..end {
+                        take(&mut sums[0], k);
+                    }
+                    let [w, x, y, z] = sums;
+                    for (i, total) in totals.iter_mut().enumerate() {
+                        *total = total.add(w[i].add(x[i]).add(y[i].add(z[i])));
                     }
                 }
-                for k in whole..steps.end {
-                    take(&mut sums[0], k);
-                }
-                let [w, x, y, z] = sums;
-                for i in 0..N {
-                    let total = w[i].add(x[i]).add(y[i].add(z[i]));
+                for (i, total) in totals.into_iter().enumerate() {
                     total.store_first(to.cast::<V::Number>().add(i * V::LANES), lanes(i));
                 }
             },

@@ -7,14 +7,14 @@ use tenrec_core::expr::Expr;
 use tenrec_core::layout::{Dim, Strides};
 use tenrec_core::{Array, DType, Result, Scalar, Shape};
 
-use crate::dot;
+use crate::dot::narrow;
+use crate::dot::product::Product;
 use crate::walk::summed_and_kept;
 use crate::workers::Workers;
 
 /// The lengths of rows for which this is the quickest way, without weights and with them.
 const PLAIN_COLS: Range<usize> = 4..8;
 const WEIGHTED_COLS: Range<usize> = 2..32;
-const FEWEST_ROWS: usize = 32;
 
 /// Positions in the strides of every [`Dim`] here.
 const WEIGHTS: usize = 0;
@@ -54,8 +54,7 @@ impl ShortRows {
         let arrays = [weights.unwrap_or(matrices), matrices, out];
         let [summed, mut batch] = summed_and_kept(shape, arrays);
         let ([rows], cols) = (&summed[..], &batch.pop()?) else { return None };
-        let suits = rows.size >= FEWEST_ROWS
-            && cols.strides[MATRICES..] == [1, 1]
+        let suits = cols.strides[MATRICES..] == [1, 1]
             && batch.last()?.strides[MATRICES] != 0
             && match weights {
                 Some(_) => WEIGHTED_COLS.contains(&cols.size) && cols.strides[WEIGHTS] == 0,
@@ -68,9 +67,10 @@ impl ShortRows {
             // SAFETY: these are the array's own elements.
             unsafe { arrays[i].strided(&shape, &strides) }
         };
-        suits.then(|| Self {
-            weights: weights.map(|_| view(WEIGHTS, &[rows])),
-            matrices: view(MATRICES, &[rows, cols]),
+        let [a, b] = suits.then(|| [view(WEIGHTS, &[rows]), view(MATRICES, &[rows, cols])])?;
+        narrow::suits(&Product::new(&a, &b, batch.len(), 1)).then(|| Self {
+            weights: weights.and(Some(a)),
+            matrices: b,
             out: view(OUT, &[cols]),
         })
     }
@@ -83,8 +83,9 @@ impl ShortRows {
             Array::scalar(Scalar::Integer(1), out.dtype())?
                 .broadcast_to(&matrices.shape()[..=batch])
         };
-        let args = [weights.clone().map_or_else(ones, Ok)?, matrices.clone()];
-        // SAFETY: passed on from the caller, and the views have the shapes of a product.
-        unsafe { dot::run(workers, batch, 1, None, &args, out) }
+        let weights = weights.clone().map_or_else(ones, Ok)?;
+        // As in a plain sum, negative zeros alone give a negative zero.
+        // SAFETY: passed on from the caller. The product suits whatever its weights' strides are.
+        unsafe { narrow::run(workers, &Product::new(&weights, matrices, batch, 1), -0.0, out) }
     }
 }

@@ -22,7 +22,6 @@ const LONG_RUN: usize = 32;
 /// The sums of windows' columns take no more than this, or a seventh of what the windows lie in.
 const MOST_SUMS_BYTES: usize = 4 << 20;
 
-#[expect(clippy::large_enum_variant, reason = "it lives for one call, which a box would slow")]
 pub enum Shortcut<'a> {
     Stencil(Stencil<'a>),
     /// A stencil for each position along these axes.

@@ -24,9 +24,11 @@ fn points(case: &mut Case, dtype: DType, values: Values) -> ([Array; 2], [usize;
 
 /// Of the term that `last` makes of the two operands' `first`.
 fn sums(args: &[Array; 2], shape: [usize; 4], first: Binary, last: Option<Form>) -> Tensor {
-    let (dtype, mut expr) = (args[0].dtype(), Expr::default());
-    for form in [Form::Input(0), Form::Input(1), Form::Binary(first, 0, 1)].into_iter().chain(last)
-    {
+    let (dtype, mut expr) = (args[0].dtype().lane(), Expr::default());
+    for (i, arg) in args.iter().enumerate() {
+        expr.push(Form::Input(i), arg.dtype());
+    }
+    for form in [Form::Binary(first, 0, 1)].into_iter().chain(last) {
         expr.push(form, dtype);
     }
     expr.outputs.push(expr.terms.len() - 1);
@@ -63,10 +65,10 @@ fn distances_between_whole_numbers_are_exact() {
 
 #[test]
 fn products_of_integers_wrap() {
-    check(20, |case| {
-        let dtype = case.pick(&[S32, U32, S64, U64]);
+    check(30, |case| {
+        let dtype = case.pick(&[S2, U4, S8, U8, S16, U16, S32, U32, S64, U64]);
         let (args, shape) = points(case, dtype, Values::Fractions);
-        let [a, b] = pairs(&args, shape);
+        let ([a, b], dtype) = (pairs(&args, shape), dtype.lane());
         let terms = Tensor::from_fn(dtype, &shape, |i| binary(Binary::Multiply, a.at(i), b.at(i)));
         sums(&args, shape, Binary::Multiply, None).assert_equal(&terms.fold(
             Fold::Sum,

@@ -111,6 +111,13 @@ fn batches_of_a_few_rows_by_narrow_matrices_are_exact() {
 }
 
 #[test]
+fn a_narrow_product_of_negative_zeros_is_a_positive_zero() {
+    let filled = |shape: &[usize], value| Tensor::from_fn(F32, shape, |_| Real(value));
+    let (a, b) = (filled(&[1, 64], -1.0).to_array(), filled(&[64, 4], 0.0).to_array());
+    dot(&a, &b, &[vec![], vec![1], vec![64], vec![4]], F32).assert_identical(&filled(&[1, 4], 0.0));
+}
+
+#[test]
 fn tall_matrices_and_vectors_are_exact_either_way_round() {
     check(200, |case| {
         let (dtype, batch) = (case.pick(&[F32, F32, F64, BF16]), case.pick(&[1, 1, 3]));

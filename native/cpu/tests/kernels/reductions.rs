@@ -179,6 +179,17 @@ fn many_matrices_of_short_rows_are_summed_down() {
 }
 
 #[test]
+fn long_sums_down_matrices_of_short_rows_stay_accurate() {
+    let x = Tensor::from_fn(DType::F32, &[2, 2048, 4], |_| Real(0.1));
+    let sums = run([&x.to_array()], |b, [x]| {
+        b.reduce(Aggregate::Fold(Fold::Sum), x, &[1], true, DType::F32)
+    });
+    for sum in sums.values {
+        assert!((sum.real() / 204.8 - 1.0).abs() < 1e-6, "{sum:?}");
+    }
+}
+
+#[test]
 fn a_row_has_the_same_sum_in_any_company() {
     check(30, |case| {
         let shape = [case.rng.usize(2..12), case.pick(&[130, 1000, 4096])];
