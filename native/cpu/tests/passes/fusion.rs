@@ -64,6 +64,19 @@ fn rows_too_long_for_the_cache_are_separate_reductions() {
 }
 
 #[test]
+fn distances_between_all_pairs_are_summed_by_a_kernel_of_their_own() {
+    for (others, kernels) in [(50, 2), (2, 1)] {
+        let mut s = Sketch::default();
+        let (x, y) = (s.input(&[60, 1, 5]), s.input(&[1, others, 5]));
+        let differences = s.bin(Subtract, x, y);
+        let squares = s.with(Pow, differences, 2.0);
+        let sums = s.along(Fold::Sum, squares, -1);
+        let distances = s.un(Unary::Sqrt, sums);
+        assert_eq!(s.check(&[distances]).kernels, kernels);
+    }
+}
+
+#[test]
 fn a_result_for_each_row_needs_no_second_kernel() {
     let mut s = Sketch::default();
     let x = s.input(&[50, 300]);

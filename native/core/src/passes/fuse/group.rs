@@ -126,6 +126,7 @@ impl Group {
         } else {
             let length = row_length(step)?;
             if self.rows == 0 && !result.layout.is_broadcast() {
+                (!traits.folds_pairs).then_some(())?;
                 widen(&mut result.layout, length);
             }
             (once_a_row(&result.layout) && result.shape().last() == Some(&length)).then_some(())?;

@@ -2,7 +2,7 @@
 
 use super::group::row_length;
 use crate::expr::{Binary, Expr, Form};
-use crate::passes::plan::{Plan, Step};
+use crate::passes::plan::{Operand, Plan, Step};
 use crate::{Kernel, Op};
 
 /// The cost at one position, in nanoseconds, of about what storing and loading a result costs.
@@ -20,6 +20,9 @@ pub struct Traits {
     pub follows_rows: bool,
     /// It is better computed by each reader than stored, as a broadcast or a widening is.
     pub is_worth_repeating: bool,
+    /// It is folded from far more terms than there are numbers in its origins, as distances between
+    /// all pairs of points are. The fold's own kernel can reuse those numbers.
+    pub folds_pairs: bool,
     /// If it is much larger than its origins, their bytes and the cost of getting from them to it.
     growth: Option<(usize, f64)>,
 }
@@ -30,6 +33,13 @@ pub fn of_values(plan: &Plan) -> Vec<Traits> {
         let (spec, mut traits) = (&plan.specs[step.outs[0]], Traits::default());
         traits.follows_product = matches!(step.op, Op::Kernel(Kernel::Dot { .. }));
         traits.follows_rows = row_length(step).is_some();
+        if let Some(length) = row_length(step) {
+            let origins = |arg: &Operand| {
+                all[arg.value].growth.map_or(plan.bytes_read(arg), |(bytes, _)| bytes)
+            };
+            let bytes = step.args.iter().map(origins).fold(0, usize::saturating_add);
+            traits.folds_pairs = bytes <= spec.bytes().saturating_mul(length) / HUGE_GROWTH;
+        }
         if let Some(expr) = step.plain_map() {
             let (mut bytes, mut cost) = (0usize, expr.cost());
             for arg in &step.args {
