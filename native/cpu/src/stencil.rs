@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use tenrec_core::expr::Expr;
-use tenrec_core::layout::{Dim, Dims, Strides};
-use tenrec_core::{Array, Axes, DType, Result, Shape};
+use tenrec_core::layout::{Dim, Dims};
+use tenrec_core::{Array, Axes, DType, Result};
 
 use crate::simd::vectorized;
-use crate::walk::{Walk, points, summed_and_kept};
+use crate::walk::{Walk, points, summed_and_kept, view_along};
 use crate::workers::Workers;
 
 /// Longer sums are added in a cascade, for accuracy.
@@ -142,10 +142,8 @@ impl<'a> Stencil<'a> {
             && !matches!(self.cols.strides[SHARED], 0 | 1)
             && self.bands.iter().all(|dim| dim.strides[SHARED] == 0);
         let dims = self.summed.iter().chain([&self.cols]);
-        let (shape, strides): (Shape, Strides) =
-            dims.map(|dim| (dim.size, dim.strides[SHARED])).unzip();
         // SAFETY: these are the elements that one band reads.
-        suits.then(|| unsafe { self.arrays[SHARED].strided(&shape, &strides) })
+        suits.then(|| unsafe { view_along(self.arrays[SHARED], SHARED, dims) })
     }
 
     /// # Safety

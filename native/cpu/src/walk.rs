@@ -1,8 +1,8 @@
 //! Steps through an iteration space in row-major order, keeping each operand's offset.
 
 use smallvec::{SmallVec, smallvec};
-use tenrec_core::Array;
-use tenrec_core::layout::{Dim, Dims, merge};
+use tenrec_core::layout::{Dim, Dims, Strides, merge};
+use tenrec_core::{Array, Shape};
 
 pub struct Walk<'a> {
     dims: &'a [Dim],
@@ -60,4 +60,19 @@ pub fn summed_and_kept(shape: &[usize], arrays: [&Array; 3]) -> [Dims; 2] {
     let dims = || (0..shape.len()).map(|axis| Dim::of(shape, axis, arrays.map(Array::layout)));
     [true, false]
         .map(|summed| merge(dims().filter(|dim| (dim.strides.last() == Some(&0)) == summed)))
+}
+
+/// The array with `dims` for its axes, where it is this operand of theirs.
+///
+/// # Safety
+/// As for [`Array::strided`].
+pub unsafe fn view_along<'a>(
+    array: &Array,
+    operand: usize,
+    dims: impl Iterator<Item = &'a Dim>,
+) -> Array {
+    let (shape, strides): (Shape, Strides) =
+        dims.map(|dim| (dim.size, dim.strides[operand])).unzip();
+    // SAFETY: passed on from the caller.
+    unsafe { array.strided(&shape, &strides) }
 }

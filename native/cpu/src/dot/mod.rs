@@ -26,7 +26,7 @@ use num_complex::{Complex32, Complex64};
 use pack::GROUP;
 use product::{A, B, Product, step};
 use smallvec::SmallVec;
-use tenrec_core::expr::Expr;
+use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::Dim;
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
 
@@ -244,7 +244,7 @@ unsafe fn multiply(
             Method::Correlation => correlation::run(workers, &product, out),
             Method::Narrow => narrow::run(workers, &product, 0.0, out),
             Method::Sections(length) => {
-                reduce::in_parts(workers, product.k.div_ceil(length), out, |sums| {
+                reduce::in_parts(workers, Fold::Sum, product.k.div_ceil(length), out, |sums| {
                     blocked::run(workers, &product, 0..product.k, length, None, sums)
                 })
             }

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use tenrec_core::expr::Fold;
 use tenrec_core::{Array, DType, Result};
 
 use super::MOST_SECTIONS_BYTES;
@@ -43,7 +44,9 @@ pub unsafe fn run(workers: &Workers, product: &Product, zero: f32, out: &Array) 
     let sections = product.k.div_ceil(SECTION);
     // SAFETY: passed on from the caller, and the sums have a row for each line of each section.
     unsafe {
-        reduce::in_parts(workers, sections, out, |sums| add_sections(workers, product, zero, sums))
+        reduce::in_parts(workers, Fold::Sum, sections, out, |sums| {
+            add_sections(workers, product, zero, sums)
+        })
     }
 }
 
@@ -62,10 +65,10 @@ unsafe fn add_sections(
     let nanos = (lines * vectors) as f64 * k as f64 * NANOS_PER_VECTOR;
     workers.ranges(sections * lines, nanos, |tasks| {
         let mut walk = Walk::new(&product.batch, 2, tasks.start % lines / m);
-        let (mut first, mut line) = (tasks.start / lines * SECTION, tasks.start % lines);
         for task in tasks {
-            let row = (line % m) as isize * step(&product.rows, A);
-            let (a, b) = (product.a.at(walk.offsets[A] + row), product.b.at(walk.offsets[B]));
+            let (first, row) = (task / lines * SECTION, task % m);
+            let a = product.a.at(walk.offsets[A] + row as isize * step(&product.rows, A));
+            let b = product.b.at(walk.offsets[B]);
             // SAFETY: these are steps of the product, and each task has a row of the sums to itself.
             unsafe {
                 kernel(
@@ -76,12 +79,8 @@ unsafe fn add_sections(
                     sums.address().add(task * n * dtype.width()),
                 )
             };
-            line += 1;
-            if line % m == 0 {
+            if row + 1 == m {
                 walk.advance();
-            }
-            if line == lines {
-                (first, line) = (first + SECTION, 0);
             }
         }
         Ok(())

@@ -82,12 +82,13 @@ pub unsafe fn join(workers: &Workers, fold: Fold, partials: &Array, out: &Array)
     unsafe { run(workers, &identity, partials.shape(), fold, slice::from_ref(partials), out) }
 }
 
-/// Sums `out` in so many parts. `fill` writes those one after another, or else `out` itself.
+/// Folds `out` in so many parts. `fill` writes those one after another, or else `out` itself.
 ///
 /// # Safety
 /// `out` is row-major, nothing else uses it, and `fill` writes all that it is given.
 pub unsafe fn in_parts(
     workers: &Workers,
+    fold: Fold,
     count: usize,
     out: &Array,
     fill: impl FnOnce(&Array) -> Result<()>,
@@ -98,7 +99,7 @@ pub unsafe fn in_parts(
     let partials = workers.cx.allocate(&Spec::new(out.dtype(), &[count, out.size()])?)?;
     fill(&partials)?;
     // SAFETY: passed on from the caller, and `out` has one element for each column.
-    unsafe { join(workers, Fold::Sum, &partials, &out.flattened()) }
+    unsafe { join(workers, fold, &partials, &out.flattened()) }
 }
 
 /// All that follows from the kernel and the specs and strides of its arrays.
@@ -158,12 +159,27 @@ impl Prepared {
     /// # Safety
     /// As for [`run`], with arrays like those that it was prepared for.
     pub unsafe fn run(&self, workers: &Workers, args: &[Array], out: &Array) -> Result<()> {
+        let pieces = self.steps.div_ceil(self.length);
+        // SAFETY: passed on from the caller, and every result of every piece is written.
+        unsafe {
+            in_parts(workers, self.fold, pieces, out, |partials| {
+                self.fold_pieces(workers, args, out, partials)
+            })
+        }
+    }
+
+    /// # Safety
+    /// As for [`Prepared::run`], and `partials` has room for `out` once for each piece.
+    unsafe fn fold_pieces(
+        &self,
+        workers: &Workers,
+        args: &[Array],
+        out: &Array,
+        partials: &Array,
+    ) -> Result<()> {
         let &Self { fold, lane, ref plan, ref grid, folds, steps, length, nanos } = self;
         let arrays: SmallVec<[&Array; 6]> = args.iter().chain([out]).collect();
         let (tile, out_tiles, pieces) = (grid.tile, grid.count() / steps, steps.div_ceil(length));
-        let partials =
-            (pieces > 1).then(|| workers.cx.allocate(&Spec::new(lane, &[pieces, out.size()])?));
-        let partials = partials.transpose()?;
         workers.ranges(out_tiles * pieces, nanos, |tasks| {
             // SAFETY: the plan was made for these arrays, and each task writes other results.
             unsafe {
@@ -183,10 +199,8 @@ impl Prepared {
                         left -= 1;
                         if left == 0 {
                             let mut to = tiles[args.len()];
-                            if let Some(partials) = &partials {
-                                let offset = to.start.byte_offset_from_unsigned(out.address());
-                                to.start = partials.address().add(piece * out.bytes() + offset);
-                            }
+                            let offset = to.start.byte_offset_from_unsigned(out.address());
+                            to.start = partials.address().add(piece * out.bytes() + offset);
                             total.finish(to, extent);
                             left = own;
                         }
@@ -195,11 +209,7 @@ impl Prepared {
                 }
             }
             Ok(())
-        })?;
-
-        let Some(partials) = partials else { return Ok(()) };
-        // SAFETY: every partial result was written, and `out` has one element for each column.
-        unsafe { join(workers, fold, &partials, &out.flattened()) }
+        })
     }
 }
 

@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use tenrec_core::expr::Expr;
-use tenrec_core::layout::{Dim, Strides};
-use tenrec_core::{Array, DType, Result, Scalar, Shape};
+use tenrec_core::layout::Dim;
+use tenrec_core::{Array, DType, Result, Scalar};
 
 use crate::dot::narrow;
 use crate::dot::product::Product;
-use crate::walk::summed_and_kept;
+use crate::walk::{summed_and_kept, view_along};
 use crate::workers::Workers;
 
 /// The lengths of rows for which this is the quickest way, without weights and with them.
@@ -61,11 +61,8 @@ impl ShortRows {
                 None => PLAIN_COLS.contains(&cols.size),
             };
         let view = |i: usize, matrix: &[&Dim]| {
-            let dims = batch.iter().chain(matrix.iter().copied());
-            let (shape, strides): (Shape, Strides) =
-                dims.map(|dim| (dim.size, dim.strides[i])).unzip();
             // SAFETY: these are the array's own elements.
-            unsafe { arrays[i].strided(&shape, &strides) }
+            unsafe { view_along(arrays[i], i, batch.iter().chain(matrix.iter().copied())) }
         };
         let [a, b] = suits.then(|| [view(WEIGHTS, &[rows]), view(MATRICES, &[rows, cols])])?;
         narrow::suits(&Product::new(&a, &b, batch.len(), 1)).then(|| Self {

@@ -30,6 +30,18 @@ pub fn convolution(operands: [&Array; 2], conv: &Conv, out: DType) -> Tensor {
     })
 }
 
+/// Over two axes, with no padding or dilation.
+fn grouped(step: usize, groups: usize, orders: [[usize; 4]; 3]) -> Conv {
+    Conv {
+        steps: [step; 2][..].into(),
+        padding: vec![Padding::default(); 2],
+        kernel_dilations: [1, 1][..].into(),
+        feature_groups: groups,
+        batch_groups: 1,
+        permutations: orders.map(|order| signed(&order)),
+    }
+}
+
 #[test]
 fn convolutions_take_every_option() {
     check(300, |case| {
@@ -72,14 +84,7 @@ fn many_channels_of_small_or_strided_planes_are_exact() {
                 });
                 Real(sum)
             });
-        let conv = case.note(Conv {
-            steps: [step; 2][..].into(),
-            padding: vec![Padding::default(); 2],
-            kernel_dilations: [1, 1][..].into(),
-            feature_groups: groups,
-            batch_groups: 1,
-            permutations: [0; 3].map(|_| vec![0, 1, 2, 3]),
-        });
+        let conv = case.note(grouped(step, groups, [[0, 1, 2, 3]; 3]));
         convolution([&x.to_array(), &kernel.to_array()], &conv, F32).assert_equal(&expected);
     });
 }
@@ -194,14 +199,7 @@ fn depthwise_convolutions_are_exact_in_either_layout() {
             });
             Real(sum)
         });
-        let conv = case.note(Conv {
-            steps: [step; 2][..].into(),
-            padding: vec![Padding::default(); 2],
-            kernel_dilations: [1, 1][..].into(),
-            feature_groups: groups,
-            batch_groups: 1,
-            permutations: [0; 3].map(|_| signed(&order)),
-        });
+        let conv = case.note(grouped(step, groups, [order; 3]));
         let result = convolution([&x, &kernel], &conv, F32);
         result.assert_equal(&expected);
     });
@@ -214,14 +212,7 @@ fn a_depthwise_convolution_rounds_alike_with_channels_first_or_last() {
         let [x, kernel] = [[1, 6, 25, 28], [6, 1, field[0], field[1]]]
             .map(|shape| Tensor::of(&case.array(F32, &shape, Values::Fractions)).to_array());
         let [first, last] = [[0, 1, 2, 3], [0, 3, 1, 2]].map(|order| {
-            let conv = Conv {
-                steps: [1, 1][..].into(),
-                padding: vec![Padding::default(); 2],
-                kernel_dilations: [1, 1][..].into(),
-                feature_groups: 6,
-                batch_groups: 1,
-                permutations: [[0, 1, 2, 3], [0, 1, 2, 3], order].map(|order| signed(&order)),
-            };
+            let conv = grouped(1, 6, [[0, 1, 2, 3], [0, 1, 2, 3], order]);
             convolution([&x, &kernel], &conv, F32)
         });
         first.assert_identical(&last);

@@ -32,8 +32,8 @@ pub fn of_values(plan: &Plan) -> Vec<Traits> {
     for step in plan.steps.iter().filter(|step| step.outs.len() == 1) {
         let (spec, mut traits) = (&plan.specs[step.outs[0]], Traits::default());
         traits.follows_product = matches!(step.op, Op::Kernel(Kernel::Dot { .. }));
-        traits.follows_rows = row_length(step).is_some();
         if let Some(length) = row_length(step) {
+            traits.follows_rows = true;
             let origins = |arg: &Operand| {
                 all[arg.value].growth.map_or(plan.bytes_read(arg), |(bytes, _)| bytes)
             };
