@@ -1,6 +1,6 @@
 """The `cliffs` suite: sizes, types and layouts that a fast path might miss."""
 
-from .rows import Input, Row, f32, f64, indices, mask, matmul
+from .rows import Input, Row, f32, f64, in_bf16, indices, mask, matmul
 
 
 def _mid_size(n: int) -> list[Row]:
@@ -46,6 +46,7 @@ def _odd_size() -> list[Row]:
         Row("odd: layer norm 1021x1031", "layer_norm", [odd, f32(1031), f32(1031)]),
         matmul("odd: matmul 67x61 by 61x71", f32(67, 61), f32(61, 71)),
         matmul("odd: matmul 509x521 by 521x503", f32(509, 521), f32(521, 503)),
+        in_bf16(matmul("odd: matmul 250x766 by 766x1030", f32(250, 766), f32(766, 1030))),
         matmul("odd: matmul 7x1021 by 1021x1031", f32(7, 1021), odd),
         matmul("odd: matmul 1021x1031 by 1031x1", odd, f32(1031, 1)),
     ]

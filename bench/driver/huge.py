@@ -1,24 +1,9 @@
 """The `huge` suite: arrays far larger than a GPU's cache, whose speed is not that of a launch."""
 
-from dataclasses import replace
-
-from .rows import Row, f32, indices, mask, matmul
+from .rows import Row, f32, in_bf16, indices, mask, matmul
 
 X = f32(8192, 4096)
 INDEXING = ("indexing",)
-
-
-def _in_bf16(row: Row) -> Row:
-    return replace(
-        row,
-        name=f"{row.name} in bf16",
-        args={"bf16": True},
-        tags=("bf16",),
-        tolerance=1e-2,
-        peers=("torch",),
-    )
-
-
 CUBE = matmul("matmul 4096 cube", f32(4096, 4096), f32(4096, 4096))
 
 ROWS = [
@@ -76,7 +61,7 @@ ROWS = [
     Row("6144x6144 plus its transpose", "add_transpose", [f32(6144, 6144)]),
     Row("sort 2^24", "sort", [f32(2**24)]),
     CUBE,
-    _in_bf16(CUBE),
+    in_bf16(CUBE),
     Row("GELU (erf)", "gelu", [X]),
     Row("softmax", "softmax", [X]),
     Row("layer norm", "layer_norm", [X, f32(4096), f32(4096)]),

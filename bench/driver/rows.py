@@ -1,7 +1,7 @@
 """What a benchmark row is, and shorthands for describing its inputs."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 DType = Literal["u8", "s32", "s64", "f32", "f64"]
@@ -75,3 +75,14 @@ def indices(*shape: int, below: int, dtype: DType = "s32", distinct: bool = Fals
 def matmul(name: str, a: Input, b: Input, tags: tuple[str, ...] = ()) -> Row:
     columns = b.shape[0] if b.view == "transposed" else b.shape[1]
     return Row(name, "matmul", [a, b], tags=tags, flops=2 * a.size * columns)
+
+
+def in_bf16(row: Row) -> Row:
+    return replace(
+        row,
+        name=f"{row.name} in bf16",
+        args={"bf16": True},
+        tags=("bf16",),
+        tolerance=1e-2,
+        peers=("torch",),
+    )

@@ -96,10 +96,10 @@ def prepare(
     inputs = [torch.tensor(native(x), device=device) for x in arrays]
     if op in MODELS:
         job = MODELS[op](inputs, args, device)
-    elif args.pop("bf16", False):
-        job = Job(partial(OPS[op], *(x.bfloat16() for x in inputs), **args), torch.Tensor.float)
     else:
+        in_bf16 = args.pop("bf16", False)
+        inputs = [x.bfloat16() for x in inputs] if in_bf16 else inputs
         function = through(partial(OPS[op], **args), views, TORCH_VIEWS)
-        job = Job(partial(function, *inputs), lambda result: result)
+        job = Job(partial(function, *inputs), lambda result: result.float() if in_bf16 else result)
     wait = torch.cuda.synchronize if device == "cuda" else None
     return Job(job.run, lambda result: job.answer(result).numpy(force=True), wait)

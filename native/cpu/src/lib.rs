@@ -24,6 +24,7 @@ mod simd;
 mod sort;
 mod stencil;
 mod streaming;
+mod survey;
 mod tile;
 mod transpose;
 mod walk;

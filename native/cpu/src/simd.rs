@@ -67,6 +67,24 @@ pub(crate) fn level() -> Level {
     Level::ALL[usize::from(SELECTED.load(Relaxed)) % Level::ALL.len()]
 }
 
+/// Whether the selected level comes with an instruction for bf16 products that is worth using. It is
+/// known to be twice as quick as those for f32 only on AMD's processors.
+pub(crate) fn multiplies_bf16() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        // Asking the processor is slow in a virtual machine.
+        static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            #[allow(unused_unsafe, reason = "older compilers need it")]
+            // SAFETY: every such processor has the instruction.
+            let vendor = unsafe { std::arch::x86_64::__cpuid(0) };
+            vendor.ebx.to_le_bytes() == *b"Auth"
+        });
+        level() == Level::Avx512 && is_x86_feature_detected!("avx512bf16") && *IS_AMD
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Compiles `body` once for each level, so that its loops vectorise, and runs the selected one.
 ///
 /// The closure, and all that it calls in its loops, must be `#[inline(always)]`. Its argument is

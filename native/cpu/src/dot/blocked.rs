@@ -4,13 +4,14 @@
 use std::ops::Range;
 use std::slice;
 
-use tenrec_core::{Array, Result};
+use tenrec_core::{Array, DType, Result};
 
 use super::epilogue::Epilogue;
 use super::pack::{Block, GROUP, pack};
 use super::panel::{MOST_ROWS, is_in_runs};
 use super::pass::{DEEPEST, Pass};
 use super::product::{A, B, Product, parts, period, step, tabulate};
+use super::twins;
 use super::vector::widths;
 use crate::scratch::Scratch;
 use crate::simd::{Level, level};
@@ -84,7 +85,14 @@ pub unsafe fn run(
                 let block =
                     Block { from: b, depth: b_steps, across, period: period(&product.depth, B) };
                 // SAFETY: the tables hold offsets of elements of B, and the scratch fits the largest block.
-                unsafe { pack(scratch.address(), width, lanes.max(GROUP), block) };
+                unsafe {
+                    if product.in_twins && b.dtype == DType::BF16 {
+                        let apart = step(&product.depth, B) / 2;
+                        twins::interleave(scratch.address(), width, block, apart);
+                    } else {
+                        pack(scratch.address(), width, lanes.max(GROUP), block);
+                    }
+                }
                 let pass = Pass {
                     product,
                     result,

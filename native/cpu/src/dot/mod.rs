@@ -16,6 +16,7 @@ pub mod product;
 mod small;
 mod strips;
 mod tiny;
+mod twins;
 mod vector;
 mod winograd;
 
@@ -85,6 +86,13 @@ pub unsafe fn run(
     }
     let has_windows = has_scattered_windows(&product, &args[1]);
     let turned = has_windows || is_better_turned(&product) || has_few_long_columns(&product);
+    if !turned {
+        twins::try_pairing(
+            workers,
+            &mut product,
+            [dense_a.as_ref().unwrap_or(&args[0]), &args[1]],
+        )?;
+    }
     let lane = args[0].dtype().lane();
     // SAFETY: passed on from the caller; the intermediate array is new and has the product's size.
     unsafe {
@@ -211,7 +219,10 @@ enum Method {
 
 impl Method {
     fn of(product: &Product) -> Self {
-        if tiny::suits(product) {
+        let general = || section_length(product).map_or(Self::Blocked, Self::Sections);
+        if product.in_twins {
+            general()
+        } else if tiny::suits(product) {
             Self::Tiny
         } else if correlation::suits(product) {
             Self::Correlation
@@ -220,7 +231,7 @@ impl Method {
         } else if few_rows::suits(product) {
             Self::FewRows
         } else {
-            section_length(product).map_or(Self::Blocked, Self::Sections)
+            general()
         }
     }
 }

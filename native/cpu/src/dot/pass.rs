@@ -62,6 +62,10 @@ impl Pass<'_, '_> {
         let band = |i: usize| rows.start + i * length..rows.end.min(rows.start + (i + 1) * length);
         // SAFETY: passed on from the caller; each band is taken once.
         let add = |bench: &mut Bench, i| unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if self.product.in_twins {
+                return self.add::<super::vector::Twins>(bench, band(i));
+            }
             by_element!(self.product.lane(), E, V => self.add::<V>(bench, band(i)))
         };
         let (count, mut own) = (rows.len().div_ceil(length), self.bench()?);

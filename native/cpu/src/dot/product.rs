@@ -49,6 +49,8 @@ pub struct Product {
     pub n: usize,
     /// The result's axes that make up its rows.
     pub row_axes: Range<usize>,
+    /// Whether each step is two of bf16; see [`twins`](super::twins).
+    pub in_twins: bool,
 }
 
 impl Product {
@@ -77,7 +79,19 @@ impl Product {
         let depth = merge(depth);
         let [a, b] = [a, b].map(Operand::of);
         let [m, k, n] = [&rows, &depth, &cols].map(|dims| points(dims));
-        Self { a, b, batch: batches, rows, depth, cols, m, k, n, row_axes: distinct..free }
+        Self {
+            a,
+            b,
+            batch: batches,
+            rows,
+            depth,
+            cols,
+            m,
+            k,
+            n,
+            row_axes: distinct..free,
+            in_twins: false,
+        }
     }
 
     /// Swaps the operands, which transposes each result.

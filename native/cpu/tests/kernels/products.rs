@@ -158,6 +158,41 @@ fn products_larger_than_a_cache_block_keep_full_precision() {
 }
 
 #[test]
+fn large_products_of_bf16_are_exact_in_any_layout() {
+    check(120, |case| {
+        let depth = [case.pick(&[1, 1, 3]), case.pick(&[32, 33, 70, 126, 800, 2400])];
+        let [m, n] = [(); 2].map(|()| case.rng.usize(32..if depth[1] < 800 { 210 } else { 40 }));
+        let dimensions = [vec![case.pick(&[1, 1, 2])], vec![m], depth.to_vec(), vec![n]];
+        let [mut a, mut b] = operands(case, [BF16; 2], &dimensions, SMALL);
+        if !case.one_in(5) {
+            a = Tensor::of(&a).to_array();
+        }
+        if !case.one_in(5) {
+            let orders = case.pick(&[[[0, 1, 2, 3]; 2], [[0, 3, 1, 2], [0, 2, 3, 1]]]);
+            b = view(&b, |builder, b| builder.transpose(b, &orders[0]));
+            b = view(&Tensor::of(&b).to_array(), |builder, b| builder.transpose(b, &orders[1]));
+        }
+        let out = case.pick(&[F32, BF16]);
+        dot(&a, &b, &dimensions, out).assert_equal(&product(&a, &b, &dimensions, out));
+    });
+}
+
+#[test]
+fn products_of_bf16_keep_subnormal_factors_and_sums() {
+    let dimensions = [1, 32, 32, 32].map(|size| vec![size]);
+    for exponents in [[-130, 60], [60, -130], [-70, -70], [-56, -57], [-56, -56]] {
+        // The first two terms of each sum cancel but for their last bit, and the others are zero.
+        let [a, b] = [0, 1].map(|i| {
+            let leading = [[129.0, 130.0], [129.0, -128.0]][i];
+            let scale = 2f64.powi(exponents[i] - 7);
+            let value = |step: usize| Real(leading.get(step).map_or(0.0, |x| x * scale));
+            Tensor::from_fn(BF16, &[1, 32, 32], |index| value(index[2 - i])).to_array()
+        });
+        dot(&a, &b, &dimensions, F32).assert_equal(&product(&a, &b, &dimensions, F32));
+    }
+}
+
+#[test]
 fn a_nan_spoils_only_its_own_row() {
     check(60, |case| {
         let dimensions = [1, case.size(40), case.size(300), case.size(70)].map(|size| vec![size]);
@@ -175,7 +210,7 @@ fn a_nan_spoils_only_its_own_row() {
 fn epilogues_see_the_finished_product() {
     check(400, |case| {
         let (dtypes, dimensions) = (
-            case.pick(&[[F32, F32], [F32, F32], [F32, BF16], [F16, F16], [F64, F64]]),
+            case.pick(&[[F32, F32], [F32, F32], [F32, BF16], [F16, F16], [BF16, BF16], [F64, F64]]),
             dimensions(case),
         );
         let ([a, b], lane) = (operands(case, dtypes, &dimensions, SMALL), dtypes[0].lane());

@@ -74,7 +74,7 @@ plain_vector!(f32, if ARM { 4 } else { 2 }, {
 });
 
 #[cfg(target_arch = "x86_64")]
-mod x86 {
+pub mod x86 {
     use std::arch::x86_64::*;
 
     use super::{Level, Vector};
@@ -190,6 +190,46 @@ mod x86 {
             }
         }
     );
+
+    /// Sums in f32, or the twins of bf16 that are multiplied and added to them.
+    #[derive(Clone, Copy)]
+    pub struct Twins(__m512);
+
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16,bmi1,bmi2")]
+    fn with_twins(body: impl FnOnce(Level)) {
+        body(Level::Avx512)
+    }
+
+    vector!(Twins, f32, 4, {
+        fn enable(body: impl FnOnce(Level)) {
+            with_twins(body)
+        }
+        fn splat(x: f32) -> Self {
+            Self(Vector::splat(x))
+        }
+        fn mul_add(self, by: Self, plus: Self) -> Self {
+            let twins = std::mem::transmute::<Self, __m512bh>;
+            Self(_mm512_dpbf16_ps(plus.0, twins(by), twins(self)))
+        }
+        fn add(self, other: Self) -> Self {
+            Self(self.0.add(other.0))
+        }
+        fn sub(self, other: Self) -> Self {
+            Self(self.0.sub(other.0))
+        }
+        fn mul(self, other: Self) -> Self {
+            Self(self.0.mul(other.0))
+        }
+        fn load_first(from: *const f32, lanes: usize) -> Self {
+            Self(Vector::load_first(from, lanes))
+        }
+        fn store_first(self, to: *mut f32, lanes: usize) {
+            self.0.store_first(to, lanes)
+        }
+        fn sums(vectors: [Self; 4]) -> [f32; 4] {
+            Vector::sums(vectors.map(|vector| vector.0))
+        }
+    });
 
     x86_vector!(
         __m256d,

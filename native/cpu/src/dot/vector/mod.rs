@@ -4,6 +4,8 @@ mod levels;
 
 use std::ops::AddAssign;
 
+#[cfg(target_arch = "x86_64")]
+pub use levels::x86::Twins;
 use tenrec_core::DType;
 use tenrec_core::narrow::{from_bf16, from_f16};
 
