@@ -17,7 +17,7 @@ mod small;
 mod strips;
 mod tiny;
 mod twins;
-mod vector;
+pub mod vector;
 mod winograd;
 
 use std::slice;

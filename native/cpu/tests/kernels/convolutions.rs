@@ -179,10 +179,15 @@ fn check_convolution(case: &mut Case, spatial: usize, least_size: usize, most: [
 
 #[test]
 fn depthwise_convolutions_are_exact_in_either_layout() {
-    check(60, |case| {
-        let (groups, step, field) =
+    check(120, |case| {
+        let (mut groups, step, mut field) =
             (case.rng.usize(2..40), case.size(2), [case.size(5), case.size(5)]);
-        let places = [case.size(9), case.rng.usize(1..40)];
+        let mut places = [case.size(9), case.rng.usize(1..40)];
+        if case.rng.bool() {
+            field = [case.pick(&[3, 5, 7]); 2];
+            places = case.pick(&[[7, 7], [9, 17], [15, 8], [7, 33], [59, 7], [7, 113]]);
+            groups = groups.div_ceil(2);
+        }
         let [height, width] = [0, 1].map(|i| (places[i] - 1) * step + field[i]);
         let order = case.pick(&[[0, 1, 2, 3], [0, 3, 1, 2]]);
         let mut dense = |shape: &[usize]| {
@@ -207,15 +212,20 @@ fn depthwise_convolutions_are_exact_in_either_layout() {
 
 #[test]
 fn a_depthwise_convolution_rounds_alike_with_channels_first_or_last() {
-    check(10, |case| {
-        let field = case.pick(&[[1, 4], [4, 1], [3, 3]]);
+    check(30, |case| {
+        let field = case.pick(&[[1, 4], [4, 1], [3, 3], [5, 5], [7, 7]]);
+        let step = if field[0] == field[1] { case.size(2) } else { 1 };
         let [x, kernel] = [[1, 6, 25, 28], [6, 1, field[0], field[1]]]
             .map(|shape| Tensor::of(&case.array(F32, &shape, Values::Fractions)).to_array());
-        let [first, last] = [[0, 1, 2, 3], [0, 3, 1, 2]].map(|order| {
-            let conv = grouped(1, 6, [[0, 1, 2, 3], [0, 1, 2, 3], order]);
-            convolution([&x, &kernel], &conv, F32)
-        });
-        first.assert_identical(&last);
+        let [first, last] = [[0, 1, 2, 3], [0, 3, 1, 2]];
+        let turned = Tensor::of(&view(&x, |b, x| b.transpose(x, &[0, 2, 3, 1]))).to_array();
+        let [expected, others @ ..] =
+            [(&x, first, first), (&x, first, last), (&turned, last, last)].map(
+                |(x, of_input, of_result)| {
+                    convolution([x, &kernel], &grouped(step, 6, [of_input, first, of_result]), F32)
+                },
+            );
+        others.iter().for_each(|result| result.assert_identical(&expected));
     });
 }
 

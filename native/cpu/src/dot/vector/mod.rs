@@ -50,7 +50,7 @@ macro_rules! by_element {
     };
 }
 
-pub(super) use {by_element, by_vector};
+pub(crate) use {by_element, by_vector};
 
 /// How many numbers the selected level's vectors hold for such elements, and a whole panel of them.
 pub fn widths(dtype: DType) -> [usize; 2] {
@@ -103,6 +103,28 @@ pub trait Vector: Copy {
     unsafe fn load_first(from: *const Self::Number, lanes: usize) -> Self;
     /// Only so many lanes need be valid.
     unsafe fn store_first(self, to: *mut Self::Number, lanes: usize);
+
+    /// The even lanes of `self`, and then those of `next`.
+    #[inline(always)]
+    unsafe fn even_lanes(self, next: Self) -> Self {
+        let (both, mut even) = ([self, next], self);
+        let (from, to) =
+            (both.as_ptr().cast::<Self::Number>(), (&raw mut even).cast::<Self::Number>());
+        // SAFETY: a vector is its lanes.
+        (0..Self::LANES).for_each(|i| unsafe { *to.add(i) = *from.add(2 * i) });
+        even
+    }
+
+    /// As [`Vector::load_first`], for elements that are two apart.
+    #[inline(always)]
+    unsafe fn load_every_other(from: *const Self::Number, lanes: usize) -> Self {
+        let (span, second) = (2 * lanes - 1, from.wrapping_add(Self::LANES));
+        // SAFETY: passed on from the caller, and all that lies between elements is valid too.
+        unsafe {
+            Self::load_first(from, span.min(Self::LANES))
+                .even_lanes(Self::load_first(second, span.saturating_sub(Self::LANES)))
+        }
+    }
 
     unsafe fn load_f16(_: *const u16) -> Self {
         unreachable!("halves are summed in f32")

@@ -1,9 +1,12 @@
 //! Short sums of products whose results lie side by side, as in a depthwise convolution or a batch
 //! of tiny matrices. A few rows of results stay in registers until all their terms are added.
 
+mod sliding;
+
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use sliding::{MOST_TAPS, Sliding};
 use tenrec_core::expr::Expr;
 use tenrec_core::layout::{Dim, Dims};
 use tenrec_core::{Array, Axes, DType, Result};
@@ -34,7 +37,6 @@ pub struct Stencil<'a> {
     rows: Dim,
     cols: Dim,
     summed: Dims,
-    /// Each term's offset in the two operands.
     terms: Vec<[isize; 2]>,
     kernel: unsafe fn(&Self, Range<usize>),
 }
@@ -53,11 +55,15 @@ impl<'a> Stencil<'a> {
 
     /// For the sum of the products of two arrays of f32, over the axes that the third is constant along.
     pub fn with(shape: &[usize], arrays: [&'a Array; 3]) -> Option<Self> {
-        let [summed, mut bands] = summed_and_kept(shape, arrays);
+        let [mut summed, mut bands] = summed_and_kept(shape, arrays);
         let mut cols =
             bands.pop().filter(|cols| cols.size <= MOST_COLS && points(&summed) <= MOST_TERMS)?;
         // Windows are taken in any layout, so that a convolution rounds alike in all of them.
         let has_windows = overlaps(arrays[OWN]);
+        // Those that slide must be summed down their columns, so all like them are.
+        if has_windows && summed.len() == 2 && summed.iter().all(|dim| dim.size <= MOST_TAPS) {
+            summed.swap(0, 1);
+        }
         let rows = match bands.iter().rposition(|dim| dim.strides[SHARED] == 0) {
             Some(position) => bands.remove(position),
             None if has_windows && cols.strides[SHARED] == 0 && cols.size >= 2 * ROWS => {
@@ -82,14 +88,7 @@ impl<'a> Stencil<'a> {
         };
         let strides = rows.strides.iter().map(|stride| stride * ROWS as isize).collect();
         bands.push(Dim { size: rows.size.div_ceil(ROWS), strides });
-        let mut walk = Walk::new(&summed, arrays.len(), 0);
-        let term = |_| {
-            let offsets = [walk.offsets[OWN], walk.offsets[SHARED]];
-            walk.advance();
-            offsets
-        };
-        let terms = (0..points(&summed)).map(term).collect();
-        Some(Self { arrays, bands, rows, cols, summed, terms, kernel })
+        Some(Self { arrays, bands, rows, cols, terms: terms(&summed), summed, kernel })
     }
 
     fn kernel<const OWN_STEP: isize, const SHARED_STEP: isize>(
@@ -108,20 +107,25 @@ impl<'a> Stencil<'a> {
     pub unsafe fn run(&self, workers: &Workers) -> Result<()> {
         if let Some(weights) = self.scattered_weights() {
             let weights = workers.cx.dense(&weights)?;
-            let (mut cols, mut terms) = (self.cols.clone(), self.terms.clone());
-            cols.strides[SHARED] = 1;
-            (0..).step_by(cols.size).zip(&mut terms).for_each(|(at, term)| term[SHARED] = at);
+            let (mut cols, mut summed, mut stride) = (self.cols.clone(), self.summed.clone(), 1);
+            for dim in summed.iter_mut().chain([&mut cols]).rev() {
+                (dim.strides[SHARED], stride) = (stride, stride * dim.size as isize);
+            }
             let stencil = Stencil {
                 arrays: [self.arrays[OWN], &weights, self.arrays[OUT]],
                 bands: self.bands.clone(),
                 rows: self.rows.clone(),
-                summed: Dims::new(),
+                terms: terms(&summed),
                 kernel: Stencil::kernel::<1, 1>(cols.size),
                 cols,
-                terms,
+                summed,
             };
             // SAFETY: passed on from the caller; the terms are those of the copy.
             return unsafe { stencil.run(workers) };
+        }
+        if let Some(sliding) = Sliding::find(self) {
+            // SAFETY: passed on from the caller.
+            return unsafe { sliding.run(workers) };
         }
         let products = (ROWS * self.cols.size * self.terms.len()) as f64;
         let count = points(&self.bands);
@@ -200,6 +204,17 @@ impl<'a> Stencil<'a> {
             },
         );
     }
+}
+
+/// Each term's offset in the two operands.
+fn terms(summed: &[Dim]) -> Vec<[isize; 2]> {
+    let mut walk = Walk::new(summed, OUT + 1, 0);
+    let term = |_| {
+        let offsets = [walk.offsets[OWN], walk.offsets[SHARED]];
+        walk.advance();
+        offsets
+    };
+    (0..points(summed)).map(term).collect()
 }
 
 /// The summed axes to leave for later, if the nearer ones make a stencil of windows and all of them
