@@ -7,11 +7,13 @@ use std::{array, slice};
 use pulp::Simd;
 
 use crate::element::Real;
-use crate::extreme::{Extreme, better};
+use crate::extreme::{Extreme, SHORTEST, better};
 use crate::simd::{Level, prefetch_beyond, vectorized, with_instructions};
 
 /// A row is searched for the block that holds its extreme, and then only that block for where.
 const BLOCK: usize = 1024;
+/// Searching all of a block this short takes less than guessing wrong where the search ends.
+const SHORT_BLOCK: usize = 256;
 const LANES: usize = 32;
 static BITS: [u32; LANES] = {
     let (mut bits, mut lane) = ([0; LANES], 0);
@@ -91,6 +93,9 @@ impl<const LARGEST: bool> Contest<LARGEST> {
         if best.is_nan() {
             return block.iter().rposition(|value| value.is_nan()).unwrap_or(0);
         }
+        if block.len() <= SHORT_BLOCK {
+            return self.position_without_branches(block, best);
+        }
         let vectors = block.len().div_ceil(LANES);
         for number in 0..vectors {
             let number = if self.last_tie { vectors - 1 - number } else { number };
@@ -107,6 +112,24 @@ impl<const LARGEST: bool> Contest<LARGEST> {
             }
         }
         unreachable!("the extreme is in its block")
+    }
+
+    #[inline(always)]
+    fn position_without_branches<T: Real>(self, block: &[T], best: T) -> usize {
+        // Flipping the bits of positions makes the last one the least.
+        let (flip, mut least) = (u32::from(self.last_tie).wrapping_neg(), [u32::MAX; SHORTEST]);
+        for start in
+            (0..block.len()).step_by(SHORTEST).map(|start| start.min(block.len() - SHORTEST))
+        {
+            let values = block[start..].first_chunk::<SHORTEST>().expect("a block fills the lanes");
+            // Without this the compiler would gather each lane from several parts at once.
+            black_box(());
+            for i in 0..SHORTEST {
+                let missed = u32::from(values[i] != best).wrapping_neg();
+                least[i] = least[i].min((start as u32 + i as u32) ^ flip | missed);
+            }
+        }
+        (black_box(least).into_iter().fold(u32::MAX, u32::min) ^ flip) as usize
     }
 
     /// # Safety

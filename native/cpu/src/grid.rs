@@ -165,6 +165,34 @@ impl Grid {
         Ok(())
     }
 
+    /// As [`Grid::visit`], with tiles that follow each other along a side taken as one.
+    #[inline]
+    pub fn visit_joined(
+        &self,
+        arrays: &[&Array],
+        range: Range<usize>,
+        mut visit: impl FnMut(&[Tile], Extent) -> Result<()>,
+    ) -> Result<()> {
+        let Some(side) =
+            self.blocks.iter().position(|&at| Some(at) == self.dims.len().checked_sub(1))
+        else {
+            return self.visit(arrays, range, visit);
+        };
+        let (count, size) =
+            (self.dims[self.blocks[side]].size, [&self.rows, &self.cols][side].size);
+        let mut next = range.start;
+        while next < range.end {
+            let first = next % count;
+            let end = count.min(first + range.end - next);
+            self.visit(arrays, next..next + 1, |tiles, mut extent| {
+                extent[side] = size.min(end * self.tile[side]) - first * self.tile[side];
+                visit(tiles, extent)
+            })?;
+            next += end - first;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     pub fn first_tiles<'a>(&self, arrays: impl IntoIterator<Item = &'a Array>) -> Tiles {
         let mut tiles = Tiles::new();

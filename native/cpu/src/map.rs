@@ -111,8 +111,13 @@ impl Prepared {
                 let mut evaluator =
                     Evaluator::new(plan, &grid.first_tiles(args.iter().chain(outs)), grid.tile)?;
                 evaluator.look_ahead(grid, &arrays, accesses);
-                let outcome =
-                    grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent));
+                let joins = evaluator.takes_any_tile();
+                let run = |tiles: &[Tile], extent| evaluator.run(tiles, extent);
+                let outcome = if joins {
+                    grid.visit_joined(&arrays, range, run)
+                } else {
+                    grid.visit(&arrays, range, run)
+                };
                 if accesses.iter().any(|access| access.streamed) {
                     streaming::finish();
                 }

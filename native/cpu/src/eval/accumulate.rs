@@ -6,7 +6,7 @@ use tenrec_core::expr::Fold;
 use super::fold::joined;
 use super::loops::{Call, Primitive};
 use crate::element::{Lane, Real, by_lane, by_real_lane};
-use crate::simd::vectorized;
+use crate::simd::{LINE_BYTES, vectorized};
 
 /// The totals of rows up to this long stay in registers, a strip at a time.
 const NARROW_BYTES: usize = 512;
@@ -16,17 +16,23 @@ const NARROW_BYTES: usize = 512;
 pub fn primitive(fold: Fold, lane: DType) -> Primitive {
     match fold {
         // SAFETY: each closure is only ever called as a `Primitive`.
-        Fold::Sum => by_lane!(lane, T => |call| unsafe { accumulate(call, T::plus) }),
+        Fold::Sum => by_lane!(lane, T => |call| unsafe { accumulate::<_, true>(call, T::plus) }),
         // SAFETY: as above.
-        Fold::Product => by_lane!(lane, T => |call| unsafe { accumulate(call, T::times) }),
+        Fold::Product => {
+            by_lane!(lane, T => |call| unsafe { accumulate::<_, true>(call, T::times) })
+        }
         // SAFETY: as above.
-        Fold::Min if lane == DType::U8 => |call| unsafe { accumulate(call, u8::min) },
+        Fold::Min if lane == DType::U8 => |call| unsafe { accumulate::<_, false>(call, u8::min) },
         // SAFETY: as above.
-        Fold::Max if lane == DType::U8 => |call| unsafe { accumulate(call, u8::max) },
+        Fold::Max if lane == DType::U8 => |call| unsafe { accumulate::<_, false>(call, u8::max) },
         // SAFETY: as above.
-        Fold::Min => by_real_lane!(lane, T => |call| unsafe { accumulate(call, T::smaller) }),
+        Fold::Min => {
+            by_real_lane!(lane, T => |call| unsafe { accumulate::<_, false>(call, T::smaller) })
+        }
         // SAFETY: as above.
-        Fold::Max => by_real_lane!(lane, T => |call| unsafe { accumulate(call, T::larger) }),
+        Fold::Max => {
+            by_real_lane!(lane, T => |call| unsafe { accumulate::<_, false>(call, T::larger) })
+        }
     }
 }
 
@@ -39,9 +45,11 @@ fn is_narrow(cols: usize, width: usize) -> bool {
     cols * width.max(size_of::<f32>()) <= NARROW_BYTES
 }
 
+/// If the `step` `ROUNDS`, its order matters for accuracy.
+///
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn accumulate<T: Lane>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
+unsafe fn accumulate<T: Lane, const ROUNDS: bool>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
     let ([rows, cols], is_one_row) = (call.extent, call.tiles[0].row_stride == 0);
     // If the compiler saw that a total may stay as it is, it would use masked stores, which are slow.
     let zero = std::hint::black_box(T::ZERO);
@@ -51,10 +59,11 @@ unsafe fn accumulate<T: Lane>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
         |_| unsafe {
             let mut done = 0;
             if is_one_row && is_narrow(cols, size_of::<T>()) {
-                let first = if size_of::<T>() <= 4 { in_strips::<T, 16>(call, 0, step) } else { 0 };
-                let first = in_strips::<T, 8>(call, first, step);
-                let first = in_strips::<T, 4>(call, first, step);
-                in_strips::<T, 1>(call, first, step);
+                let first =
+                    if size_of::<T>() <= 4 { in_strips::<T, 16, ROUNDS>(call, 0, step) } else { 0 };
+                let first = in_strips::<T, 8, ROUNDS>(call, first, step);
+                let first = in_strips::<T, 4, ROUNDS>(call, first, step);
+                in_strips::<T, 1, ROUNDS>(call, first, step);
                 done = rows / 16 * 16;
             }
             // Rows that all go to one are taken four at a time, which spares most loads and stores.
@@ -81,7 +90,7 @@ unsafe fn accumulate<T: Lane>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
 /// # Safety
 /// As for a [`Primitive`] whose output is one row.
 #[inline(always)]
-unsafe fn in_strips<T: Lane, const N: usize>(
+unsafe fn in_strips<T: Lane, const N: usize, const ROUNDS: bool>(
     call: &Call,
     first: usize,
     step: impl Fn(T, T) -> T + Copy,
@@ -92,25 +101,37 @@ unsafe fn in_strips<T: Lane, const N: usize>(
         #[inline(always)]
         |a: [T; N], b: [T; N]| joined::<T, N>(&a, &b, step),
     );
-    for col in (first..end).step_by(N) {
-        // SAFETY: these columns and rows are the call's.
-        unsafe {
-            let (place, mut row) =
-                (call.start::<T>(0, 0).add(col).cast::<[T; N]>(), call.start::<T>(1, 0).add(col));
-            let mut four = std::convert::identity(
-                #[inline(always)]
-                || {
-                    let at = |i: isize| *row.offset(i * stride).cast::<[T; N]>();
-                    let folded = join(join(at(0), at(1)), join(at(2), at(3)));
-                    row = row.wrapping_offset(4 * stride);
-                    folded
-                },
-            );
-            let mut totals = *place;
-            for _ in 0..rows / 16 {
-                totals = join(totals, join(join(four(), four()), join(four(), four())));
+    // Going far down a strip of many would jump through memory.
+    let (sixteens, has_many) = (rows / 16, (end - first) * size_of::<T>() > 2 * LINE_BYTES);
+    let (bands, depth) = if has_many { (sixteens, 1) } else { (1, sixteens) };
+    for band in 0..bands {
+        for col in (first..end).step_by(N) {
+            // SAFETY: these columns and rows are the call's.
+            unsafe {
+                let place = call.start::<T>(0, 0).add(col).cast::<[T; N]>();
+                let mut row = call.start::<T>(1, 16 * band).add(col);
+                let mut four = std::convert::identity(
+                    #[inline(always)]
+                    || {
+                        let at = |i: isize| *row.offset(i * stride).cast::<[T; N]>();
+                        let folded = join(join(at(0), at(1)), join(at(2), at(3)));
+                        row = row.wrapping_offset(4 * stride);
+                        folded
+                    },
+                );
+                let mut totals = *place;
+                if ROUNDS {
+                    for _ in 0..depth {
+                        totals = join(totals, join(join(four(), four()), join(four(), four())));
+                    }
+                } else {
+                    // The compiler would take a deeper tree of comparisons apart into narrow vectors.
+                    for _ in 0..4 * depth {
+                        totals = join(totals, four());
+                    }
+                }
+                *place = totals;
             }
-            *place = totals;
         }
     }
     end

@@ -2,17 +2,19 @@
 
 use std::ops::Range;
 
+use num_complex::{Complex32, Complex64};
 use tenrec_core::DType;
 use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
-use crate::element::{Lane, by_float, by_lane, by_real_lane};
+use super::row_sums::{self, PLAIN, SQUARE, SQUARED_DISTANCE};
+use crate::element::{Lane, by_float, by_lane, by_real_lane, by_type};
 use crate::extreme::{self, Extreme};
 use crate::simd::{Level, prefetch_run, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
 
 /// A long row is folded in blocks of this many, which keeps sums accurate.
-const BLOCK: usize = 4096;
+pub const BLOCK: usize = 4096;
 /// How many running values a row has.
 const WIDE: usize = 32;
 /// In rows this long, folding the last few values would be most of the work.
@@ -32,7 +34,15 @@ pub fn across(fold: Fold, lane: DType) -> Primitive {
         Fold::Sum if lane.is_integer() && lane.width() == 4 => integer_sums::<u32>,
         Fold::Sum if lane.is_integer() => integer_sums::<u64>,
         // SAFETY: each closure is only ever called as a `Primitive`.
-        Fold::Sum => by_lane!(lane, T => |call| unsafe { fold_rows(call, T::plus) }),
+        Fold::Sum if lane.is_complex() => {
+            by_type!(lane, T => |call| unsafe { fold_rows(call, T::plus) }, { DType::C64 => Complex32, DType::C128 => Complex64 })
+        }
+        // SAFETY: as above.
+        Fold::Sum => by_float!(lane, T => |call| unsafe {
+            if !row_sums::try_run::<PLAIN>(call, size_of::<T>()) {
+                fold_rows(call, T::plus);
+            }
+        }),
         // SAFETY: as above.
         Fold::Product => by_lane!(lane, T => |call| unsafe { fold_rows(call, T::times) }),
     }
@@ -41,7 +51,11 @@ pub fn across(fold: Fold, lane: DType) -> Primitive {
 /// As [`across`] for a sum, of the squares of floats.
 pub fn sum_of_squares(lane: DType) -> Primitive {
     // SAFETY: the closure is only ever called as a `Primitive`.
-    by_float!(lane, T => |call| unsafe { fold_terms(call, |_| |x: T| x * x, T::plus) })
+    by_float!(lane, T => |call| unsafe {
+        if !row_sums::try_run::<SQUARE>(call, size_of::<T>()) {
+            fold_terms(call, |_| |x: T| x * x, T::plus);
+        }
+    })
 }
 
 /// The same, of the distances from the second argument, which has one number for each row.
@@ -52,7 +66,9 @@ pub fn sum_of_squared_distances(lane: DType) -> Primitive {
             let centre = *call.start::<T>(2, row);
             move |x: T| (x - centre) * (x - centre)
         };
-        fold_terms(call, of_row, T::plus)
+        if !row_sums::try_run::<SQUARED_DISTANCE>(call, size_of::<T>()) {
+            fold_terms(call, of_row, T::plus);
+        }
     })
 }
 

@@ -13,6 +13,7 @@ mod loops;
 mod lower;
 mod operation;
 mod plan;
+mod row_sums;
 mod select;
 mod unary;
 
@@ -107,6 +108,12 @@ impl<'a> Evaluator<'a> {
                 self.ahead.follow(self.plan, grid, i, array.dtype().width());
             }
         }
+    }
+
+    /// Whether tiles may be of any size, as nothing has to stay in the cache or be fetched between steps.
+    pub fn takes_any_tile(&self) -> bool {
+        let Plan { registers, columns, long_steps, .. } = *self.plan;
+        registers + columns == 0 && long_steps <= 1 && !self.ahead.fetches_between_steps()
     }
 
     /// Where the last run of a [`Plan::keeping`] left its result, in dense rows.

@@ -9,6 +9,7 @@ mod short_rows;
 mod shortcut;
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::slice;
 
 use shortcut::Shortcut;
@@ -37,6 +38,8 @@ const LONGEST_TASK: usize = 1 << 22;
 /// An array this large that is folded as it lies still gives enough tasks with such tiles.
 const LARGE: usize = 1 << 21;
 const LARGE_TILE: usize = 1 << 16;
+/// The largest tile that is folded along its rows as it lies: a [`RUN`] of their blocks.
+const LONGEST_ALONG: usize = RUN * fold::BLOCK;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -126,14 +129,28 @@ impl Prepared {
         let size = shape.iter().product();
         let plan = Plan::keeping(expr, out.dtype(), &Access::all(&space, &arrays), size);
         let folds = [folded(&space.rows), folded(&space.cols)];
-        let elements =
-            if plan.is_empty() && size >= LARGE { LARGE_TILE } else { plan.tile_elements() };
+        let elements = match plan.tile_elements() {
+            least if plan.is_empty() && folds[1] => {
+                (size / ENOUGH_TASKS).clamp(least, LONGEST_ALONG)
+            }
+            _ if plan.is_empty() && size >= LARGE => LARGE_TILE,
+            elements => elements,
+        };
         let mut tile = space.tile(if folds[1] { elements } else { elements.min(OPEN_SUMS) });
         if folds == [true, false] {
             tile[0] = (elements / tile[1])
                 .max(tile[0])
                 .min(space.rows.size)
                 .min(accumulate::most_rows(tile[1], out.dtype().width()));
+        }
+        // Whole rows that are folded as they lie need no tiles.
+        let has_whole_rows = folds == [false, true] && tile[1] == space.cols.size;
+        if has_whole_rows
+            && plan.is_empty()
+            && space.outer.is_empty()
+            && space.rows.strides[1..] == [1]
+        {
+            tile[0] = space.rows.size;
         }
         let grid = space.cut(tile, folded);
         let out_tiles = points(&grid.dims[..grid.dims.partition_point(|dim| !folded(dim))]);
@@ -159,6 +176,13 @@ impl Prepared {
     /// # Safety
     /// As for [`run`], with arrays like those that it was prepared for.
     pub unsafe fn run(&self, workers: &Workers, args: &[Array], out: &Array) -> Result<()> {
+        if self.folds_rows_as_they_lie() {
+            return workers.ranges(self.grid.rows.size, self.nanos, |rows| {
+                // SAFETY: passed on from the caller, and each task has other rows.
+                unsafe { self.fold_rows(args[0].address(), out.address(), rows) };
+                Ok(())
+            });
+        }
         let pieces = self.steps.div_ceil(self.length);
         // SAFETY: passed on from the caller, and every result of every piece is written.
         unsafe {
@@ -166,6 +190,18 @@ impl Prepared {
                 self.fold_pieces(workers, args, out, partials)
             })
         }
+    }
+
+    /// # Safety
+    /// It folds rows as they lie, these are the addresses of its arrays, and nothing else uses the
+    /// results of the `rows`.
+    #[inline(always)]
+    unsafe fn fold_rows(&self, arg: *mut u8, out: *mut u8, rows: Range<usize>) {
+        let [results, values] = [Tile::dense(out, 1), self.grid.tile_at(0, arg)]
+            .map(|tile| tile.moved([rows.start, 0], self.lane.width()));
+        let call = Call::of(results, values, [rows.len(), self.grid.cols.size]);
+        // SAFETY: the one tile is the argument as it lies, and the output has an element for each row.
+        unsafe { fold::across(self.fold, self.lane)(&call) };
     }
 
     /// # Safety
@@ -216,9 +252,8 @@ impl Prepared {
 /// Only where it folds rows as they lie.
 impl Bound for Prepared {
     unsafe fn run(&self, addresses: &[*mut u8]) -> bool {
-        let (rows, results) = (self.grid.tile_at(0, addresses[0]), Tile::dense(addresses[1], 1));
-        // SAFETY: the one tile is the argument as it lies, and the output has an element for each row.
-        unsafe { fold::across(self.fold, self.lane)(&Call::of(results, rows, self.grid.tile)) };
+        // SAFETY: passed on from the caller.
+        unsafe { self.fold_rows(addresses[0], addresses[1], 0..self.grid.rows.size) };
         true
     }
 }

@@ -104,6 +104,23 @@ pub trait Vector: Copy {
     /// Only so many lanes need be valid.
     unsafe fn store_first(self, to: *mut Self::Number, lanes: usize);
 
+    /// With negative zero, which changes no sum, in all but so many last lanes.
+    #[inline(always)]
+    unsafe fn only_last(mut self, lanes: usize) -> Self {
+        static KEPT: [[u32; 16]; 2] = [[0; 16], [u32::MAX; 16]];
+        let words = |lanes| lanes * size_of::<Self::Number>() / size_of::<u32>();
+        // SAFETY: passed on from the caller. A vector is at most sixteen words, and any bits are one.
+        unsafe {
+            let kept = KEPT.as_ptr().cast::<u32>().add(16 - words(Self::LANES - lanes));
+            let zeros = Self::splat(num_traits::Float::neg_zero());
+            let (own, zeros) = ((&raw mut self).cast::<u32>(), (&raw const zeros).cast::<u32>());
+            for i in 0..words(Self::LANES) {
+                *own.add(i) = *own.add(i) & *kept.add(i) | *zeros.add(i) & !*kept.add(i);
+            }
+        }
+        self
+    }
+
     /// The even lanes of `self`, and then those of `next`.
     #[inline(always)]
     unsafe fn even_lanes(self, next: Self) -> Self {
