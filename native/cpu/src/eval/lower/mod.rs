@@ -102,6 +102,7 @@ impl<'a> Lowering<'a> {
                     return self.put_off(term, pending);
                 }
                 let [left, right] = [a, b].map(|term| self.in_lane(term));
+                let (op, right) = self.as_sum_if_outer(op, lane_of(a), left, right);
                 let (a, b) = self.operands(op, lane_of(a), left, right);
                 if chains
                     && (self.forms[term].reads > 0 || self.is_far_output(term))
@@ -161,6 +162,17 @@ impl<'a> Lowering<'a> {
     fn apply(&mut self, operation: Operation, a: TermId) -> u16 {
         let a = self.in_lane(a);
         self.compute(Action::run(operation), self.reach(a), [a; 3])
+    }
+
+    /// A column less a row is the column plus the negated row, which needs no repeating of the column.
+    fn as_sum_if_outer(&mut self, op: Binary, lane: DType, a: u16, b: u16) -> (Binary, u16) {
+        let (of_a, of_b) = (self.reach(a), self.reach(b));
+        let is_row = of_b.has(Reach::COLS) && !of_b.has(Reach::ROWS | Reach::TILES);
+        if op != Binary::Subtract || of_a.inner() != Reach::ROWS || !is_row {
+            return (op, b);
+        }
+        let negate = Action::run(Operation::Unary(Unary::Negate, lane));
+        (Binary::Add, self.compute(negate, of_b, [b; 3]))
     }
 
     /// Checks the operands, and orders them as a loop wants them if that makes no difference.
