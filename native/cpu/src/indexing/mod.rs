@@ -32,8 +32,10 @@ const TASK_NANOS: f64 = 20e6;
 const STRIP_BYTES: usize = 128;
 /// Shorter runs have too few whole cache lines to stream.
 const STREAMED_RUN_BYTES: usize = 512;
-/// Single elements of a smaller target are updated faster than threads could share them out.
+/// Runs of a smaller target are updated faster than threads could share them out. For single elements
+/// that holds until the target overflows the last-level cache, as each thread has to see every index.
 const CACHED_BYTES: usize = 1 << 20;
+const CACHED_SINGLES_BYTES: usize = 32 << 20;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -153,7 +155,8 @@ unsafe fn scatter_in_order(
     });
     let whole_rows = space.run().size > 1 && split.is_none_or(|axis| axis == dims.len() - 1);
     let by_owner = threads > 1 && if whole_rows { split.is_some() } else { split.is_none() };
-    let by_owner = by_owner && target.bytes() > CACHED_BYTES;
+    let cached = if whole_rows { CACHED_BYTES } else { CACHED_SINGLES_BYTES };
+    let by_owner = by_owner && target.bytes() > cached;
     let tasks = match split {
         _ if by_owner => threads,
         Some(axis) if axis < meeting => {

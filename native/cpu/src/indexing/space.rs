@@ -22,6 +22,8 @@ pub const INDICES: usize = 2;
 const BLOCK_INDICES: usize = 2048;
 const BLOCK_BYTES: usize = 1 << 16;
 pub const NEAR_BYTES: usize = 1 << 19;
+/// Fewer positions than this do not repay a table of those of a block.
+const FEWEST_JOINED: usize = 8 * BLOCK_INDICES;
 const NANOS_PER_INDEX: f64 = 0.6;
 pub const NANOS_PER_BYTE: f64 = 0.05;
 
@@ -155,6 +157,18 @@ impl Space {
         }
     }
 
+    /// Whether a block is better moved as one long row, since its own have too few far elements to
+    /// fetch at once.
+    fn joins_rows(&self, ahead: Ahead) -> bool {
+        let [.., rows, cols, run] = &self.dims[..] else { unreachable!("there are three dims") };
+        let adjoin = |i: usize| rows.strides[i] == cols.strides[i] * cols.size as isize;
+        run.size == 1
+            && ahead.is_far
+            && cols.size <= GROUP
+            && rows.size >= FEWEST_JOINED / cols.size
+            && (LISTED..self.operands.len()).all(adjoin)
+    }
+
     /// An operand's part of the first block.
     fn tile(&self, operand: usize) -> Tile {
         let [.., rows, cols, _] = &self.dims[..] else { unreachable!("there are three dims") };
@@ -190,6 +204,15 @@ impl Space {
         let mut tiles: SmallVec<[Tile; 2]> =
             (INDICES..self.operands.len()).map(|operand| self.tile(operand)).collect();
         let ahead = self.ahead();
+        let joins_rows = self.joins_rows(ahead);
+        // Where each position of a whole block is in the indexed array, if its indices were zero.
+        let places: Vec<i64> = (0..if joins_rows { whole[0] } else { 0 })
+            .flat_map(|row| (0..whole[1]).map(move |col| (row, col)))
+            .map(|(row, col)| {
+                row as i64 * inner[0].strides[INDEXED] as i64
+                    + col as i64 * inner[1].strides[INDEXED] as i64
+            })
+            .collect();
         for _ in blocks {
             let [rows, cols, run] = std::array::from_fn(|i| {
                 steps(&inner[i], whole[i].min(inner[i].size - walk.index[first + i] * whole[i]))
@@ -198,7 +221,7 @@ impl Space {
             for (operand, tile) in (INDICES..).zip(&mut tiles) {
                 tile.start = address(operand);
             }
-            let (extent, coordinate) = ([rows.count, cols.count], &self.coordinates[0]);
+            let coordinate = &self.coordinates[0];
             let (indexed, listed) = (address(INDEXED), address(LISTED));
             let sweep_start = ahead.sweep_start
                 + (walk.index[first + 1] * whole[1] / GROUP * ahead.sweep_lines * ahead.sweep_step)
@@ -222,24 +245,28 @@ impl Space {
                 owner,
                 ahead,
             };
+            let (sums, count) = (offsets.as_mut_ptr().cast::<i64>(), rows.count * cols.count);
             // SAFETY: the tiles lie inside the index arguments, `offsets` holds a block, and a mover
             // only gets indices that were found to be in range.
             unsafe {
-                if tiles.len() != 1
-                    || !mover.try_plain(&block(tiles[0], coordinate.stride), coordinate)
+                let mut summed = block(Tile::dense(sums.cast(), cols.count), 1);
+                if joins_rows {
+                    sums.copy_from_nonoverlapping(places[..count].as_ptr(), count);
+                    (summed.rows.count, summed.ahead.sweep_lines) = (1, 0);
+                    summed.cols = Steps { count, indexed: 0, ..cols };
+                } else if tiles.len() == 1
+                    && mover.try_plain(&block(tiles[0], coordinate.stride), coordinate)
                 {
-                    let sums = offsets.as_mut_ptr().cast::<i64>();
-                    sums.write_bytes(0, rows.count * cols.count);
-                    if !self
-                        .coordinates
-                        .iter()
-                        .zip(&tiles)
-                        .all(|(each, &tile)| each.add_offsets(tile, extent, sums))
-                    {
-                        return Err(invalid!("an index is out of bounds"));
-                    }
-                    mover.on_block[1](&block(Tile::dense(sums.cast(), cols.count), 1));
+                    continue;
+                } else {
+                    sums.write_bytes(0, count);
                 }
+                let extent = [summed.rows.count, summed.cols.count];
+                let mut lists = self.coordinates.iter().zip(&tiles);
+                if !lists.all(|(each, &tile)| each.add_offsets(tile, extent, sums)) {
+                    return Err(invalid!("an index is out of bounds"));
+                }
+                mover.on_block[1](&summed);
             }
         }
         Ok(())

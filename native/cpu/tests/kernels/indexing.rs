@@ -216,11 +216,15 @@ fn scatters_into_targets_larger_than_the_caches_keep_their_order() {
 
 #[test]
 fn each_column_of_a_large_matrix_is_indexed_on_its_own() {
-    check(8, |case| {
-        let (dtype, shape) =
-            (case.pick(&[DType::F32, DType::S64]), [case.rng.usize(900..2000), 301]);
+    check(16, |case| {
+        let (dtype, cols) =
+            (case.pick(&[DType::F32, DType::S64]), case.pick(&[2, 7, 16, 301, 301]));
+        let shape = [case.rng.usize(270_000..600_000) / cols, cols];
         let x = case.array(dtype, &shape, Values::Fractions);
-        let indices = indices(case, &shape, shape[0]);
+        let mut indices = indices(case, &shape, shape[0]);
+        if case.rng.bool() {
+            indices = Tensor::of(&indices).to_array();
+        }
         let (values, positions, add) = (Tensor::of(&x), Tensor::of(&indices), case.rng.bool());
         let element = |i: &[usize]| values.at(&[resolved(&positions, i, shape[0]), i[1]]);
         run([&x, &indices], |b, [x, indices]| b.take_along_axis(x, indices, 0, FROM_END))

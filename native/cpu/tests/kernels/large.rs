@@ -173,3 +173,44 @@ fn tall_columns_are_indexed_strip_by_strip() {
         );
     }
 }
+
+#[test]
+fn short_rows_of_a_huge_target_keep_their_last_puts_and_all_their_sums() {
+    let (height, cols, rows) = (3_000_000, 3, 50_000);
+    // Rows `r` and `r + rows` name the same element.
+    let picks = array(&[2 * rows, cols], |i| i / cols % rows * 60 + i % cols);
+    let (x, updates) = (array(&[height, cols], |i| i), array(picks.shape(), |i| i));
+    for add in [false, true] {
+        let expected = |i: usize| {
+            let first = i / cols / 60 * cols + i % cols;
+            let last = first + rows * cols;
+            match (i / cols % 60 == i % cols, add) {
+                (false, _) => i,
+                (true, false) => last,
+                (true, true) => i + first + last,
+            }
+        };
+        let scatter = |b: &mut Builder, args| b.scatter_along_axis(args, 0, add, FROM_END, U32);
+        assert_gives([&x, &picks, &updates], scatter, expected);
+    }
+}
+
+#[test]
+fn a_step_covers_each_tile_of_batches_that_have_many() {
+    for [count, rows, cols] in [[3, 1001, 70], [3, 2, 50_001], [1, 5000, 9]] {
+        let x = array_of(F32, &[count, rows, cols], |i| i);
+        let column = array_of(F32, &[count, rows, 1], |i| i);
+        let row = array_of(F32, &[count, 1, cols], |i| i % cols);
+        let last = |i: usize| i / cols + i % cols;
+        assert_gives(
+            [&x, &row],
+            |b, [x, y]| b.binary(Binary::Subtract, x, y, F32),
+            |i| i - i % cols,
+        );
+        assert_gives([&column, &row], |b, [x, y]| b.binary(Binary::Add, x, y, F32), last);
+        let (ends, row) =
+            (array_of(F32, &[rows, 1], |i| cols * (i + 1)), array_of(F32, &[cols], |i| i));
+        let difference = |i: usize| cols * (i / cols + 1) - i % cols;
+        assert_gives([&ends, &row], |b, [x, y]| b.binary(Binary::Subtract, x, y, F32), difference);
+    }
+}

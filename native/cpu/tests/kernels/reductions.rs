@@ -216,3 +216,19 @@ fn every_block_of_a_long_row_is_summed_once() {
         .assert_equal(&x.fold(Fold::Sum, &[1], DType::F32));
     }
 }
+
+#[test]
+fn rows_of_any_length_count_each_element_once_and_keep_a_negative_zero() {
+    for (dtype, cols) in
+        [DType::F32, DType::F64].into_iter().flat_map(|t| (30..100).map(move |n| (t, n)))
+    {
+        let x = Tensor::from_fn(dtype, &[7, cols], |i| match i[0] {
+            1 | 5 => Real(-0.0),
+            2 if i[1] == cols - 3 => Real(f64::INFINITY),
+            row => Real((row + i[1] * i[1]) as f64),
+        });
+        let row_sum = |i: &[usize]| Real((0..cols).map(|col| x.at(&[i[0], col]).real()).sum());
+        run([&x.to_array()], |b, [x]| b.reduce(Aggregate::Fold(Fold::Sum), x, &[1], false, dtype))
+            .assert_identical(&Tensor::from_fn(dtype, &[7], row_sum));
+    }
+}

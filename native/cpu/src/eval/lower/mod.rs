@@ -17,6 +17,8 @@ use crate::tile::SHORT_ROW;
 
 /// From this length on, even a lone division by one number is quicker in a chain.
 const DIVIDED_ROW: usize = 256;
+/// A chain is slow to start on each row, and does not fetch for those shorter than this.
+const FETCHED_ROW: usize = 32;
 /// Rows of floats that are a multiple of this apart all start on a cache line.
 const ALIGNED_ROW: isize = 16;
 
@@ -189,7 +191,12 @@ impl<'a> Lowering<'a> {
 
     /// Even one step is then better as a chain, which can fetch and stream.
     fn is_far_output(&self, term: TermId) -> bool {
-        self.expr.outputs.contains(&term) && self.outputs.iter().any(|access| access.far)
+        self.expr.outputs.contains(&term) && self.has_far_output()
+    }
+
+    fn has_far_output(&self) -> bool {
+        let has_long_rows = !self.has_rows_under(FETCHED_ROW);
+        self.outputs.iter().any(|out| out.streamed || out.far && has_long_rows)
     }
 
     /// Whether an array's ragged rows pass through a register, in which they adjoin. Only a lone
@@ -198,9 +205,7 @@ impl<'a> Lowering<'a> {
         let mut steps = self.expr.terms.iter().filter(|term| !matches!(term.form, Form::Input(_)));
         let is_chain = |term: &Term| match term.form {
             Form::Unary(op, _) => Chain::has_function(op),
-            Form::Binary(op, ..) => {
-                Chain::has_step(op, term.dtype) && self.outputs.iter().any(|out| out.far)
-            }
+            Form::Binary(op, ..) => Chain::has_step(op, term.dtype) && self.has_far_output(),
             _ => false,
         };
         access.ragged
