@@ -126,7 +126,7 @@ impl<const LARGEST: bool> Contest<LARGEST> {
             black_box(());
             for i in 0..SHORTEST {
                 let missed = u32::from(values[i] != best).wrapping_neg();
-                least[i] = least[i].min((start as u32 + i as u32) ^ flip | missed);
+                least[i] = least[i].min(((start as u32 + i as u32) ^ flip) | missed);
             }
         }
         (black_box(least).into_iter().fold(u32::MAX, u32::min) ^ flip) as usize

@@ -10,28 +10,25 @@ use crate::simd::{LINE_BYTES, vectorized};
 
 /// The totals of rows up to this long stay in registers, a strip at a time.
 const NARROW_BYTES: usize = 512;
+/// Whether strips are folded in trees of sixteen rows, or of four. The compiler would take a deep tree of
+/// comparisons that heed NaN apart into narrow vectors.
+const DEEP: bool = true;
+const SHALLOW: bool = false;
 
 /// Folds each element of the argument into the output, whose rows may all be the same one.
 /// Extremes may also be of u8.
 pub fn primitive(fold: Fold, lane: DType) -> Primitive {
-    match fold {
-        // SAFETY: each closure is only ever called as a `Primitive`.
-        Fold::Sum => by_lane!(lane, T => |call| unsafe { accumulate::<_, true>(call, T::plus) }),
-        // SAFETY: as above.
-        Fold::Product => {
-            by_lane!(lane, T => |call| unsafe { accumulate::<_, true>(call, T::times) })
-        }
-        // SAFETY: as above.
-        Fold::Min if lane == DType::U8 => |call| unsafe { accumulate::<_, false>(call, u8::min) },
-        // SAFETY: as above.
-        Fold::Max if lane == DType::U8 => |call| unsafe { accumulate::<_, false>(call, u8::max) },
-        // SAFETY: as above.
-        Fold::Min => {
-            by_real_lane!(lane, T => |call| unsafe { accumulate::<_, false>(call, T::smaller) })
-        }
-        // SAFETY: as above.
-        Fold::Max => {
-            by_real_lane!(lane, T => |call| unsafe { accumulate::<_, false>(call, T::larger) })
+    // SAFETY: each closure is only ever called as a `Primitive`.
+    unsafe {
+        match fold {
+            Fold::Sum => by_lane!(lane, T => |call| accumulate::<_, DEEP>(call, T::plus)),
+            Fold::Product => by_lane!(lane, T => |call| accumulate::<_, DEEP>(call, T::times)),
+            Fold::Min if lane == DType::U8 => |call| accumulate::<_, DEEP>(call, u8::min),
+            Fold::Max if lane == DType::U8 => |call| accumulate::<_, DEEP>(call, u8::max),
+            Fold::Min => {
+                by_real_lane!(lane, T => |call| accumulate::<_, SHALLOW>(call, T::smaller))
+            }
+            Fold::Max => by_real_lane!(lane, T => |call| accumulate::<_, SHALLOW>(call, T::larger)),
         }
     }
 }
@@ -45,11 +42,9 @@ fn is_narrow(cols: usize, width: usize) -> bool {
     cols * width.max(size_of::<f32>()) <= NARROW_BYTES
 }
 
-/// If the `step` `ROUNDS`, its order matters for accuracy.
-///
 /// # Safety
 /// As for a [`Primitive`].
-unsafe fn accumulate<T: Lane, const ROUNDS: bool>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
+unsafe fn accumulate<T: Lane, const IS_DEEP: bool>(call: &Call, step: impl Fn(T, T) -> T + Copy) {
     let ([rows, cols], is_one_row) = (call.extent, call.tiles[0].row_stride == 0);
     // If the compiler saw that a total may stay as it is, it would use masked stores, which are slow.
     let zero = std::hint::black_box(T::ZERO);
@@ -59,11 +54,14 @@ unsafe fn accumulate<T: Lane, const ROUNDS: bool>(call: &Call, step: impl Fn(T, 
         |_| unsafe {
             let mut done = 0;
             if is_one_row && is_narrow(cols, size_of::<T>()) {
-                let first =
-                    if size_of::<T>() <= 4 { in_strips::<T, 16, ROUNDS>(call, 0, step) } else { 0 };
-                let first = in_strips::<T, 8, ROUNDS>(call, first, step);
-                let first = in_strips::<T, 4, ROUNDS>(call, first, step);
-                in_strips::<T, 1, ROUNDS>(call, first, step);
+                let first = if size_of::<T>() <= 4 {
+                    in_strips::<T, 16, IS_DEEP>(call, 0, step)
+                } else {
+                    0
+                };
+                let first = in_strips::<T, 8, IS_DEEP>(call, first, step);
+                let first = in_strips::<T, 4, IS_DEEP>(call, first, step);
+                in_strips::<T, 1, IS_DEEP>(call, first, step);
                 done = rows / 16 * 16;
             }
             // Rows that all go to one are taken four at a time, which spares most loads and stores.
@@ -90,7 +88,7 @@ unsafe fn accumulate<T: Lane, const ROUNDS: bool>(call: &Call, step: impl Fn(T, 
 /// # Safety
 /// As for a [`Primitive`] whose output is one row.
 #[inline(always)]
-unsafe fn in_strips<T: Lane, const N: usize, const ROUNDS: bool>(
+unsafe fn in_strips<T: Lane, const N: usize, const IS_DEEP: bool>(
     call: &Call,
     first: usize,
     step: impl Fn(T, T) -> T + Copy,
@@ -120,12 +118,11 @@ unsafe fn in_strips<T: Lane, const N: usize, const ROUNDS: bool>(
                     },
                 );
                 let mut totals = *place;
-                if ROUNDS {
+                if IS_DEEP {
                     for _ in 0..depth {
                         totals = join(totals, join(join(four(), four()), join(four(), four())));
                     }
                 } else {
-                    // The compiler would take a deeper tree of comparisons apart into narrow vectors.
                     for _ in 0..4 * depth {
                         totals = join(totals, four());
                     }

@@ -8,7 +8,7 @@ use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
 use super::row_sums::{self, PLAIN, SQUARE, SQUARED_DISTANCE};
-use crate::element::{Lane, by_float, by_lane, by_real_lane, by_type};
+use crate::element::{Lane, by_float, by_lane, by_real_lane};
 use crate::extreme::{self, Extreme};
 use crate::simd::{Level, prefetch_run, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
@@ -34,9 +34,9 @@ pub fn across(fold: Fold, lane: DType) -> Primitive {
         Fold::Sum if lane.is_integer() && lane.width() == 4 => integer_sums::<u32>,
         Fold::Sum if lane.is_integer() => integer_sums::<u64>,
         // SAFETY: each closure is only ever called as a `Primitive`.
-        Fold::Sum if lane.is_complex() => {
-            by_type!(lane, T => |call| unsafe { fold_rows(call, T::plus) }, { DType::C64 => Complex32, DType::C128 => Complex64 })
-        }
+        Fold::Sum if lane == DType::C64 => |call| unsafe { fold_rows(call, Complex32::plus) },
+        // SAFETY: as above.
+        Fold::Sum if lane == DType::C128 => |call| unsafe { fold_rows(call, Complex64::plus) },
         // SAFETY: as above.
         Fold::Sum => by_float!(lane, T => |call| unsafe {
             if !row_sums::try_run::<PLAIN>(call, size_of::<T>()) {

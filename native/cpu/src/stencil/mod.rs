@@ -6,7 +6,7 @@ mod sliding;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use sliding::{MOST_TAPS, Sliding};
+use sliding::Sliding;
 use tenrec_core::expr::Expr;
 use tenrec_core::layout::{Dim, Dims};
 use tenrec_core::{Array, Axes, DType, Result};
@@ -60,8 +60,10 @@ impl<'a> Stencil<'a> {
             bands.pop().filter(|cols| cols.size <= MOST_COLS && points(&summed) <= MOST_TERMS)?;
         // Windows are taken in any layout, so that a convolution rounds alike in all of them.
         let has_windows = overlaps(arrays[OWN]);
-        // Those that slide must be summed down their columns, so all like them are.
-        if has_windows && summed.len() == 2 && summed.iter().all(|dim| dim.size <= MOST_TAPS) {
+        // So all that could slide down their rows in some layout are summed in the order that takes.
+        let slides =
+            |taps| bands.iter().any(|rows| sliding::step(arrays[OWN], rows, taps).is_some());
+        if summed.len() == 2 && slides(&summed[0]) {
             summed.swap(0, 1);
         }
         let rows = match bands.iter().rposition(|dim| dim.strides[SHARED] == 0) {

@@ -4,17 +4,19 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use tenrec_core::Result;
 use tenrec_core::layout::{Dim, Dims};
+use tenrec_core::{Array, Result};
 
-use super::{OUT, OWN, SHARED, Stencil};
+use super::{OUT, OWN, SHARED, Stencil, span};
 use crate::dot::vector::{Vector, by_vector};
+use crate::simd::{Level, level};
 use crate::walk::{Walk, points};
 use crate::workers::Workers;
 
-/// With the most weights, and an input, their sums fit sixteen registers.
+/// Enough sums to keep the multipliers busy.
 const ROWS: usize = 7;
-pub const MOST_TAPS: usize = 7;
+/// Three taps of more inputs than this wait for memory, which serves fewer rows at a time better.
+const CACHED_SPAN: usize = 1 << 21;
 const NANOS_PER_PRODUCT: f64 = 0.03;
 const NANOS_PER_BAND: f64 = 20.0;
 
@@ -29,21 +31,29 @@ pub struct Sliding<'s, 'a> {
 
 type Kernel<'s, 'a> = unsafe fn(&Sliding<'s, 'a>, Range<usize>);
 
+/// By how many `taps` the `windows` slide from one of the `rows` to the next, if that is worth using.
+pub fn step(windows: &Array, rows: &Dim, taps: &Dim) -> Option<isize> {
+    let slides = |step: &isize| rows.strides[..OUT] == [step * taps.strides[OWN], 0];
+    let has_work = || matches!(taps.size, 5 | 7) || taps.size == 3 && span(windows) <= CACHED_SPAN;
+    // With narrower vectors, channels lose more by the order of terms than planes gain.
+    let suits = level() == Level::Avx512 && rows.size >= ROWS;
+    [1, 2].into_iter().find(slides).filter(|_| suits && has_work())
+}
+
 impl<'s, 'a> Sliding<'s, 'a> {
     pub fn find(stencil: &'s Stencil<'a>) -> Option<Self> {
         let (taps, (_, outer)) = (stencil.summed.last()?, stencil.bands.split_last()?);
         let mut bands: Dims = outer.iter().chain([&stencil.rows]).cloned().collect();
         bands.sort_by_key(|dim| Reverse(dim.strides[OUT]));
-        let kernel_along = |rows: &Dim| {
-            let slides = |step| rows.strides[..OUT] == [step * taps.strides[OWN], 0];
-            match stencil.cols.strides[..] {
-                _ if rows.size < ROWS => None,
-                [1, 1, 1] if slides(1) => Self::kernel::<1, false>(taps.size),
-                [1, 1, 1] if slides(2) => Self::kernel::<2, false>(taps.size),
-                [1, 0, 1] if slides(1) => Self::kernel::<1, true>(taps.size),
-                [2, 0, 1] if slides(2) => Self::kernel::<2, true>(taps.size),
-                _ => None,
-            }
+        let kernel_along = |rows: &Dim| match (
+            step(stencil.arrays[OWN], rows, taps)?,
+            &stencil.cols.strides[..],
+        ) {
+            (1, [1, 1, 1]) => Some(Self::kernel::<1, false>(taps.size)),
+            (2, [1, 1, 1]) => Some(Self::kernel::<2, false>(taps.size)),
+            (1, [1, 0, 1]) => Some(Self::kernel::<1, true>(taps.size)),
+            (2, [2, 0, 1]) => Some(Self::kernel::<2, true>(taps.size)),
+            _ => None,
         };
         let (down, kernel) = (0..bands.len()).find_map(|i| Some((i, kernel_along(&bands[i])?)))?;
         let rows = bands[down].clone();
@@ -52,14 +62,12 @@ impl<'s, 'a> Sliding<'s, 'a> {
         Some(Self { stencil, rows, bands, down, kernel })
     }
 
-    fn kernel<const STEP: usize, const PLANAR: bool>(taps: usize) -> Option<Kernel<'s, 'a>> {
+    fn kernel<const STEP: usize, const PLANAR: bool>(taps: usize) -> Kernel<'s, 'a> {
         by_vector!(V of f32 => match taps {
-            // Channels gain nothing from this with narrower vectors.
-            _ if const { !PLANAR && V::LANES < 16 } => None,
-            3 => Some(Self::add::<V, 3, STEP, PLANAR>),
-            5 => Some(Self::add::<V, 5, STEP, PLANAR>),
-            MOST_TAPS => Some(Self::add::<V, MOST_TAPS, STEP, PLANAR>),
-            _ => None,
+            _ if const { V::LANES < 16 } => unreachable!("nothing slides with these"),
+            3 => Self::add::<V, 3, STEP, PLANAR>,
+            5 => Self::add::<V, 5, STEP, PLANAR>,
+            _ => Self::add::<V, 7, STEP, PLANAR>,
         })
     }
 

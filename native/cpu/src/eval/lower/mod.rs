@@ -170,11 +170,12 @@ impl<'a> Lowering<'a> {
     fn as_sum_if_outer(&mut self, op: Binary, lane: DType, a: u16, b: u16) -> (Binary, u16) {
         let (of_a, of_b) = (self.reach(a), self.reach(b));
         let is_row = of_b.has(Reach::COLS) && !of_b.has(Reach::ROWS | Reach::TILES);
-        if op != Binary::Subtract || of_a.inner() != Reach::ROWS || !is_row {
+        if op != Binary::Subtract || of_a.inner() != Reach::ROWS || !is_row || lane.is_complex() {
             return (op, b);
         }
-        let negate = Action::run(Operation::Unary(Unary::Negate, lane));
-        (Binary::Add, self.compute(negate, of_b, [b; 3]))
+        // Unlike negating, this keeps the sign of a NaN.
+        let minus_one = self.literal(-1, lane);
+        (Binary::Add, self.pair(Operation::Binary(Binary::Multiply, lane), lane, b, minus_one))
     }
 
     /// Checks the operands, and orders them as a loop wants them if that makes no difference.
