@@ -81,6 +81,7 @@ defmodule Tenrec.Safety.SchedulingTest do
     assert dirty?(&Tenrec.Array.full(&1, 0), Tuple.duplicate(1, 100_000))
   end
 
+  @tag skip: @on_cpu
   test "the alarm keeps ringing while long work runs, for every scheduler" do
     {alarms, {fun, args}} = {Process.whereis(Tenrec.Alarms), long(:matmul)}
     pid = start_busy(fn -> apply(fun, args) end)

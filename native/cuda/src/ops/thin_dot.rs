@@ -111,7 +111,9 @@ impl ThinDot {
         let strides = (kept.iter().rev().skip(across.into()).map(|dim| dim.strides[of_large]))
             .chain(folded.iter().rev().skip((!across).into()).map(|dim| dim.strides[0]));
         let fits = alignment(&large, strides.chain([inner.size as isize]));
-        let width = if step == 1 { fits.min(WIDEST_ACCESS / large.dtype.width()) } else { 1 };
+        // Results that a thread takes together share their elements of the small factor.
+        let is_wide = step == 1 && !(across && inner.strides[of_large + 1] != 0);
+        let width = if is_wide { fits.min(WIDEST_ACCESS / large.dtype.width()) } else { 1 };
         let results = if across { width } else { 1 };
         let height = (rows.size.next_power_of_two().min(MAX_HEIGHT))
             .min(SUM_BYTES / (results * operands[0].dtype.width()));

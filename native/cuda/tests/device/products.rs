@@ -51,6 +51,25 @@ fn large_products_of_every_float_type() {
 }
 
 #[test]
+fn thin_batches_are_right_whichever_axis_is_dense() {
+    // Each stores `[batch, free, summed]` in another order, which the view undoes.
+    let orders: [([usize; 3], [isize; 3]); 3] =
+        [([0, 1, 2], [0, 1, 2]), ([2, 0, 1], [1, 2, 0]), ([1, 2, 0], [2, 0, 1])];
+    for (left, right) in orders.into_iter().flat_map(|left| orders.map(|right| (left, right))) {
+        let inputs = [(left, [4, 12, 8], 1), (right, [4, 3, 8], 2)]
+            .map(|((stored, _), sizes, seed)| random(F32, &stored.map(|axis| sizes[axis]), seed));
+        agree(1e-5, &inputs, |b, x| {
+            let (tall, short) = (b.transpose(x[0], &left.1)?, b.transpose(x[1], &right.1)?);
+            let along = axes(&[2], &[0]);
+            Ok(vec![
+                b.dot(tall, &along, short, &along, F32)?,
+                b.dot(short, &along, tall, &along, F32)?,
+            ])
+        });
+    }
+}
+
+#[test]
 fn thin_products_of_any_size_either_way_round() {
     let sizes = [
         (F32, [1, 576, 192]),
