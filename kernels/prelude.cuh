@@ -52,6 +52,15 @@ template <class T> INLINE bool is_nan(T x) {
 
 template <class T> INLINE T infinity() { return T(bits_as<f32>(0x7F800000u)); }
 
+// A kernel may be started while the one ahead of it still runs, which hides the time of a launch.
+// So this comes before any use of memory. It then lets the next kernel start.
+INLINE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 INLINE u64 thread_number() { return u64(blockIdx.x) * THREADS + threadIdx.x; }
 
 // The value that another thread of the warp holds. The whole warp must call this.

@@ -31,13 +31,6 @@ struct Params {
   Runs from, to;  // when `to` has one run for each row, that goes to `out`
 };
 
-INLINE Key key_of(T value) {
-  constexpr Key TOP = Key(1) << (8 * sizeof(Key) - 1);
-  Key bits = bits_as<Key>(value);
-  if constexpr (is_float<T>) return value != value ? ~Key(0) : value == 0 ? TOP : bits & TOP ? ~bits : bits | TOP;
-  else return is_signed<T> ? bits ^ TOP : bits;
-}
-
 INLINE void place(const Params& p, i64 row, i64 number, i64 rank, Entry entry) {
   if (rank >= p.to.stored(number, p.length)) return;
   if (p.to.count > 1) p.to.run(row, number)[rank] = entry;
@@ -75,8 +68,7 @@ INLINE void run(const Params& p) {
     i64 row = (first + i / span) / p.to.count, position = (first + i / span) % p.to.count * span + i % span;
     Entry entry = {~Key(0), ~0u};
     if (row < p.rows && position < p.length) {
-      Key key = key_of(p.source[row * p.row_stride + position * p.step]);
-      entry = {p.descending ? ~key : key, u32(position)};
+      entry = {key_of(p.source[row * p.row_stride + position * p.step], p.descending), u32(position)};
     }
     tile[i] = entry;
   }

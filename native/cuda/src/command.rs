@@ -5,7 +5,8 @@ use std::ptr;
 
 use cudarc::driver::sys::{
     CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT,
-    CUDA_KERNEL_NODE_PARAMS, CUstream,
+    CUDA_KERNEL_NODE_PARAMS, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchAttributeValue,
+    CUlaunchConfig, CUstream,
 };
 use tenrec_core::Result;
 
@@ -34,7 +35,7 @@ impl Command {
             ptr::null_mut(),
         ];
         call(&CUDA_KERNEL_NODE_PARAMS {
-            func: self.function.0,
+            func: self.function.handle.0,
             gridDimX: self.grid[0],
             gridDimY: self.grid[1],
             gridDimZ: 1,
@@ -50,23 +51,27 @@ impl Command {
     }
 
     pub fn launch(&self, stream: CUstream) -> Result<()> {
-        let (function, [x, y], threads) = (self.function.0, self.grid, self.threads);
+        let mut overlap = CUlaunchAttribute {
+            id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; _],
+            value: CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = CUlaunchConfig {
+            gridDimX: self.grid[0],
+            gridDimY: self.grid[1],
+            gridDimZ: 1,
+            blockDimX: self.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: stream,
+            attrs: &raw mut overlap,
+            numAttrs: self.function.overlaps.into(),
+        };
         // SAFETY: the driver copies the parameters before it returns. See `Call::queue` for the
         // memory that they name.
         self.describe(|node| unsafe {
-            cu!(cuLaunchKernel(
-                function,
-                x,
-                y,
-                1,
-                threads,
-                1,
-                1,
-                0,
-                stream,
-                node.kernelParams,
-                node.extra
-            ))
+            cu!(cuLaunchKernelEx(&config, node.func, node.kernelParams, node.extra))
         })
     }
 }

@@ -15,17 +15,28 @@ use crate::gpu::lock;
 use crate::source::Source;
 use crate::{disk_cache, libraries};
 
-pub type Function = Handle<CUfunction>;
+/// The compute capability from which `await_earlier_kernels` in `prelude.cuh` does anything.
+const FIRST_WITH_OVERLAP: i32 = 90;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Function {
+    pub handle: Handle<CUfunction>,
+    /// Whether it may start before the kernel ahead of it has ended, as it waits for that itself.
+    pub overlaps: bool,
+}
 
 /// One GPU's kernels. They stay loaded.
 pub struct Kernels {
     capability: i32,
+    overlap: bool,
     functions: Mutex<FxHashMap<Source, Arc<OnceCell<Function>>>>,
 }
 
 impl Kernels {
-    pub fn new(capability: i32) -> Self {
-        Self { capability, functions: Mutex::default() }
+    pub fn new(capability: i32) -> Result<Self> {
+        // Graphs of earlier drivers have no edge for kernels that overlap.
+        let overlap = capability >= FIRST_WITH_OVERLAP && libraries::driver_has(12, 3)?;
+        Ok(Self { capability, overlap, functions: Mutex::default() })
     }
 
     pub fn count(&self) -> usize {
@@ -57,7 +68,7 @@ impl Kernels {
             cu!(cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
             cu!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
         }
-        Ok(Handle(function))
+        Ok(Function { handle: Handle(function), overlaps: self.overlap })
     }
 }
 

@@ -136,7 +136,7 @@ impl Gpu {
             id: DeviceId::Cuda(ordinal),
             description,
             pool: Pool::new(ordinal, description.memory)?,
-            kernels: Kernels::new(description.capability),
+            kernels: Kernels::new(description.capability)?,
             idle_queues: Mutex::default(),
             idle_pages: Mutex::default(),
             slow_calls: Arc::default(),

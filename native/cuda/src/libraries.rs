@@ -14,7 +14,7 @@ use crate::driver::{cu, failure, with_large_stack};
 const OLDEST_MAJOR: i32 = 12;
 const REMEDY: &str = "install it and add its directory to LD_LIBRARY_PATH";
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Version {
     major: i32,
     minor: i32,
@@ -38,6 +38,11 @@ pub fn survey() -> Result<[(&'static str, Result<Version>); 3]> {
     with_large_stack(|| {
         Ok([("driver", find_driver()), ("NVRTC", find_nvrtc()), ("cuBLAS", find_cublas())])
     })
+}
+
+/// Whether the driver is for CUDA `major.minor` or later.
+pub fn driver_has(major: i32, minor: i32) -> Result<bool> {
+    Ok(find_driver()? >= Version { major, minor })
 }
 
 fn probe() -> Result<Version> {

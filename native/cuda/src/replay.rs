@@ -4,7 +4,9 @@
 use std::ptr;
 use std::sync::Mutex;
 
-use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUgraphNode, CUstream};
+use cudarc::driver::sys::{
+    self, CUgraph, CUgraphDependencyType, CUgraphEdgeData, CUgraphExec, CUgraphNode, CUstream,
+};
 use rustc_hash::FxHashMap;
 use tenrec_core::Result;
 
@@ -19,6 +21,14 @@ const SHORTEST: usize = 4;
 const SIGHTINGS: usize = 2;
 /// Beyond this many kernels in graphs, or this many runs seen, those are forgotten.
 const MAX_KEPT: usize = 16_384;
+
+/// An edge that lets the later kernel start as soon as the earlier one allows.
+const OVERLAP: CUgraphEdgeData = CUgraphEdgeData {
+    from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
+    to_port: 0,
+    type_: CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8,
+    reserved: [0; _],
+};
 
 /// Where in a program a run starts, and its length. This only makes it likely that two runs are
 /// alike: each is compared with the graph, kernel by kernel.
@@ -106,11 +116,17 @@ impl Graph {
         };
         for command in run {
             let (mut node, before) = (ptr::null_mut(), graph.nodes.last().map(|(node, _)| node.0));
-            let (list, count) = before.as_ref().map_or((ptr::null(), 0), |node| (node, 1));
+            let overlapped = before.filter(|_| command.function.overlaps);
+            let awaited = before.filter(|_| !command.function.overlaps);
+            let (list, count) = awaited.as_ref().map_or((ptr::null(), 0), |node| (node, 1));
             // SAFETY: the list holds `count` nodes of this graph, and the parameters are copied.
             command.describe(|params| unsafe {
                 cu!(cuGraphAddKernelNode_v2(&mut node, template, list, count, params))
             })?;
+            if let Some(before) = overlapped {
+                // SAFETY: both nodes are kernels of this graph.
+                unsafe { cu!(cuGraphAddDependencies_v2(template, &before, &node, &OVERLAP, 1)) }?;
+            }
             graph.nodes.push((Handle(node), command.clone()));
         }
         let mut executable = ptr::null_mut();

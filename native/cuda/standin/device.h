@@ -15,6 +15,7 @@ extern Dim3 threadIdx, blockIdx, gridDim;
 
 void __syncthreads();
 unsigned __shfl_sync(unsigned mask, unsigned value, int lane);
+unsigned __ballot_sync(unsigned mask, bool vote);
 float half_to_f32(unsigned short bits);
 unsigned short f32_to_half(float x);
 

@@ -63,7 +63,7 @@ void enqueue(Stream* stream, std::function<void()> work) {
 extern "C" {
 
 int cuInit(unsigned) { return started = true, 0; }
-int cuDriverGetVersion(int* version) { return *version = 12000, 0; }
+int cuDriverGetVersion(int* version) { return *version = 12030, 0; }
 int cuGetErrorString(int status, const char** text) { return *text = status == 2 ? "out of memory" : nullptr, 0; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
 int cuDeviceGetName(char* name, int length, int) { return snprintf(name, length, "CPU stand-in"), 0; }
@@ -179,8 +179,14 @@ std::function<void()> prepare_launch(const KernelNode& node) {
   };
 }
 
-extern "C" int cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned block_y,
-                              unsigned block_z, unsigned dynamic_shared, Stream* stream, void** list, void** extra) {
+struct LaunchConfig {
+  unsigned x, y, z, threads, block_y, block_z, dynamic_shared;
+  Stream* stream;
+};
+
+// A kernel that may overlap the one ahead of it waits for that, so here it simply runs after it.
+extern "C" int cuLaunchKernelEx(const LaunchConfig* config, Function* function, void** list, void** extra) {
   IN_CONTEXT;
+  auto [x, y, z, threads, block_y, block_z, dynamic_shared, stream] = *config;
   return enqueue(stream, prepare_launch({function, x, y, z, threads, block_y, block_z, dynamic_shared, list, extra})), 0;
 }

@@ -7,7 +7,13 @@
 struct Graph {
   int gpu;
   std::vector<std::function<void()>> kernels;
+  size_t edges;
 };
+
+static void link(Graph* graph, size_t from, size_t to) {
+  graph->edges++;
+  REQUIRE(from == graph->edges && to == from + 1, "the graph is not a chain");
+}
 
 extern "C" {
 
@@ -18,13 +24,21 @@ int cuGraphCreate(Graph** graph, unsigned) {
 
 int cuGraphAddKernelNode_v2(size_t* node, Graph* graph, const size_t* before, size_t count, const KernelNode* launch) {
   IN_CONTEXT;
-  REQUIRE(graph->kernels.empty() ? count == 0 : count == 1 && *before == graph->kernels.size(), "the graph is not a chain");
   graph->kernels.push_back(prepare_launch(*launch));
-  return *node = graph->kernels.size(), 0;
+  *node = graph->kernels.size();
+  for (size_t i = 0; i < count; i++) link(graph, before[i], *node);
+  return 0;
+}
+
+int cuGraphAddDependencies_v2(Graph* graph, const size_t* from, const size_t* to, const void*, size_t count) {
+  IN_CONTEXT;
+  for (size_t i = 0; i < count; i++) link(graph, from[i], to[i]);
+  return 0;
 }
 
 int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) {
   IN_CONTEXT;
+  REQUIRE(graph->edges + 1 == graph->kernels.size(), "the graph is not a chain");
   return *executable = new Graph(*graph), 0;
 }
 

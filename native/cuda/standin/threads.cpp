@@ -8,6 +8,8 @@
 #include "standin.h"
 
 constexpr size_t MAX_THREADS = 1024, STACK = 256 << 10;
+// A vote is a shuffle from a lane past the last, which has a bit for each value that is not zero.
+constexpr int BALLOT = 32;
 
 enum State { READY, AT_BARRIER, AT_SHUFFLE, ENDED };
 
@@ -34,6 +36,14 @@ static void wait_in(State state) {
   if (!_setjmp(threads[threadIdx.x].place)) _longjmp(scheduler, 1);
 }
 
+static unsigned shuffle(unsigned mask, unsigned value, int lane) {
+  REQUIRE(mask == ~0u, "only part of a warp is named");
+  Thread& thread = threads[threadIdx.x];
+  thread.value = value, thread.lane = lane;
+  wait_in(AT_SHUFFLE);
+  return thread.value;
+}
+
 static void thread_main() {
   for (;;) wait_in(ENDED), launched->enter(parameter_space);
 }
@@ -56,10 +66,11 @@ static void create_thread(unsigned thread) {
 static State run_warp(Thread* warp, unsigned flip) {
   for (;;) {
     for (unsigned lane = 0; lane < 32; lane++) resume(warp - threads + (lane ^ (flip & 31)));
-    unsigned values[32];
+    unsigned values[BALLOT + 1] = {};
     for (int lane = 0; lane < 32; lane++) {
       REQUIRE(warp[lane].state == warp[0].state, "only part of a warp reached a shuffle or barrier");
       values[lane] = warp[lane].value;
+      values[BALLOT] |= unsigned(values[lane] != 0) << lane;
     }
     if (warp[0].state != AT_SHUFFLE) return warp[0].state;
     for (int lane = 0; lane < 32; lane++) warp[lane].value = values[warp[lane].lane];
@@ -105,12 +116,11 @@ extern "C" {
 void __syncthreads() { wait_in(AT_BARRIER); }
 
 unsigned __shfl_sync(unsigned mask, unsigned value, int lane) {
-  REQUIRE(mask == ~0u && lane >= 0 && lane < 32, "a shuffle from lane %d", lane);
-  Thread& thread = threads[threadIdx.x];
-  thread.value = value, thread.lane = lane;
-  wait_in(AT_SHUFFLE);
-  return thread.value;
+  REQUIRE(lane >= 0 && lane < 32, "a shuffle from lane %d", lane);
+  return shuffle(mask, value, lane);
 }
+
+unsigned __ballot_sync(unsigned mask, bool vote) { return shuffle(mask, vote, BALLOT); }
 
 #define ACCESSES(bytes) \
   void __asan_load##bytes##_noabort(uintptr_t address) { check_access(address, bytes, bytes); } \

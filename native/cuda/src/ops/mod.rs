@@ -5,6 +5,7 @@ mod grouping;
 mod hosted;
 mod indexing;
 mod map;
+mod radix;
 mod reduce;
 mod rows;
 mod scan;

@@ -2,6 +2,7 @@
 
 use tenrec_core::{Array, Result};
 
+use super::radix;
 use crate::Call;
 use crate::launch::{Launch, Params};
 use crate::operand::{Operand, bits_of_width};
@@ -9,6 +10,8 @@ use crate::source::{Setting, Source, Template};
 
 /// Entries that a block sorts in shared memory: 32 KiB of the widest.
 const TILE: usize = 2048;
+/// Merging fewer elements than this takes less time than the launches of a radix sort.
+const FEWEST_BY_RADIX: usize = 1 << 18;
 
 /// Each row as `count` sorted runs of `span` elements, of which the first `held` are stored.
 #[derive(Default)]
@@ -30,6 +33,9 @@ pub fn run(
 ) -> Result<()> {
     let x = call.resident(x)?;
     let (rows, length) = (x.shape()[0], x.shape()[1]);
+    if keep > TILE && rows * length >= FEWEST_BY_RADIX {
+        return radix::run(call, descending, positions, &x, &out.into());
+    }
     let runs = |span: usize| -> Result<Runs> {
         let (held, count) = (span.min(keep), length.div_ceil(span));
         let entry = bits_of_width(2 * x.dtype.width());

@@ -23,6 +23,7 @@ const COMPLEX_FUNCTIONS: &str = embed!("complex_functions.cuh");
 const SPACE: &str = embed!("space.cuh");
 const FAULTS: &str = embed!("faults.cuh");
 const FOLDS: &str = embed!("folds.cuh");
+const ORDER: &str = embed!("order.cuh");
 const ATOMIC: &str = embed!("atomic.cuh");
 const EXPRESSION: &str = embed!("expression.cuh");
 
@@ -56,7 +57,8 @@ templates! {
     Dot "dot" 256 [REAL, COMPLEX, COMPLEX_FUNCTIONS, SPACE, FAULTS, FOLDS, EXPRESSION],
     JoinParts "join_parts" 256 [REAL, COMPLEX, FOLDS],
     Scan "scan" 256 [REAL, COMPLEX, FOLDS],
-    Sort "sort" 512 [],
+    Sort "sort" 512 [ORDER],
+    Radix "radix" 256 [ORDER],
     Indexing "indexing" 256 [SPACE, FAULTS, ATOMIC],
     WindowScatter "window_scatter" 256 [REAL, FOLDS, ATOMIC],
     Iota "iota" 256 [],
@@ -141,7 +143,7 @@ impl Display for Source {
         };
         writeln!(
             f,
-            "extern \"C\" __global__ void __launch_bounds__({threads}) {name}({parameter}) {{ run({argument}); }}"
+            "extern \"C\" __global__ void __launch_bounds__({threads}) {name}({parameter}) {{ await_earlier_kernels(); run({argument}); }}"
         )
     }
 }

@@ -69,6 +69,20 @@ fn sorts_order_special_values() {
 }
 
 #[test]
+fn sorts_of_many_elements_are_stable_and_order_special_values() {
+    agree(0.0, &[random(S32, &[88_000, 3], 1)], |b, x| {
+        Ok(vec![b.sort(x[0], 0, true)?, b.argsort(x[0], 0, false, Some(5000), S64)?])
+    });
+    for (dtype, shape) in [(F32, [1, 1 << 18]), (F64, [100, 2700])] {
+        let values = edges(dtype);
+        let x = tabulate(dtype, &shape, |i| values[noise(1, i) as usize % values.len()]);
+        agree(0.0, &[x], |b, x| {
+            Ok(vec![b.sort(x[0], 1, false)?, b.argsort(x[0], 1, true, None, S64)?])
+        });
+    }
+}
+
+#[test]
 fn ffts_and_decompositions_go_through_the_cpu_and_say_so() {
     let inputs = [random(C64, &[2, 8], 1), random(F32, &[4, 4], 2)];
     let define = |b: &mut tenrec_core::Builder, x: &[usize]| {
