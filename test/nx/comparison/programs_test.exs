@@ -14,38 +14,38 @@ defmodule Tenrec.Comparison.ProgramsTest do
 
   for {size, shapes, count} <- [{:small, @small, 40}, {:large, @large, 4}] do
     test "#{size} chains of integer ops give the same bits compiled" do
-      seeded({:integers, unquote(size)}, unquote(count), fn ->
+      seeded_at_once({:integers, unquote(size)}, unquote(count), fn ->
         check(pick(s: 32, s: 64, u: 8, u: 32, s: 16), unquote(Macro.escape(shapes)), depth: 0)
       end)
     end
 
     test "#{size} chains of float ops agree compiled" do
-      seeded({:floats, unquote(size)}, unquote(count), fn ->
+      seeded_at_once({:floats, unquote(size)}, unquote(count), fn ->
         check(pick(f: 32, f: 32, f: 64, f: 16, bf: 16), unquote(Macro.escape(shapes)), depth: 0)
       end)
     end
 
     test "#{size} nested loops and branches agree compiled" do
-      seeded({:control, unquote(size)}, unquote(count), fn ->
+      seeded_at_once({:control, unquote(size)}, unquote(count), fn ->
         check(pick(s: 32, f: 32, f: 64), unquote(Macro.escape(shapes)), depth: 2, steps: 10)
       end)
     end
 
     test "#{size} gradients agree compiled" do
-      seeded({:gradients, unquote(size)}, unquote(count), fn ->
+      seeded_at_once({:gradients, unquote(size)}, unquote(count), fn ->
         check({:f, 64}, unquote(Macro.escape(shapes)), depth: 0, steps: 10, smooth: true)
       end)
     end
   end
 
   test "gradients through loops and branches agree compiled" do
-    seeded(:control_gradients, 20, fn ->
+    seeded_at_once(:control_gradients, 20, fn ->
       check({:f, 32}, @small, depth: 1, steps: 6, smooth: true)
     end)
   end
 
   test "vectorized programs agree compiled" do
-    seeded(:vectorized, 40, fn ->
+    seeded_at_once(:vectorized, 40, fn ->
       check(pick(s: 32, f: 32), @small, depth: pick(0..1), steps: 10, vectors: [v: 3])
     end)
   end

@@ -18,20 +18,23 @@ defmodule Tenrec.Test.Draw do
   def types, do: reals() ++ [{:c, 64}, {:c, 128}]
 
   @doc "Calls `fun` with `count` seeds, or `TENREC_TEST_ROUNDS` times as many. A failure names its seed."
-  def seeded(name, count, fun) do
-    rounds = String.to_integer(System.get_env("TENREC_TEST_ROUNDS", "1"))
+  def seeded(name, count, fun), do: for(seed <- seeds(count), do: with_seed(name, seed, fun))
 
-    for seed <- 1..(count * rounds) do
-      :rand.seed(:exsss, {:erlang.phash2(name), seed, 0})
+  @doc "The same, side by side, because on a GPU nearly every case has kernels to compile."
+  def seeded_at_once(name, count, fun) do
+    on_device = &Tenrec.with_device(Tenrec.Test.Case.device(), fn -> with_seed(name, &1, fun) end)
+    seeds(count) |> Task.async_stream(on_device, timeout: :infinity) |> Stream.run()
+  end
 
-      try do
-        fun.()
-      rescue
-        error ->
-          message = "#{inspect(name)}, seed #{seed}: #{Exception.message(error)}"
-          reraise(ExUnit.AssertionError, [message: message], __STACKTRACE__)
-      end
-    end
+  defp seeds(count), do: 1..(count * String.to_integer(System.get_env("TENREC_TEST_ROUNDS", "1")))
+
+  defp with_seed(name, seed, fun) do
+    :rand.seed(:exsss, {:erlang.phash2(name), seed, 0})
+    fun.()
+  rescue
+    error ->
+      message = "#{inspect(name)}, seed #{seed}: #{Exception.message(error)}"
+      reraise(ExUnit.AssertionError, [message: message], __STACKTRACE__)
   end
 
   def pick(choices), do: Enum.random(choices)
