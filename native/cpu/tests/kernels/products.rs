@@ -281,6 +281,18 @@ fn thin_products_of_dense_operands_are_exact() {
 }
 
 #[test]
+fn few_rows_by_dense_columns_are_exact() {
+    check(150, |case| {
+        let [m, k, n] = [case.size(16), case.rng.usize(16..500), case.rng.usize(2..150)];
+        let dimensions = [vec![], vec![m], vec![k], vec![n]];
+        let dtypes = case.pick(&[[F32, F32], [F32, BF16], [F32, F16], [F64, F64]]);
+        let (a, b) = (case.array(dtypes[0], &[m, k], SMALL), case.array(dtypes[1], &[n, k], SMALL));
+        let b = view(&Tensor::of(&b).to_array(), |builder, b| builder.transpose(b, &[1, 0]));
+        dot(&a, &b, &dimensions, dtypes[0]).assert_equal(&product(&a, &b, &dimensions, dtypes[0]));
+    });
+}
+
+#[test]
 fn inner_products_of_long_rows_are_exact() {
     check(40, |case| {
         let (count, length) = (case.size(5), case.rng.usize(250..260) * case.size(40));

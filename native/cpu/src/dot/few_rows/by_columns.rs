@@ -9,14 +9,19 @@ use super::{Pair, interleaved};
 use crate::dot::panel::Sums;
 use crate::dot::product::{B, Product, parts, step};
 use crate::dot::vector::{Element, Vector, by_element};
-use crate::simd::prefetch;
+use crate::simd::{LINE_BYTES, prefetch};
 use crate::workers::Workers;
 
-/// Columns of B that are read side by side, and rows of A that they meet at once. The columns are
-/// far apart, since memory delivers several long runs faster than one.
+/// Columns of B that are read side by side. They are far apart, since memory delivers several long
+/// runs faster than one. A single row leaves registers for more of them.
 const COLS: usize = 4;
-const MOST_ROWS: usize = 3;
+const COLS_FOR_ONE_ROW: usize = 8;
 const AHEAD_BYTES: usize = 512;
+
+/// How many rows of A meet the columns at once.
+fn most_rows<V: Vector>() -> usize {
+    if V::WIDEST > 2 { 6 } else { 3 }
+}
 
 /// # Safety
 /// As for [`super::run`].
@@ -68,15 +73,29 @@ impl Task {
     /// # Safety
     /// The processor has the level of `V`, and nothing else uses these columns of the tasks' results.
     unsafe fn run<V: Vector, E: Element<Number = V::Number>>(tasks: &[Self], cols: Range<usize>) {
-        let kernels = [Self::strip::<V, E, 1>, Self::strip::<V, E, 2>, Self::strip::<V, E, 3>];
+        if let [task @ Self { rows: 1, .. }] = tasks
+            && cols.len() >= COLS_FOR_ONE_ROW
+        {
+            let groups = 0..cols.len().div_ceil(COLS_FOR_ONE_ROW);
+            // SAFETY: passed on from the caller.
+            return unsafe { task.strip::<V, E, 1, COLS_FOR_ONE_ROW>(0, &cols, groups) };
+        }
+        let kernel = |rows| match rows {
+            1 => Self::strip::<V, E, 1, COLS>,
+            2 => Self::strip::<V, E, 2, COLS>,
+            4 if const { V::WIDEST > 2 } => Self::strip::<V, E, 4, COLS>,
+            5 if const { V::WIDEST > 2 } => Self::strip::<V, E, 5, COLS>,
+            6 if const { V::WIDEST > 2 } => Self::strip::<V, E, 6, COLS>,
+            _ => Self::strip::<V, E, 3, COLS>,
+        };
         let (groups, rows) = (cols.len().div_ceil(COLS), tasks[0].rows);
-        let together = if rows > MOST_ROWS || tasks.len() > 1 { 1 } else { groups };
+        let together = if rows > most_rows::<V>() || tasks.len() > 1 { 1 } else { groups };
         for first in (0..groups).step_by(together) {
             for task in tasks {
-                for strip in parts(0..rows, MOST_ROWS, 1) {
+                for strip in parts(0..rows, most_rows::<V>(), 1) {
                     // SAFETY: passed on from the caller.
                     unsafe {
-                        kernels[strip.len() - 1](task, strip.start, &cols, first..first + together)
+                        kernel(strip.len())(task, strip.start, &cols, first..first + together)
                     };
                 }
             }
@@ -85,7 +104,12 @@ impl Task {
 
     /// # Safety
     /// As for [`Task::run`].
-    unsafe fn strip<V: Vector, E: Element<Number = V::Number>, const ROWS: usize>(
+    unsafe fn strip<
+        V: Vector,
+        E: Element<Number = V::Number>,
+        const ROWS: usize,
+        const COLS: usize,
+    >(
         &self,
         first_row: usize,
         cols: &Range<usize>,
@@ -94,10 +118,14 @@ impl Task {
         let &Self { depth, stride, adds, .. } = self;
         let out = Sums::<V::Number> { start: self.out.start.cast(), stride: self.out.stride };
         let (first, end, apart) = (cols.start, cols.end, cols.len().div_ceil(COLS));
-        // Later strips find the columns in the cache, and have time to fetch the next.
-        let ahead =
-            if self.rows > MOST_ROWS { stride } else { (AHEAD_BYTES / size_of::<E>()) as isize };
-        let line = 64 / size_of::<E>();
+        // Each of several strips fetches its share of the next columns, so memory is never idle.
+        let ahead = if self.rows > most_rows::<V>() {
+            (stride + (depth * first_row / self.rows) as isize) * size_of::<E>() as isize
+        } else {
+            AHEAD_BYTES as isize
+        };
+        let pace = (LINE_BYTES * ROWS).div_ceil(self.rows) as isize;
+        let line = LINE_BYTES / size_of::<E>();
         let (lines, vectors) = (depth / line * line, depth / V::LANES * V::LANES);
         let a: [*const V::Number; ROWS] = std::array::from_fn(|row| {
             self.pair.a.cast::<V::Number>().wrapping_offset(self.pair.rows[first_row + row])
@@ -114,8 +142,10 @@ impl Task {
                             start.offset(col(i).min(end - 1) as isize * stride)
                         });
                         let mut sums = [[V::zero(); COLS]; ROWS];
+                        let mut ahead = ahead;
                         for k in (0..lines).step_by(line) {
-                            b.iter().for_each(|b| prefetch(b.add(k).wrapping_offset(ahead)));
+                            b.iter().for_each(|b| prefetch(b.wrapping_byte_offset(ahead)));
+                            ahead += pace;
                             for vector in 0..line / V::LANES {
                                 accumulate(&mut sums, a, b, k + vector * V::LANES, V::LANES);
                             }
@@ -128,7 +158,11 @@ impl Task {
                         }
                         let mut totals = [[num_traits::zero(); COLS]; ROWS];
                         for (total, sums) in totals.iter_mut().zip(sums) {
-                            *total = V::sums(sums);
+                            for (four, sums) in
+                                total.as_chunks_mut().0.iter_mut().zip(sums.as_chunks().0)
+                            {
+                                *four = V::sums(*sums);
+                            }
                         }
                         for (row, totals) in totals.iter().enumerate() {
                             for (i, &total) in
@@ -148,7 +182,12 @@ impl Task {
 /// # Safety
 /// As for a [`Vector`]'s methods, for so many lanes at `k`.
 #[inline(always)]
-unsafe fn accumulate<V: Vector, E: Element<Number = V::Number>, const ROWS: usize>(
+unsafe fn accumulate<
+    V: Vector,
+    E: Element<Number = V::Number>,
+    const ROWS: usize,
+    const COLS: usize,
+>(
     sums: &mut [[V; COLS]; ROWS],
     a: [*const V::Number; ROWS],
     b: [*const E; COLS],

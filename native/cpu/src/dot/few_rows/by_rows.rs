@@ -48,7 +48,9 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
     // Only a matrix that is read alone can have columns after its whole panels.
     let heads = if n.is_multiple_of(width) { interleaved(product, n) } else { 1 };
     let (sets, results) = (product.count() / heads, product.count() * m * n);
-    let narrow = sets == 1 && results <= OPEN_SUMS / 4 && depth.len() >= 64 * SECTIONS;
+    // Joining the sections has to take little time beside reading B.
+    let is_deep = depth.len() >= 64 * SECTIONS * m.div_ceil(2);
+    let narrow = sets == 1 && results <= OPEN_SUMS / 4 && is_deep;
     let sections = if narrow { SECTIONS } else { 1 };
     let shares = workers.threads_for(nanos).div_ceil(sets * sections);
     let open_sums = if m <= STREAMING_ROWS { OPEN_SUMS } else { OPEN_SUMS / 4 };
