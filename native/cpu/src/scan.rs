@@ -14,6 +14,9 @@ use crate::workers::{Shared, Workers};
 const CHUNK: usize = 1 << 13;
 /// How many neighbouring lines advance together.
 const STRIP: usize = 512;
+/// A line waits for each step on floats, and for the end of a short loop. So a few take turns.
+const ABREAST: usize = 4;
+const SHORT_LINE: usize = 16;
 const NANOS_PER_ELEMENT: f64 = 0.7;
 
 /// # Safety
@@ -50,6 +53,7 @@ pub unsafe fn run(workers: &Workers, fold: Fold, x: &Array, out: &Array) -> Resu
                         stride: inner,
                         matrices,
                         matrix_stride: length * inner,
+                        abreast: !x.dtype().is_integer() || length <= SHORT_LINE,
                         is_first: start == 0,
                         is_last: start + steps == length,
                     };
@@ -78,6 +82,8 @@ struct Part {
     /// The same lines of so many matrices.
     matrices: usize,
     matrix_stride: usize,
+    /// Whether single lines advance [`ABREAST`] at a time.
+    abreast: bool,
     is_first: bool,
     is_last: bool,
 }
@@ -85,50 +91,68 @@ struct Part {
 /// # Safety
 /// The part describes valid elements of type `T`, and nothing else uses its results or carries.
 unsafe fn advance<T: Widen, S: Step<T::Wide>>(part: &Part) {
+    let (all, next) = (0..part.matrices, [1, size_of::<T::Wide>()]);
     // SAFETY: passed on from the caller.
     unsafe {
         match part.lines {
-            1 => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; 1]),
-            2 => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; 2]),
-            3 => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; 3]),
-            4 => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; 4]),
-            lines => advance_lines::<T, S>(part, &mut [T::Wide::ZERO; STRIP][..lines]),
+            1 => {
+                let whole = if part.abreast { part.matrices / ABREAST * ABREAST } else { 0 };
+                let apart = [part.matrix_stride, part.stride * CARRY_BYTES];
+                advance_lines::<T, S>(
+                    part,
+                    (0..whole).step_by(ABREAST),
+                    apart,
+                    &mut [T::Wide::ZERO; ABREAST],
+                );
+                advance_lines::<T, S>(part, whole..part.matrices, next, &mut [T::Wide::ZERO; 1]);
+            }
+            2 => advance_lines::<T, S>(part, all, next, &mut [T::Wide::ZERO; 2]),
+            3 => advance_lines::<T, S>(part, all, next, &mut [T::Wide::ZERO; 3]),
+            4 => advance_lines::<T, S>(part, all, next, &mut [T::Wide::ZERO; 4]),
+            lines => advance_lines::<T, S>(part, all, next, &mut [T::Wide::ZERO; STRIP][..lines]),
         }
     }
 }
 
-/// Inlined, so that a few totals stay in registers.
+/// Lines are `apart` elements, and their carries so many bytes, from one to the next. Inlined, so
+/// that a few totals stay in registers.
 ///
 /// # Safety
 /// As for [`advance`], with a total for each line.
 #[inline(always)]
-unsafe fn advance_lines<T: Widen, S: Step<T::Wide>>(part: &Part, totals: &mut [T::Wide]) {
-    let &Part { steps, stride, matrices, matrix_stride, is_first, is_last, .. } = part;
-    for matrix in 0..matrices {
+unsafe fn advance_lines<T: Widen, S: Step<T::Wide>>(
+    part: &Part,
+    matrices: impl Iterator<Item = usize>,
+    [apart, carry_bytes]: [usize; 2],
+    totals: &mut [T::Wide],
+) {
+    let &Part { steps, stride, matrix_stride, is_first, is_last, .. } = part;
+    for matrix in matrices {
         // SAFETY: every access is to one of the part's elements or carries.
         unsafe {
             let from = part.from.cast::<T>().add(matrix * matrix_stride);
             let to = part.to.cast::<T>().add(matrix * matrix_stride);
-            let carries =
-                part.carries.wrapping_add(matrix * stride * CARRY_BYTES).cast::<T::Wide>();
+            let carries = part.carries.wrapping_add(matrix * stride * CARRY_BYTES);
+            let carry = |line: usize| carries.add(line * carry_bytes).cast::<T::Wide>();
             let whole = |line: usize, total| {
-                if S::RESTARTS && !is_first { S::join(*carries.add(line), total) } else { total }
+                if S::RESTARTS && !is_first { S::join(*carry(line), total) } else { total }
             };
             for (line, total) in totals.iter_mut().enumerate() {
-                *total = match (*from.add(line)).widen() {
+                *total = match (*from.add(line * apart)).widen() {
                     first if is_first || S::RESTARTS => first,
-                    first => S::join(*carries.add(line), first),
+                    first => S::join(*carry(line), first),
                 };
-                *to.add(line) = T::narrow(whole(line, *total));
+                *to.add(line * apart) = T::narrow(whole(line, *total));
             }
             for step in 1..steps {
                 for (line, total) in totals.iter_mut().enumerate() {
-                    *total = S::join(*total, (*from.add(step * stride + line)).widen());
-                    *to.add(step * stride + line) = T::narrow(whole(line, *total));
+                    let at = step * stride + line * apart;
+                    *total = S::join(*total, (*from.add(at)).widen());
+                    *to.add(at) = T::narrow(whole(line, *total));
                 }
             }
             if !is_last {
-                (0..totals.len()).for_each(|line| *carries.add(line) = whole(line, totals[line]));
+                (0..totals.len()).for_each(|line| *carry(line) = whole(line, totals[line]));
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Fourier transforms of any length.
 
+use std::sync::Arc;
+
 use num_complex::Complex;
 use num_traits::{Float, Zero};
 use rustfft::{FftDirection, FftNum};
@@ -7,9 +9,13 @@ use rustfft::{FftDirection, FftNum};
 use crate::Failure;
 use crate::plans::{Kind, Plan, Plans};
 use crate::scratch::{self, zeros};
+use crate::simd::vectorized;
 
 pub trait Fourier: Copy + Send + Sync + 'static {
     type Real;
+
+    /// The roots of unity, clockwise from one.
+    fn roots(length: usize) -> Result<Arc<[Self]>, Failure>;
 
     /// Transforms each row of `length` elements. The inverse is scaled by `1 / length`.
     fn fft(
@@ -38,6 +44,11 @@ macro_rules! impl_fourier {
         impl Fourier for Complex<$real> {
             type Real = $real;
 
+            fn roots(length: usize) -> Result<Arc<[Self]>, Failure> {
+                let Plan::Roots(roots) = $plans.get(Kind::Roots, length)? else { unreachable!() };
+                Ok(roots)
+            }
+
             fn fft(
                 rows: &[Self],
                 results: &mut [Self],
@@ -46,7 +57,7 @@ macro_rules! impl_fourier {
             ) -> Result<(), Failure> {
                 transform(&$plans, rows, results, length, inverse)?;
                 if inverse {
-                    results.iter_mut().for_each(|value| *value /= length as $real);
+                    divide::<$real>(pulp::bytemuck::cast_slice_mut(results), length);
                 }
                 Ok(())
             }
@@ -91,6 +102,21 @@ fn transform<T: FftNum>(
     Ok(())
 }
 
+fn divide<T: FftNum + Float>(values: &mut [T], length: usize) {
+    let divisor = T::from_usize(length).expect("a float");
+    vectorized(
+        #[inline(always)]
+        || {
+            if length.is_power_of_two() {
+                let share = divisor.recip();
+                values.iter_mut().for_each(|value| *value = *value * share);
+            } else {
+                values.iter_mut().for_each(|value| *value = *value / divisor);
+            }
+        },
+    );
+}
+
 fn from_real<T: FftNum + Float>(
     plans: &Plans<T>,
     rows: &[T],
@@ -133,7 +159,6 @@ fn to_real<T: FftNum + Float>(
 ) -> Result<(), Failure> {
     let Plan::ToReal(plan) = plans.get(Kind::ToReal, length)? else { unreachable!() };
     let (mut line, mut room) = (zeros(plan.complex_len())?, zeros(plan.get_scratch_len())?);
-    let scale = T::from_usize(length).expect("a float");
     for (bins, signal) in rows.chunks(line.len()).zip(results.chunks_mut(length)) {
         line.copy_from_slice(bins);
         // These bins are their own mirror images, so only a NaN or an infinity counts in their imaginary parts.
@@ -141,7 +166,7 @@ fn to_real<T: FftNum + Float>(
             line[own] = if line[own].im.is_finite() { line[own].re } else { T::nan() }.into();
         }
         plan.process_with_scratch(&mut line, signal, &mut room).expect("the lengths fit");
-        signal.iter_mut().for_each(|value| *value = *value / scale);
+        divide(signal, length);
     }
     Ok(())
 }

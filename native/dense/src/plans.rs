@@ -19,6 +19,7 @@ pub enum Kind {
     Complex(FftDirection),
     FromReal,
     ToReal,
+    Roots,
 }
 
 #[derive(Clone)]
@@ -26,6 +27,7 @@ pub enum Plan<T> {
     Complex(Arc<dyn Fft<T>>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
+    Roots(Arc<[Complex<T>]>),
 }
 
 struct Entry<T> {
@@ -62,6 +64,7 @@ impl<T: FftNum> Plans<T> {
             }
             Kind::FromReal => Plan::FromReal(RealFftPlanner::new().plan_fft_forward(length)),
             Kind::ToReal => Plan::ToReal(RealFftPlanner::new().plan_fft_inverse(length)),
+            Kind::Roots => Plan::Roots((0..length).map(|k| root(k, length)).collect()),
         };
 
         let mut plans = self.lock();
@@ -77,6 +80,15 @@ impl<T: FftNum> Plans<T> {
     fn lock(&self) -> MutexGuard<'_, Vec<Entry<T>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Whole quarters of a turn are exact.
+fn root<T: FftNum>(k: usize, length: usize) -> Complex<T> {
+    let (quarters, rest) = (4 * k / length, 4 * k % length);
+    let (sin, cos) = (std::f64::consts::FRAC_PI_2 * rest as f64 / length as f64).sin_cos();
+    let parts = [[cos, -sin], [-sin, -cos], [-cos, sin], [sin, cos]][quarters];
+    let [re, im] = parts.map(|part| T::from_f64(part).expect("a float"));
+    Complex::new(re, im)
 }
 
 fn points<T>(plans: &[Entry<T>]) -> usize {

@@ -109,9 +109,10 @@ impl Builder {
         out: DType,
     ) -> Result<Value> {
         check_fft(length, out)?;
-        let is_real = !inverse && is_halved(self.dtype(x), length);
+        let index = axis_of(axis, self.rank(x))?;
+        let is_real = !inverse && self.is_halved(x, index, length);
         let lane = if is_real { out.component() } else { out };
-        let x = self.resize(x, axis_of(axis, self.rank(x))?, length, lane)?;
+        let x = self.resize(x, index, length, lane)?;
         self.on_lines(Kernel::Fft { inverse }, x, axis, length, out)
     }
 
@@ -119,12 +120,20 @@ impl Builder {
     pub fn real_fft(&mut self, x: Value, axis: isize, length: usize, out: DType) -> Result<Value> {
         check_fft(length, out)?;
         let (index, half) = (axis_of(axis, self.rank(x))?, length / 2 + 1);
-        if !is_halved(self.dtype(x), length) {
+        if !self.is_halved(x, index, length) {
             let spectrum = self.fft(x, axis, length, false, out)?;
             return Ok(self.narrow(spectrum, index, 0, half));
         }
         let x = self.resize(x, index, length, out.component())?;
         self.on_lines(Kernel::Fft { inverse: false }, x, axis, half, out)
+    }
+
+    /// Whether signals are real, and quicker to transform as complex ones of half their length.
+    fn is_halved(&self, x: Value, axis: usize, length: usize) -> bool {
+        let lines = self.spec(x).size() / self.spec(x).shape[axis].max(1);
+        !self.dtype(x).is_complex()
+            && length.is_multiple_of(2)
+            && (length >= 128 || length >= 16 && lines >= 12)
     }
 
     fn resize(&mut self, x: Value, axis: usize, length: usize, out: DType) -> Result<Value> {
@@ -149,11 +158,6 @@ impl Builder {
             self.on_lines(Kernel::Fft { inverse: true }, x, axis, length, complex.component())?;
         self.cast(signal, out)
     }
-}
-
-/// Whether a signal is real, and quicker to transform as a complex one of half its length.
-fn is_halved(dtype: DType, length: usize) -> bool {
-    !dtype.is_complex() && length >= 128 && length.is_multiple_of(2)
 }
 
 fn check_fft(length: usize, spectrum: DType) -> Result<()> {

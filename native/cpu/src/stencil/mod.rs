@@ -11,7 +11,7 @@ use tenrec_core::expr::Expr;
 use tenrec_core::layout::{Dim, Dims};
 use tenrec_core::{Array, Axes, DType, Result};
 
-use crate::simd::vectorized;
+use crate::simd::{Level, level, vectorized};
 use crate::walk::{Walk, points, summed_and_kept, view_along};
 use crate::workers::Workers;
 
@@ -97,6 +97,13 @@ impl<'a> Stencil<'a> {
         cols: usize,
     ) -> unsafe fn(&Self, Range<usize>) {
         match cols {
+            // Four of the widest vectors are too few sums to keep the multipliers busy.
+            _ if level() == Level::Avx512
+                && cols >= 32
+                && 3 * cols.next_multiple_of(32) <= 4 * cols.next_multiple_of(16) =>
+            {
+                Self::add::<32, OWN_STEP, SHARED_STEP>
+            }
             16.. => Self::add::<16, OWN_STEP, SHARED_STEP>,
             8.. => Self::add::<8, OWN_STEP, SHARED_STEP>,
             4.. => Self::add::<4, OWN_STEP, SHARED_STEP>,

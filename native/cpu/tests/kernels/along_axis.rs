@@ -1,17 +1,14 @@
-//! Arg-extremes, sorts, scans and FFTs.
+//! Arg-extremes, sorts and scans.
 
-use std::f64::consts::TAU;
-
-use num_complex::Complex64;
-use tenrec_core::Scalar::{self, Complex, Integer, Real};
+use tenrec_core::Scalar::{self, Integer, Real};
 use tenrec_core::expr::Fold;
 use tenrec_core::{Array, DType};
 
 use crate::cases::{Case, Values, check};
 use crate::engine::run;
-use crate::numbers::{binary, complex, rank, ulp};
+use crate::numbers::{binary, rank, ulp};
 use crate::reductions::foldable;
-use crate::tensor::{Tensor, with};
+use crate::tensor::Tensor;
 
 /// An array of numbers that have an order, with few or many ties, and an axis of it.
 fn lines(case: &mut Case) -> (Array, usize) {
@@ -158,59 +155,16 @@ fn a_long_running_sum_does_not_drift() {
 }
 
 #[test]
-fn ffts_match_the_definition() {
-    check(100, |case| {
-        let (dtype, inverse, length) =
-            (case.pick(&[DType::C64, DType::C128]), case.pick(&[false, true]), case.size(70));
-        let (mut shape, axis) = (case.sizes(2, case.budget / 8 / length), case.rng.usize(..3));
-        shape.insert(axis, case.rng.usize(1..=length + 2));
-        let x = case.array(dtype, &shape, Values::Fractions);
-        let (turn, scale) = if inverse { (TAU, 1.0 / length as f64) } else { (-TAU, 1.0) };
-        let roots: Vec<_> = (0..length)
-            .map(|i| Complex64::from_polar(scale, turn * i as f64 / length as f64))
-            .collect();
-        let expected = Tensor::of(&x).map_lines(axis, length, dtype, |line| {
-            let bin = |k| {
-                line.iter()
-                    .take(length)
-                    .enumerate()
-                    .map(|(i, &x)| complex(x) * roots[i * k % length])
-                    .sum()
-            };
-            (0..length).map(bin).map(|z: Complex64| Complex(z.re, z.im)).collect()
+fn long_rows_each_carry_their_own_total() {
+    check(12, |case| {
+        let (fold, dtype) =
+            (case.pick(&[Fold::Sum, Fold::Max]), case.pick(&[DType::F32, DType::F64]));
+        let shape = [case.rng.usize(4..40), case.rng.usize(8190..17000)];
+        let x = case.array(dtype, &shape, Values::Whole(-900, 900));
+        let expected = Tensor::of(&x).map_lines(1, shape[1], dtype, |mut line| {
+            (1..line.len()).for_each(|i| line[i] = binary(fold.step(), line[i - 1], line[i]));
+            line
         });
-        run([&x], |b, [x]| b.fft(x, axis as isize, length, inverse, dtype))
-            .assert_within(&expected, 200.0 * ulp(1.0, dtype));
+        run([&x], |b, [x]| b.scan(fold, x, 1, false)).assert_equal(&expected);
     });
-}
-
-#[test]
-fn real_ffts_match_complex_ones_and_invert() {
-    check(100, |case| {
-        let (dtype, length) =
-            (case.pick(&[DType::C64, DType::C128]), case.size(4) * case.rng.usize(1..140));
-        let (real, axis) = (dtype.component(), case.rng.usize(..2));
-        let shape = with(&[case.size(5); 2], axis, length);
-        let (x, half) = (case.array(real, &shape, Values::Fractions), length / 2 + 1);
-        let fft = |x: &Array| run([x], |b, [x]| b.fft(x, axis as isize, length, false, dtype));
-        let (expected, error) =
-            (fft(&Tensor::of(&x).cast(dtype).to_array()), 200.0 * ulp(1.0, dtype));
-        fft(&x).assert_within(&expected, error);
-        let bins = run([&x], |b, [x]| b.real_fft(x, axis as isize, length, dtype));
-        bins.assert_within(
-            &expected.map_lines(axis, half, dtype, |line| line[..half].to_vec()),
-            error,
-        );
-        run([&bins.to_array()], |b, [x]| b.inverse_real_fft(x, axis as isize, length, real))
-            .assert_within(&Tensor::of(&x), error);
-    });
-}
-
-#[test]
-fn the_spectrum_of_a_real_impulse_is_exact() {
-    for height in [-1.0, f64::from(3e38f32)] {
-        let x = Tensor::from_fn(DType::F32, &[128], |i| Real(if i[0] == 0 { height } else { 0.0 }));
-        run([&x.to_array()], |b, [x]| b.real_fft(x, 0, 128, DType::C64))
-            .assert_identical(&Tensor::from_fn(DType::C64, &[65], |_| Complex(height, 0.0)));
-    }
 }

@@ -10,6 +10,7 @@ mod copies;
 mod elementwise;
 mod engine;
 mod expressions;
+mod fourier;
 mod indexing;
 mod large;
 mod limits;

@@ -104,6 +104,12 @@ pub trait Vector: Copy {
     /// Only so many lanes need be valid.
     unsafe fn store_first(self, to: *mut Self::Number, lanes: usize);
 
+    #[inline(always)]
+    unsafe fn mul_sub(self, by: Self, minus: Self) -> Self {
+        // SAFETY: passed on from the caller. The compiler folds the negation into the instruction.
+        unsafe { self.mul_add(by, Self::splat(num_traits::Float::neg_zero()).sub(minus)) }
+    }
+
     /// With negative zero, which changes no sum, in all but so many last lanes.
     #[inline(always)]
     unsafe fn only_last(mut self, lanes: usize) -> Self {

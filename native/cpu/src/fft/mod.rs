@@ -1,5 +1,8 @@
 //! Fourier transforms of the rows of a matrix.
 
+mod butterflies;
+mod side_by_side;
+
 use std::ops::Range;
 use std::ptr;
 
@@ -7,6 +10,7 @@ use num_complex::{Complex32, Complex64};
 use tenrec_core::{Array, DType, Result};
 use tenrec_dense::Fourier;
 
+use crate::dot::vector::by_vector;
 use crate::element::by_type;
 use crate::factor::error_for;
 use crate::scratch::Allowance;
@@ -24,17 +28,22 @@ pub unsafe fn run(workers: &Workers, inverse: bool, x: &Array, out: &Array) -> R
     let nanos = (rows * length) as f64 * f64::from(length.ilog2() + 2) * NANOS_PER_POINT_AND_STAGE;
     let at_once = workers.threads_for(nanos).min(rows);
     let _allowance = Allowance::new(at_once * working_lines(length) * length * dtype.width())?;
-    workers.ranges(rows, nanos, |rows| {
-        // SAFETY: both arrays are row-major and have these types, and the rows are this task's alone.
-        let outcome = by_type!(dtype, T => unsafe {
-            match [x.dtype(), out.dtype()].map(DType::is_complex) {
-                [false, _] => T::from_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, kept),
-                [_, false] => T::to_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length),
-                _ => T::fft(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, inverse),
-            }
-        }, { DType::C64 => Complex32, DType::C128 => Complex64 });
-        outcome.map_err(error_for)
-    })
+    // SAFETY: both arrays are row-major and have these types, and each task has rows of its own.
+    by_type!(dtype, T => unsafe {
+        let one_by_one = |rows: Range<usize>| match [x.dtype(), out.dtype()].map(DType::is_complex) {
+            [false, _] => T::from_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, kept),
+            [_, false] => T::to_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length),
+            _ => T::fft(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, inverse),
+        }.map_err(error_for);
+        let Some(lanes) = side_by_side::lanes(&x, out) else {
+            return workers.ranges(rows, nanos, one_by_one);
+        };
+        let roots = T::roots(length).map_err(error_for)?;
+        workers.ranges(rows.div_ceil(lanes), nanos / 2.0, |groups| {
+            let rows = groups.start * lanes..rows.min(groups.end * lanes);
+            by_vector!(V of <T as Fourier>::Real => side_by_side::run::<V>([&x, out], inverse, &roots, rows, one_by_one))
+        })
+    }, { DType::C64 => Complex32, DType::C128 => Complex64 })
 }
 
 fn rows_of<T>(matrix: &Array, rows: &Range<usize>) -> *mut [T] {
