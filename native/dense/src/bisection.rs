@@ -11,12 +11,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::{Failure, agenda, entries, scalar::Scalar, scratch, simd};
 
 const SMALLEST: usize = 16;
+/// Values, and vectors, that are found side by side.
 const LANES: usize = 32;
+const ABREAST: usize = 8;
+/// Rows from one scaling of the determinants to the next.
+const UNSCALED: usize = 8;
 const HALVINGS: usize = 54;
 /// Stands for zero in a matrix whose largest entry is about one.
 const TINY: f64 = 1e-100;
 /// A vector errs by at most its residual over the distance to the nearest other value.
 const MOST_ERROR: f64 = 1e-8;
+
+type Lanes = [f64; ABREAST];
 
 struct Tridiagonal<'a> {
     diagonal: &'a [f64],
@@ -72,16 +78,30 @@ pub fn decompose<T: Scalar>(
     };
     let suits = AtomicBool::new((0..n).all(|k| gap(k) * MOST_ERROR > f64::EPSILON * norm));
     let solve = |(first, vectors): (usize, &mut [T])| {
-        let (mut vector, mut pivots) =
-            (scratch::zeros(n)?, scratch::collected((0..n).map(|_| [0.0; 2]))?);
-        for (k, to) in
-            (first..).zip(vectors.chunks_exact_mut(n)).take_while(|_| suits.load(Relaxed))
-        {
-            matrix.find_vector(found[k], &mut vector, &mut pivots);
-            let length = vector.iter().map(|x| x * x).sum::<f64>().sqrt();
-            let residual = matrix.residual(found[k], &vector) / length;
-            suits.fetch_and(length.is_finite() && residual <= gap(k) * MOST_ERROR, Relaxed);
-            to.iter_mut().zip(&vector).for_each(|(to, x)| *to = T::from_real(x / length));
+        let (mut rows, mut pivots) = (
+            scratch::collected((0..n).map(|_| [0.0; ABREAST]))?,
+            scratch::collected((0..n).map(|_| [[0.0; ABREAST]; 2]))?,
+        );
+        let groups = (first..).step_by(ABREAST).zip(vectors.chunks_mut(ABREAST * n));
+        for (first, vectors) in groups.take_while(|_| suits.load(Relaxed)) {
+            let values = from_fn(|lane| found[(first + lane).min(n - 1)]);
+            let [lengths, residuals] = simd::vectorized(
+                #[inline(always)]
+                || {
+                    matrix.find_vectors(values, &mut rows, &mut pivots);
+                    matrix.measure(values, &rows)
+                },
+            );
+            for (lane, to) in vectors.chunks_exact_mut(n).enumerate() {
+                let (share, allowed) = (lengths[lane].recip(), gap(first + lane) * MOST_ERROR);
+                suits.fetch_and(
+                    lengths[lane].is_finite() && residuals[lane] * share <= allowed,
+                    Relaxed,
+                );
+                to.iter_mut()
+                    .zip(&rows)
+                    .for_each(|(to, row)| *to = T::from_real(row[lane] * share));
+            }
         }
         Ok(None)
     };
@@ -96,18 +116,28 @@ pub fn decompose<T: Scalar>(
 }
 
 impl Tridiagonal<'_> {
-    /// As many pivots are negative as there are values below the shift.
+    /// The determinants of the leading minors change sign once for each value below the shift. They
+    /// need no division. Should they underflow, a value comes out wrong and its vector is refused.
     #[inline(always)]
     fn values_from(&self, first: usize) -> [f64; LANES] {
         let (mut shifts, mut reach) = ([0.0; LANES], self.norm);
         for _ in 0..HALVINGS {
-            let (mut pivots, mut below) = ([1.0f64; LANES], [0; LANES]);
-            for (&entry, &beside) in self.diagonal.iter().zip(self.beside) {
-                // A pivot of zero makes the next infinite, which is right, unless this is zero too.
-                let square = (beside * beside).max(TINY * TINY);
+            let (mut last, mut earlier, mut below) = ([1.0f64; LANES], [0.0; LANES], [0; LANES]);
+            for (entries, besides) in
+                self.diagonal.chunks(UNSCALED).zip(self.beside.chunks(UNSCALED))
+            {
+                for (&entry, &beside) in entries.iter().zip(besides) {
+                    // A determinant of zero would stay so for good, if this were zero too.
+                    let square = (beside * beside).max(TINY * TINY);
+                    for lane in 0..LANES {
+                        let next = (entry - shifts[lane]) * last[lane] - square * earlier[lane];
+                        below[lane] += (next.to_bits() ^ last[lane].to_bits()) >> 63;
+                        (earlier[lane], last[lane]) = (last[lane], next);
+                    }
+                }
                 for lane in 0..LANES {
-                    pivots[lane] = entry - shifts[lane] - square / pivots[lane];
-                    below[lane] += pivots[lane].to_bits() >> 63;
+                    let scale = power_to_undo(last[lane].abs() + earlier[lane].abs());
+                    (earlier[lane], last[lane]) = (earlier[lane] * scale, last[lane] * scale);
                 }
             }
             reach /= 2.0;
@@ -118,39 +148,103 @@ impl Tridiagonal<'_> {
         shifts
     }
 
-    /// Eliminates from both ends, and starts the vector where the two agree best.
-    fn find_vector(&self, value: f64, vector: &mut [f64], pivots: &mut [[f64; 2]]) {
-        let (&Self { diagonal, beside, .. }, n) = (self, vector.len());
-        let next = |row: usize, beside: f64, earlier: f64| {
-            let pivot = diagonal[row] - value - beside * beside / earlier;
-            if pivot.abs() < TINY { TINY } else { pivot }
-        };
-        let (mut down, mut up) = (1.0, 1.0);
+    /// Eliminates from both ends, and starts each vector where the two agree best.
+    #[inline(always)]
+    fn find_vectors(&self, values: Lanes, rows: &mut [Lanes], pivots: &mut [[Lanes; 2]]) {
+        let (&Self { diagonal, beside, .. }, n) = (self, rows.len());
+        let (mut down, mut up) = ([1.0; ABREAST], [1.0; ABREAST]);
         for (top, bottom) in (0..n).zip((0..n).rev()) {
-            (down, up) = (next(top, beside[top], down), next(bottom, self.after(bottom), up));
+            for (last, row, beside) in
+                [(&mut down, top, beside[top]), (&mut up, bottom, self.after(bottom))]
+            {
+                for lane in 0..ABREAST {
+                    let pivot = diagonal[row] - values[lane] - beside * beside / last[lane];
+                    last[lane] = if pivot.abs() < TINY { TINY } else { pivot };
+                }
+            }
             (pivots[top][0], pivots[bottom][1]) = (down, up);
         }
-        let misfit = |row: &usize| {
-            (pivots[*row][0] + pivots[*row][1] - (diagonal[*row] - value)).abs().to_bits()
-        };
-        let twist = (0..n).min_by_key(misfit).unwrap_or(0);
-        vector[twist] = 1.0;
-        (0..twist).rev().for_each(|i| vector[i] = -beside[i + 1] / pivots[i][0] * vector[i + 1]);
-        (twist + 1..n).for_each(|i| vector[i] = -beside[i] / pivots[i][1] * vector[i - 1]);
+        let (mut least, mut twists) = ([f64::INFINITY; ABREAST], [0; ABREAST]);
+        for (row, ([down, up], entry)) in pivots.iter().zip(diagonal).enumerate() {
+            for lane in 0..ABREAST {
+                let misfit = (down[lane] + up[lane] - (entry - values[lane])).abs();
+                twists[lane] = if misfit < least[lane] { row } else { twists[lane] };
+                least[lane] = if misfit < least[lane] { misfit } else { least[lane] };
+            }
+        }
+        let mut last = [1.0; ABREAST];
+        for row in (0..n).rev() {
+            let (after, [down, _]) = (self.after(row), pivots[row]);
+            for lane in 0..ABREAST {
+                let next = -after / down[lane] * last[lane];
+                last[lane] = if row < twists[lane] { next } else { 1.0 };
+            }
+            rows[row] = last;
+        }
+        for (row, entries) in rows.iter_mut().enumerate() {
+            let (before, [_, up]) = (beside[row], pivots[row]);
+            for lane in 0..ABREAST {
+                let next = -before / up[lane] * last[lane];
+                last[lane] = if row > twists[lane] { next } else { entries[lane] };
+            }
+            *entries = last;
+        }
     }
 
-    fn residual(&self, value: f64, vector: &[f64]) -> f64 {
-        let at = |i: usize| vector.get(i).copied().unwrap_or(0.0);
-        let row = |i: usize| {
-            self.beside[i] * at(i.wrapping_sub(1))
-                + (self.diagonal[i] - value) * at(i)
-                + self.after(i) * at(i + 1)
-        };
-        (0..vector.len()).map(|i| row(i) * row(i)).sum::<f64>().sqrt()
+    /// The length of each vector, and of its residual.
+    #[inline(always)]
+    fn measure(&self, values: Lanes, rows: &[Lanes]) -> [Lanes; 2] {
+        let at = |row: usize| rows.get(row).copied().unwrap_or_default();
+        let mut squares = [[0.0; ABREAST]; 2];
+        for (row, own) in rows.iter().enumerate() {
+            let (above, below, after) = (at(row.wrapping_sub(1)), at(row + 1), self.after(row));
+            for lane in 0..ABREAST {
+                let residual = self.beside[row] * above[lane]
+                    + (self.diagonal[row] - values[lane]) * own[lane]
+                    + after * below[lane];
+                squares[0][lane] += own[lane] * own[lane];
+                squares[1][lane] += residual * residual;
+            }
+        }
+        squares.map(|squares| squares.map(f64::sqrt))
     }
 
     /// What joins a row to the next.
     fn after(&self, row: usize) -> f64 {
         self.beside.get(row + 1).copied().unwrap_or(0.0)
+    }
+}
+
+/// The power of two that brings a magnitude near one.
+#[inline(always)]
+fn power_to_undo(magnitude: f64) -> f64 {
+    let exponent = magnitude.to_bits() & f64::INFINITY.to_bits();
+    f64::from_bits((2 * 1f64.to_bits()).saturating_sub(exponent))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::decompose;
+
+    /// Its callers would hide a failure, by taking another method.
+    #[test]
+    fn finds_values_that_are_apart() {
+        let n = 301;
+        let wave = |k: usize| (std::f64::consts::PI * (k + 1) as f64 / (n + 1) as f64).cos();
+        let steps: Vec<_> = (0..n).map(|k| (k as f64 - 128.5) / 256.0).collect();
+        let cases = [
+            (vec![0.3; n], 0.4, (0..n).map(|k| 0.3 - 0.8 * wave(k)).collect()),
+            (vec![3e-9; n], 4e-9, (0..n).map(|k| 3e-9 - 8e-9 * wave(k)).collect()),
+            (steps.clone(), 0.0, steps),
+        ];
+        for (diagonal, beside, expected) in cases {
+            let (mut values, mut vectors) = (vec![0.0; n], vec![0.0; n * n]);
+            assert!(
+                decompose([&diagonal, &vec![beside; n - 1]], &mut values, &mut vectors, 1).unwrap()
+            );
+            let error =
+                values.iter().zip(&expected).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+            assert!(error < 1e-14 * expected[n - 1], "{error}");
+        }
     }
 }
