@@ -14,6 +14,7 @@ defmodule Tenrec.Comparison.OpsTest do
                    backend_copy backend_transfer backend_deallocate triangular_solve)a
 
   for op <- Calls.names() do
+    @tag products: op in [:conv, :dot]
     test "#{op} agrees with BinaryBackend for every type" do
       outcomes = for_each_type(unquote(op))
       assert Enum.any?(List.flatten(outcomes), &match?({:compared, _}, &1))
