@@ -1,5 +1,6 @@
 //! Runs code compiled for the best instruction set that the processor has.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,21 +68,38 @@ pub(crate) fn level() -> Level {
     Level::ALL[usize::from(SELECTED.load(Relaxed)) % Level::ALL.len()]
 }
 
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub(crate) enum Maker {
+    Amd,
+    Intel,
+    Other,
+}
+
+/// Who made the processor.
+pub(crate) fn maker() -> Maker {
+    // Asking the processor is slow in a virtual machine.
+    static MAKER: LazyLock<Maker> = LazyLock::new(|| {
+        #[cfg(target_arch = "x86_64")]
+        #[allow(unused_unsafe, reason = "older compilers need it")]
+        // SAFETY: every such processor has the instruction.
+        match &unsafe { std::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes() {
+            b"Auth" => return Maker::Amd,
+            b"Genu" => return Maker::Intel,
+            _ => {}
+        }
+        Maker::Other
+    });
+    *MAKER
+}
+
 /// Whether the selected level comes with an instruction for bf16 products that is worth using. It is
 /// known to be twice as quick as those for f32 only on AMD's processors.
 pub(crate) fn multiplies_bf16() -> bool {
     #[cfg(target_arch = "x86_64")]
-    {
-        // Asking the processor is slow in a virtual machine.
-        static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-            #[allow(unused_unsafe, reason = "older compilers need it")]
-            // SAFETY: every such processor has the instruction.
-            let vendor = unsafe { std::arch::x86_64::__cpuid(0) };
-            vendor.ebx.to_le_bytes() == *b"Auth"
-        });
-        level() == Level::Avx512 && is_x86_feature_detected!("avx512bf16") && *IS_AMD
+    if level() == Level::Avx512 && maker() == Maker::Amd {
+        return is_x86_feature_detected!("avx512bf16");
     }
-    #[cfg(not(target_arch = "x86_64"))]
     false
 }
 

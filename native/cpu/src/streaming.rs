@@ -3,7 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 use std::{arch::x86_64, mem::transmute_copy};
 
-use crate::simd::{LINE_BYTES, Level, prefetch, vectorized};
+use crate::simd::{LINE_BYTES, Level, Maker, maker, prefetch, vectorized};
 use crate::tile::{Extent, Tile};
 
 /// Whether a result would leave the caches before it is read again.
@@ -12,13 +12,9 @@ pub fn pays(written_bytes: usize, read_bytes: usize) -> bool {
 }
 
 /// The same for a copy of so many bytes. AMD's last-level cache takes a copy twice as fast as memory
-/// does, so there it has to overflow that. Only AMD's processors have SSE4a.
+/// does, so there it has to overflow that.
 pub fn pays_for_copy(bytes: usize) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("sse4a") {
-        return bytes >= 20 << 20;
-    }
-    pays(bytes, bytes)
+    if maker() == Maker::Amd { bytes >= 20 << 20 } else { pays(bytes, bytes) }
 }
 
 /// How far ahead of a long run that comes from memory to fetch.

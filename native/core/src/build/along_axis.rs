@@ -133,7 +133,7 @@ impl Builder {
         let lines = self.spec(x).size() / self.spec(x).shape[axis].max(1);
         !self.dtype(x).is_complex()
             && length.is_multiple_of(2)
-            && (length >= 128 || length >= 16 && lines >= 12)
+            && (length >= 128 || length >= 32 && lines >= 12)
     }
 
     fn resize(&mut self, x: Value, axis: usize, length: usize, out: DType) -> Result<Value> {

@@ -53,7 +53,7 @@ pub fn widest<V: Vector, E: Element<Number = V::Number>>(rows: usize) -> Kernel<
     from_memory::<V, E, 1>(rows)
 }
 
-/// The same for [`STREAMS`] steps. Each has load instructions of its own, since the processor
+/// The same for steps in sets of [`STREAMS`]. Each of a set has load instructions of its own, since the processor
 /// fetches ahead by the stride that it sees each instruction take.
 pub fn streaming<V: Vector, E: Element<Number = V::Number>>(rows: usize) -> Kernel<V::Number> {
     from_memory::<V, E, STREAMS>(rows)

@@ -271,9 +271,9 @@ unsafe fn settle_ties(
             }
             if end == row.keep {
                 // The last run may have members anywhere among the keys that were left unsorted.
-                for i in row.keep..row.length {
-                    proceed()?;
-                    if ties(i) {
+                for first in (row.keep..row.length).step_by(LONGEST_TASK) {
+                    crew.check_wanted()?;
+                    for i in (first..row.length.min(first + LONGEST_TASK)).filter(|&i| ties(i)) {
                         keys.add(i).swap(keys.add(end));
                         end += 1;
                     }

@@ -11,6 +11,7 @@ use crate::dot::panel::{self, MOST_ROWS, Panels, STREAMS, Sums};
 use crate::dot::product::{B, Product, parts, step};
 use crate::dot::vector::{Element, Number, Vector, by_element};
 use crate::scratch::Scratch;
+use crate::simd::{Maker, maker};
 use crate::workers::{Shared, Workers};
 
 /// Results that one task keeps adding to; they should stay in the second-level cache. With more
@@ -145,6 +146,8 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     let (width, b_step) = (V::LANES * V::WIDEST, step(&product.depth, B));
     let together = match (product.m, row) {
         (_, ..=128) => 64,
+        // Intel's processors follow more runs of memory at once.
+        (..=STREAMING_ROWS, _) if maker() == Maker::Intel => 2 * STREAMS,
         (..=STREAMING_ROWS, _) => STREAMS,
         _ => 16,
     };
@@ -161,7 +164,7 @@ unsafe fn add<V: Vector, E: Element<Number = V::Number>>(
     let rest =
         (rounds * together < depth).then(|| (rounds * together, &close[..depth % together], 1));
     for (first, steps, apart) in whole.chain(rest) {
-        let streams = is_spread && steps.len() == STREAMS;
+        let streams = is_spread && steps.len().is_multiple_of(STREAMS);
         let kernel_for = if streams { panel::streaming::<V, E> } else { panel::widest::<V, E> };
         for (head, pair) in pairs.iter().enumerate() {
             for strip in parts(0..product.m, MOST_ROWS, 1) {
