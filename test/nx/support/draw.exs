@@ -1,6 +1,8 @@
 defmodule Tenrec.Test.Draw do
   @moduledoc "Seeded random choices, and each type's numbers worked out in plain Elixir."
 
+  alias Tenrec.Test.Case
+
   @integers for kind <- [:s, :u], bits <- [2, 4, 8, 16, 32, 64], do: {kind, bits}
 
   # Bits after the point, the smallest normal exponent and the largest value.
@@ -22,7 +24,7 @@ defmodule Tenrec.Test.Draw do
 
   @doc "The same, side by side, because on a GPU nearly every case has kernels to compile."
   def seeded_at_once(name, count, fun) do
-    on_device = &Tenrec.with_device(Tenrec.Test.Case.device(), fn -> with_seed(name, &1, fun) end)
+    on_device = &Tenrec.with_device(Case.device(), fn -> with_seed(name, &1, fun) end)
     seeds(count) |> Task.async_stream(on_device, timeout: :infinity) |> Stream.run()
   end
 

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 use crate::dot::vector::Vector;
 use crate::simd::{LINE_BYTES, prefetch_for_later};
 
-const RADICES: [usize; 6] = [8, 4, 2, 7, 5, 3];
+/// With an even radix last, the middle bin of a real signal is exactly real.
+const RADICES: [usize; 6] = [7, 5, 3, 8, 4, 2];
 
 /// One complex number of each signal.
 ///
@@ -208,8 +209,7 @@ unsafe fn transform<V: Vector, const R: usize>(
             [a, b, c, d] => bins.copy_from_slice(&of_four([a, b, c, d])),
             [a, b, c, d, e, f, g, h] => {
                 let (even, odd) = (of_four([a, c, e, g]), of_four([b, d, f, h]));
-                let half: V::Number =
-                    NumCast::from(std::f64::consts::FRAC_1_SQRT_2).expect("a float");
+                let half = roots[1].re;
                 // Times `1 - i` and `1 + i`, which are an eighth of a turn but for their length.
                 let [first, third] = [odd[1].across(odd[1])[0], odd[3].across(odd[3])[1]];
                 [bins[0], bins[4]] = [even[0].add(odd[0]), even[0].sub(odd[0])];
@@ -217,22 +217,7 @@ unsafe fn transform<V: Vector, const R: usize>(
                 [bins[2], bins[6]] = even[2].across(odd[2]);
                 [bins[3], bins[7]] = [third.mul_add(-half, even[3]), third.mul_add(half, even[3])];
             }
-            _ => {
-                // Points that mirror each other meet the same cosine, and opposite sines.
-                let (mut sums, mut differences) = (x, x);
-                for i in 1..R.div_ceil(2) {
-                    (sums[i], differences[i]) = (x[i].add(x[R - i]), x[i].sub(x[R - i]));
-                    bins[0] = bins[0].add(sums[i]);
-                }
-                for k in 1..R.div_ceil(2) {
-                    let (mut even, mut odd) = (x[0], Point { re: V::zero(), im: V::zero() });
-                    for i in 1..R.div_ceil(2) {
-                        even = sums[i].mul_add(roots[i * k % R].re, even);
-                        odd = differences[i].mul_add(roots[i * k % R].im, odd);
-                    }
-                    [bins[R - k], bins[k]] = even.across(odd);
-                }
-            }
+            _ => bins = of_odd(x, roots),
         }
     }
     bins
@@ -247,4 +232,36 @@ unsafe fn of_four<V: Vector>([a, b, c, d]: [Point<V>; 4]) -> [Point<V>; 4] {
         let (even, odd, [first, third]) = (a.add(c), b.add(d), a.sub(c).across(b.sub(d)));
         [even.add(odd), first, even.sub(odd), third]
     }
+}
+
+/// Points that mirror each other meet the same cosine, and opposite sines. The cosines add up to
+/// minus a half, and putting that in their place leaves nothing of a constant signal in other bins.
+///
+/// # Safety
+/// As for a [`Vector`]'s methods.
+#[inline(always)]
+unsafe fn of_odd<V: Vector, const R: usize>(
+    x: [Point<V>; R],
+    roots: &[Complex<V::Number>; R],
+) -> [Point<V>; R] {
+    let (mut bins, mut sums, mut differences) = (x, x, x);
+    // SAFETY: passed on from the caller.
+    unsafe {
+        for i in 1..R.div_ceil(2) {
+            (sums[i], differences[i]) = (x[i].add(x[R - i]), x[i].sub(x[R - i]));
+            bins[0] = bins[0].add(sums[i]);
+        }
+        let shared = sums[1].mul_add(NumCast::from(-0.5).expect("a float"), x[0]);
+        for k in 1..R.div_ceil(2) {
+            let (mut even, mut odd) = (shared, Point { re: V::zero(), im: V::zero() });
+            for i in 1..R.div_ceil(2) {
+                if i > 1 {
+                    even = sums[i].sub(sums[1]).mul_add(roots[i * k % R].re, even);
+                }
+                odd = differences[i].mul_add(roots[i * k % R].im, odd);
+            }
+            [bins[R - k], bins[k]] = even.across(odd);
+        }
+    }
+    bins
 }

@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use num_complex::Complex64;
 use tenrec_core::Scalar::{Complex, Real};
 use tenrec_core::{Array, DType};
+use tenrec_cpu::{Level, simd_level};
 
 use crate::cases::{Values, check};
 use crate::engine::run;
@@ -132,5 +133,27 @@ fn the_inverse_of_a_constant_is_exact_at_its_peak() {
         let signals =
             run([&bins.to_array()], |b, [x]| b.inverse_real_fft(x, 1, length, DType::F32));
         assert!((0..20).all(|row| signals.at(&[row, 0]).real() == row as f64), "length {length}");
+    }
+}
+
+/// The library, which the narrower vectors use, is not as exact.
+#[test]
+fn side_by_side_constants_stay_in_one_bin_and_middle_bins_are_real() {
+    if simd_level().unwrap() != Level::Avx512 {
+        return eprintln!("SKIPPED: complex signals are side by side only with AVX-512");
+    }
+    for length in [5, 6, 7, 10, 14, 15, 20, 24, 30, 100, 400] {
+        let spectra = |sample: &dyn Fn(usize) -> f64, inverse| {
+            let x = Tensor::from_fn(DType::F32, &[12, length], |i| Real(sample(i[1])));
+            run([&x.to_array()], |b, [x]| b.fft(x, 1, length, inverse, DType::C64))
+        };
+        let height = |bin| if bin == 0 { 3.0 * length as f64 } else { 0.0 };
+        spectra(&|_| 3.0, false).assert_equal(&Tensor::from_fn(DType::C64, &[12, length], |i| {
+            Complex(height(i[1]), 0.0)
+        }));
+        for inverse in [false, true].into_iter().filter(|_| length % 2 == 0) {
+            let middle = spectra(&|i| (i as f64).sqrt(), inverse).at(&[0, length / 2]);
+            assert_eq!(complex(middle).im.to_bits(), 0, "length {length}");
+        }
     }
 }
