@@ -1,19 +1,20 @@
 //! A sum for each pair of a row of one operand and a row of the other: distances between two sets of
 //! points, or a product of integers. A block of results stays in registers until its terms are added.
 
-use tenrec_core::expr::{Binary, Expr, Form, TermId, Unary};
+mod blocks;
+
+use blocks::{Kernel, ROWS, Task, kernel};
+use tenrec_core::expr::Expr;
 use tenrec_core::layout::{Dim, Dims};
 use tenrec_core::{Array, DType, Result};
 
-use crate::element::{Lane, by_float, by_narrow};
+use crate::element::by_narrow;
 use crate::scratch::Scratch;
 use crate::simd::{Level, level, vectorized};
 use crate::tile::{self, Extent, Tile};
 use crate::walk::{Walk, points, summed_and_kept};
 use crate::workers::Workers;
 
-/// Of a block, which is two vectors wide.
-const ROWS: usize = 4;
 /// A task copies so many bytes of one operand, and passes so many rows of the other over them.
 const COPY_BYTES: usize = 16 << 10;
 const TASK_ROWS: usize = 128;
@@ -26,8 +27,6 @@ const NANOS_PER_BYTE: f64 = 0.008;
 
 /// The position of the output in the strides of every dim here.
 const OUT: usize = 2;
-
-type Kernel = unsafe fn(&Task);
 
 pub struct AllPairs<'a> {
     arrays: [&'a Array; 3],
@@ -53,18 +52,6 @@ impl<'a> Part<'a> {
         let first = index * length;
         Self { first, size: length.min(dim.size - first), strides: &dim.strides }
     }
-}
-
-/// One section of the sums of some rows and columns.
-struct Task {
-    /// `[row, term]`.
-    left: Tile,
-    /// `[term, column]`, in dense rows of whole blocks.
-    right: Tile,
-    out: Tile,
-    /// Rows, terms and columns.
-    sizes: [usize; 3],
-    adds: bool,
 }
 
 impl<'a> AllPairs<'a> {
@@ -167,101 +154,4 @@ unsafe fn copy(dtype: DType, to: Tile, from: Tile, [rows, cols]: Extent) {
 
 fn block_bytes(level: Level) -> usize {
     2 * level.lanes() * size_of::<f32>()
-}
-
-/// Each of these terms stays the same if the operands change places.
-fn kernel(expr: &Expr, dtype: DType) -> Option<Kernel> {
-    let form = |term: TermId| expr.terms[term].form;
-    let is_of_both = |term, op| {
-        matches!(form(term), Form::Binary(own, a, b)
-            if own == op && matches!([form(a), form(b)], [Form::Input(i), Form::Input(j)] if i != j))
-    };
-    macro_rules! summing {
-        ($T:ty, $step:expr) => {
-            // SAFETY: the closure is only ever called as a `Kernel`.
-            |task| unsafe {
-                add::<$T>(
-                    task,
-                    #[inline(always)]
-                    $step,
-                )
-            }
-        };
-    }
-    let (last, is_float) = (expr.outputs[0], matches!(dtype, DType::F32 | DType::F64));
-    Some(match form(last) {
-        Form::Binary(Binary::Multiply, a, b)
-            if is_float && a == b && is_of_both(a, Binary::Subtract) =>
-        {
-            by_float!(dtype, T => summing!(T, |level, a, b, sum| level.mul_add(a - b, a - b, sum)))
-        }
-        Form::Unary(Unary::Abs, a) if is_float && is_of_both(a, Binary::Subtract) => {
-            by_float!(dtype, T => summing!(T, |_, a, b, sum| sum + (a - b).abs()))
-        }
-        _ if is_of_both(last, Binary::Multiply) => match dtype {
-            DType::S32 | DType::U32 => summing!(u32, |_, a, b, sum| sum.plus(a.times(b))),
-            DType::S64 | DType::U64 => summing!(u64, |_, a, b, sum| sum.plus(a.times(b))),
-            _ => return None,
-        },
-        _ => return None,
-    })
-}
-
-/// # Safety
-/// The task's tiles hold valid elements of `T`, and nothing else uses its results.
-#[inline(always)]
-unsafe fn add<T: Lane>(task: &Task, step: impl Fn(Level, T, T, T) -> T + Copy) {
-    vectorized(
-        #[inline(always)]
-        // SAFETY: passed on from the caller.
-        |level| unsafe {
-            match block_bytes(level) / size_of::<T>() {
-                32 => add_blocks::<T, 32>(level, task, step),
-                16 => add_blocks::<T, 16>(level, task, step),
-                8 => add_blocks::<T, 8>(level, task, step),
-                _ => add_blocks::<T, 4>(level, task, step),
-            }
-        },
-    );
-}
-
-/// # Safety
-/// As for [`add`], with blocks of `N` columns.
-#[inline(always)]
-unsafe fn add_blocks<T: Lane, const N: usize>(
-    level: Level,
-    task: &Task,
-    step: impl Fn(Level, T, T, T) -> T,
-) {
-    let &Task { left, right, out, sizes: [rows, terms, cols], adds } = task;
-    for first in (0..rows).step_by(ROWS) {
-        // Rows past the last repeat it. Their results are dropped, as are those of spare columns.
-        let lines: [_; ROWS] = std::array::from_fn(|i| left.at::<T>((first + i).min(rows - 1), 0));
-        for col in (0..cols).step_by(N) {
-            let mut sums = [[T::ZERO; N]; ROWS];
-            // SAFETY: passed on from the caller.
-            unsafe {
-                for term in 0..terms {
-                    let others = *right.at::<T>(term, col).cast::<[T; N]>();
-                    for (sums, line) in sums.iter_mut().zip(lines) {
-                        let own = *line.offset(term as isize * left.col_stride);
-                        for i in 0..N {
-                            sums[i] = step(level, own, others[i], sums[i]);
-                        }
-                    }
-                }
-                // Seeing the single stores would make the compiler take the vectors apart.
-                for (row, sums) in (first..rows).zip(std::hint::black_box(&sums)) {
-                    if out.col_stride == 1 && col + N <= cols && !adds {
-                        *out.at::<T>(row, col).cast() = *sums;
-                        continue;
-                    }
-                    for (col, &sum) in (col..cols).zip(sums) {
-                        let to = out.at::<T>(row, col);
-                        *to = if adds { (*to).plus(sum) } else { sum };
-                    }
-                }
-            }
-        }
-    }
 }
