@@ -1,6 +1,7 @@
 //! FFTs.
 
 use std::f64::consts::TAU;
+use std::io::Write;
 
 use num_complex::Complex64;
 use tenrec_core::Scalar::{Complex, Real};
@@ -140,7 +141,9 @@ fn the_inverse_of_a_constant_is_exact_at_its_peak() {
 #[test]
 fn side_by_side_constants_stay_in_one_bin_and_middle_bins_are_real() {
     if simd_level().unwrap() != Level::Avx512 {
-        return eprintln!("SKIPPED: complex signals are side by side only with AVX-512");
+        // Unlike `eprintln!`, this is not captured.
+        return writeln!(std::io::stderr(), "SKIPPED: exact FFTs side by side need AVX-512")
+            .unwrap();
     }
     for length in [5, 6, 7, 10, 14, 15, 20, 24, 30, 100, 400] {
         let spectra = |sample: &dyn Fn(usize) -> f64, inverse| {
