@@ -16,7 +16,7 @@ defmodule Tenrec.Comparison.OpsTest do
   for op <- Calls.names() do
     @tag products: op in [:conv, :dot]
     test "#{op} agrees with BinaryBackend for every type" do
-      outcomes = for_each_type(unquote(op))
+      outcomes = side_by_side(types(), &compare_seeded(unquote(op), &1))
       assert Enum.any?(List.flatten(outcomes), &match?({:compared, _}, &1))
     end
   end
@@ -36,13 +36,6 @@ defmodule Tenrec.Comparison.OpsTest do
 
     callbacks = Keyword.keys(Nx.Backend.behaviour_info(:callbacks))
     assert Enum.reject(callbacks ++ blocks, &(&1 in reached or &1 in @tested_apart)) == []
-  end
-
-  # Side by side, because on a GPU nearly every case has a kernel to compile.
-  defp for_each_type(op) do
-    cases = fn type -> Tenrec.with_device(device(), fn -> compare_seeded(op, type) end) end
-
-    for {:ok, outcomes} <- Task.async_stream(types(), cases, timeout: :infinity), do: outcomes
   end
 
   defp nodes(graph) do

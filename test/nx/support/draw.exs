@@ -22,10 +22,13 @@ defmodule Tenrec.Test.Draw do
   @doc "Calls `fun` with `count` seeds, or `TENREC_TEST_ROUNDS` times as many. A failure names its seed."
   def seeded(name, count, fun), do: for(seed <- seeds(count), do: with_seed(name, seed, fun))
 
-  @doc "The same, side by side, because on a GPU nearly every case has kernels to compile."
-  def seeded_at_once(name, count, fun) do
-    on_device = &Tenrec.with_device(Case.device(), fn -> with_seed(name, &1, fun) end)
-    seeds(count) |> Task.async_stream(on_device, timeout: :infinity) |> Stream.run()
+  @doc "The same, with `side_by_side/2`."
+  def seeded_at_once(name, count, fun), do: side_by_side(seeds(count), &with_seed(name, &1, fun))
+
+  @doc "Maps `fun` over `cases` at once, because on a GPU nearly every one has kernels to compile."
+  def side_by_side(cases, fun) do
+    on_device = &Tenrec.with_device(Case.device(), fn -> fun.(&1) end)
+    for {:ok, outcome} <- Task.async_stream(cases, on_device, timeout: :infinity), do: outcome
   end
 
   defp seeds(count), do: 1..(count * String.to_integer(System.get_env("TENREC_TEST_ROUNDS", "1")))

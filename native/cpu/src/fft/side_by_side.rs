@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 use std::{ptr, slice};
 
 use num_complex::Complex;
-use num_traits::{Float, NumCast, one};
+use num_traits::{Float, NumCast};
 use tenrec_core::{Array, Result};
 
 use super::butterflies::{Butterflies, Point, radices};
@@ -63,11 +63,7 @@ pub unsafe fn run<V: Vector>(
     let both =
         unsafe { slice::from_raw_parts_mut(scratch.address::<Point<V>>(), room[0] + room[1]) };
     let (signal, bins) = both.split_at_mut(room[0]);
-    let in_lanes = |points: &mut [Point<V>]| Tile {
-        start: points.as_mut_ptr().cast(),
-        row_stride: V::LANES as isize,
-        col_stride: 1,
-    };
+    let in_lanes = |points: &mut [Point<V>]| Tile::dense(points.as_mut_ptr().cast(), V::LANES);
     let in_rows = |array: &Array, row: usize, numbers: usize| Tile {
         start: array.address().wrapping_add(row * numbers * width),
         row_stride: 1,
@@ -125,7 +121,7 @@ unsafe fn untangle<V: Vector>(bins: &mut [Point<V>], roots: &[Complex<V::Number>
                         bins[own].im = bins[own].im.mul(V::zero());
                     }
                 }
-                let half = one::<V::Number>() / (one::<V::Number>() + one());
+                let half: V::Number = NumCast::from(0.5).expect("a float");
                 for (k, root) in roots[..=last / 2].iter().enumerate() {
                     let [a, b] = if back { [last - k, k] } else { [k, last - k] }.map(|i| bins[i]);
                     let by = V::splat(half);

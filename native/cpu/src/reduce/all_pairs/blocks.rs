@@ -1,12 +1,13 @@
 //! The innermost loop over all pairs, for each kind of term.
 
-use std::any::TypeId;
+use std::marker::PhantomData;
 
 use pulp::Simd;
 use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Expr, Form, TermId, Unary};
 
-use crate::element::Lane;
+use crate::element::{Lane, by_float};
+use crate::math::Vectored;
 use crate::simd::{Level, with_instructions};
 use crate::tile::Tile;
 
@@ -40,12 +41,10 @@ pub fn kernel(expr: &Expr, dtype: DType) -> Option<Kernel> {
         matches!(form(last), Form::Unary(Unary::Abs, a) if is_of_both(a, Binary::Subtract));
     let is_product = is_of_both(last, Binary::Multiply);
     Some(match dtype {
-        DType::F32 if is_square => add::<SingleSquare>,
-        DType::F64 if is_square => add::<DoubleSquare>,
-        DType::F32 if is_gap => add::<SingleGap>,
-        DType::F64 if is_gap => add::<DoubleGap>,
-        DType::S32 | DType::U32 if is_product => add::<NarrowProduct>,
-        DType::S64 | DType::U64 if is_product => add::<WideProduct>,
+        DType::F32 | DType::F64 if is_square => by_float!(dtype, T => add::<Square<T>>),
+        DType::F32 | DType::F64 if is_gap => by_float!(dtype, T => add::<Gap<T>>),
+        DType::S32 | DType::U32 if is_product => add::<Product<u32>>,
+        DType::S64 | DType::U64 if is_product => add::<Product<u64>>,
         _ => return None,
     })
 }
@@ -58,60 +57,81 @@ trait Term {
     fn add_to<S: Simd>(
         sum: Self::Vector<S>,
         simd: S,
+        level: Level,
         a: Self::Number,
         b: Self::Vector<S>,
     ) -> Self::Vector<S>;
 }
 
-macro_rules! terms {
-    (|$sum:ident, $simd:ident, $a:ident, $b:ident| $($name:ident: $number:ty, $vector:ident => $body:expr;)+) => {$(
-        struct $name;
+struct Square<T>(PhantomData<T>);
+struct Gap<T>(PhantomData<T>);
+struct Product<T>(PhantomData<T>);
 
-        impl Term for $name {
-            type Number = $number;
-            type Vector<S: Simd> = S::$vector;
+impl<T: Vectored + bytemuck::Pod> Term for Square<T> {
+    type Number = T;
+    type Vector<S: Simd> = T::Vector<S>;
 
-            #[inline(always)]
-            fn add_to<S: Simd>($sum: S::$vector, $simd: S, $a: $number, $b: S::$vector) -> S::$vector {
-                $body
-            }
-        }
-    )+};
+    #[inline(always)]
+    fn add_to<S: Simd>(
+        sum: T::Vector<S>,
+        simd: S,
+        level: Level,
+        a: T,
+        b: T::Vector<S>,
+    ) -> T::Vector<S> {
+        let gap = <T as Vectored>::sub(simd, a.splat(simd), b);
+        T::product_plus(simd, level, [gap, gap, sum])
+    }
 }
 
-terms! {
-    |sum, simd, a, b|
-    SingleSquare: f32, f32s => {
-        let gap = simd.sub_f32s(simd.splat_f32s(a), b);
-        if is_fused::<S>() { simd.mul_add_f32s(gap, gap, sum) } else { simd.add_f32s(sum, simd.mul_f32s(gap, gap)) }
-    };
-    DoubleSquare: f64, f64s => {
-        let gap = simd.sub_f64s(simd.splat_f64s(a), b);
-        if is_fused::<S>() { simd.mul_add_f64s(gap, gap, sum) } else { simd.add_f64s(sum, simd.mul_f64s(gap, gap)) }
-    };
-    SingleGap: f32, f32s => simd.add_f32s(sum, simd.abs_f32s(simd.sub_f32s(simd.splat_f32s(a), b)));
-    DoubleGap: f64, f64s => simd.add_f64s(sum, simd.abs_f64s(simd.sub_f64s(simd.splat_f64s(a), b)));
-    NarrowProduct: u32, u32s => simd.add_u32s(sum, simd.mul_u32s(simd.splat_u32s(a), b));
-    WideProduct: u64, u64s => simd.add_u64s(sum, simd.mul_u64s(simd.splat_u64s(a), b));
+impl<T: Vectored + bytemuck::Pod> Term for Gap<T> {
+    type Number = T;
+    type Vector<S: Simd> = T::Vector<S>;
+
+    #[inline(always)]
+    fn add_to<S: Simd>(
+        sum: T::Vector<S>,
+        simd: S,
+        _: Level,
+        a: T,
+        b: T::Vector<S>,
+    ) -> T::Vector<S> {
+        let gap = <T as Vectored>::sub(simd, a.splat(simd), b);
+        <T as Vectored>::add(simd, sum, T::magnitudes(simd, gap))
+    }
 }
 
-/// The portable level would work out a fused product in software.
-#[inline(always)]
-fn is_fused<S: Simd>() -> bool {
-    TypeId::of::<S>() != TypeId::of::<pulp::Scalar128b>()
+impl Term for Product<u32> {
+    type Number = u32;
+    type Vector<S: Simd> = S::u32s;
+
+    #[inline(always)]
+    fn add_to<S: Simd>(sum: S::u32s, simd: S, _: Level, a: u32, b: S::u32s) -> S::u32s {
+        simd.add_u32s(sum, simd.mul_u32s(simd.splat_u32s(a), b))
+    }
+}
+
+impl Term for Product<u64> {
+    type Number = u64;
+    type Vector<S: Simd> = S::u64s;
+
+    #[inline(always)]
+    fn add_to<S: Simd>(sum: S::u64s, simd: S, _: Level, a: u64, b: S::u64s) -> S::u64s {
+        simd.add_u64s(sum, simd.mul_u64s(simd.splat_u64s(a), b))
+    }
 }
 
 /// # Safety
 /// The task's tiles hold valid numbers of the term's, and nothing else uses its results.
 unsafe fn add<T: Term>(task: &Task) {
     // SAFETY: passed on from the caller.
-    unsafe { with_instructions!(|simd, _level, _VECTORS| add_blocks::<T, _>(simd, task)) }
+    unsafe { with_instructions!(|simd, level, _VECTORS| add_blocks::<T, _>(simd, level, task)) }
 }
 
 /// # Safety
 /// As for [`add`], and the code is compiled for the instructions.
 #[inline(always)]
-unsafe fn add_blocks<T: Term, S: Simd>(simd: S, task: &Task) {
+unsafe fn add_blocks<T: Term, S: Simd>(simd: S, level: Level, task: &Task) {
     let &Task { left, right, out, sizes: [rows, terms, cols], adds } = task;
     let width = size_of::<[T::Vector<S>; 2]>() / size_of::<T::Number>();
     for first in (0..rows).step_by(ROWS) {
@@ -128,7 +148,7 @@ unsafe fn add_blocks<T: Term, S: Simd>(simd: S, task: &Task) {
                     for (sums, line) in sums.iter_mut().zip(lines) {
                         let own = *line.offset(term as isize * left.col_stride);
                         for (sum, other) in sums.iter_mut().zip(others) {
-                            *sum = T::add_to(*sum, simd, own, other);
+                            *sum = T::add_to(*sum, simd, level, own, other);
                         }
                     }
                 }
