@@ -1,9 +1,8 @@
 defmodule Bench.Models do
   @moduledoc "The pretrained models, through Bumblebee."
 
-  alias Bench.Job
+  alias Bench.{Job, Packages}
   alias Bumblebee.Text.Generation
-  alias Tenrec.Test.Packages
 
   @compile {:no_warn_undefined, [Axon, Bumblebee, Generation]}
 

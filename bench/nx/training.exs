@@ -1,8 +1,7 @@
 defmodule Bench.Training do
   @moduledoc "One Adam step of a small MLP or CNN, through Axon."
 
-  alias Bench.Job
-  alias Tenrec.Test.Packages
+  alias Bench.{Job, Packages}
 
   @compile {:no_warn_undefined,
             [Axon, Axon.Loop, Axon.Losses, Axon.ModelState, Polaris.Optimizers]}

@@ -4,6 +4,8 @@ unless Code.ensure_loaded?(Tenrec.Test.Packages) do
   Code.require_file("../../test/support/packages.ex", __DIR__)
 end
 
+Code.require_file("packages.exs", __DIR__)
+
 defmodule Bench.Worker do
   @moduledoc "Answers one JSON request per line."
 
@@ -25,7 +27,7 @@ defmodule Bench.Worker do
   end
 
   defp serve(app, device) do
-    Packages.load!([:nx, app])
+    Bench.Packages.load!([:nx, app])
     for file <- ~w(job timer ops models training), do: Code.require_file("#{file}.exs", __DIR__)
 
     {backend, defn_options} = configuration(app, device)
