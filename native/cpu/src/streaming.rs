@@ -11,10 +11,15 @@ pub fn pays(written_bytes: usize, read_bytes: usize) -> bool {
     written_bytes >= 8 << 20 && written_bytes + read_bytes >= 32 << 20
 }
 
-/// The same for a copy of so many bytes. AMD's last-level cache takes a copy twice as fast as memory
-/// does, so there it has to overflow that.
+/// The same for work that only runs along its arrays. AMD's last-level cache takes that up to twice as
+/// fast as memory does, so there it has to overflow that.
+pub fn pays_for_runs(written_bytes: usize, read_bytes: usize) -> bool {
+    pays(written_bytes, read_bytes)
+        && (maker() != Maker::Amd || written_bytes + read_bytes >= 40 << 20)
+}
+
 pub fn pays_for_copy(bytes: usize) -> bool {
-    if maker() == Maker::Amd { bytes >= 20 << 20 } else { pays(bytes, bytes) }
+    pays_for_runs(bytes, bytes)
 }
 
 /// How far ahead of a long run that comes from memory to fetch.

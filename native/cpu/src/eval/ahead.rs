@@ -11,8 +11,10 @@ use crate::tile::{Extent, Tile};
 
 /// More elements than this, asked for at once, stall the processor.
 const PIECE: usize = 128;
-/// How many elements ahead a plan of one loop fetches along a run. Others fetch the next tile.
+/// How many elements ahead a plan of one chain fetches along a run. Others fetch the next tile.
 const CHAIN_LEAD: usize = 1024;
+/// The same in bytes, for a compiled loop.
+const LOOP_LEAD: isize = 2048;
 
 /// An array that is read or written in runs.
 struct Stream {
@@ -23,13 +25,17 @@ struct Stream {
     next: Tile,
 }
 
+type Distances = SmallVec<[(usize, isize); 2]>;
+
 #[derive(Default)]
 pub struct Ahead {
     /// Those that the loops of chains fetch as they go, and those fetched between steps.
     carried: SmallVec<[Stream; 4]>,
     others: SmallVec<[Stream; 4]>,
-    /// Those that their transposition fetches, with the distance between their tiles.
-    transposed: SmallVec<[(usize, isize); 2]>,
+    /// Those that their transposition fetches, with the elements between their tiles.
+    transposed: Distances,
+    /// Those of which a compiled loop fetches the next tile, with the bytes to that.
+    looped: Distances,
 }
 
 impl Ahead {
@@ -38,6 +44,9 @@ impl Ahead {
         let (row_stride, step) = (grid.rows.strides[array], grid.step(array));
         if grid.cols.strides[array] != 1 {
             return self.transposed.push((array, step));
+        }
+        if plan.long_steps > 1 && plan.has_loop_reading(array) {
+            return self.looped.push((array, step * width as isize));
         }
         let is_one_run = grid.tile[0] == 1 || row_stride == grid.tile[1] as isize;
         let lead = match plan.long_steps {
@@ -49,7 +58,7 @@ impl Ahead {
         if width == plan.carried_width && self.carried.len() < plan.carriers * FETCHES {
             self.carried.push(stream);
         } else if is_one_run
-            && !plan.has_loop_over(array)
+            && !plan.has_loop_writing(array)
             && (plan.long_steps > 2 || plan.carriers > 0 || plan.fetches_in_stream)
         {
             self.others.push(stream);
@@ -63,8 +72,13 @@ impl Ahead {
     /// For the copy that reads what is at `place`.
     #[inline(always)]
     pub fn next_tile(&self, place: Place) -> isize {
-        let is_there = |&&(array, _): &&(usize, isize)| place == Place::Array(array as u16);
-        self.transposed.iter().find(is_there).map_or(0, |&(_, step)| step)
+        distance(&self.transposed, place).unwrap_or(0)
+    }
+
+    /// For a compiled loop over what is at `place`.
+    #[inline(always)]
+    pub fn lead(&self, place: Place) -> isize {
+        distance(&self.looped, place).unwrap_or(LOOP_LEAD)
     }
 
     #[inline(always)]
@@ -117,4 +131,10 @@ impl Ahead {
             stream.next.start = stream.next.start.wrapping_add(bytes);
         }
     }
+}
+
+#[inline(always)]
+fn distance(distances: &Distances, place: Place) -> Option<isize> {
+    let is_there = |&&(array, _): &&(usize, isize)| place == Place::Array(array as u16);
+    distances.iter().find(is_there).map(|&(_, distance)| distance)
 }

@@ -184,7 +184,11 @@ impl Plan {
             }
             if let Action::Loop(index) = step.action {
                 // SAFETY: as for the other actions, below.
-                unsafe { self.loops[usize::from(index)].run(tiles, extent) };
+                unsafe {
+                    self.loops[usize::from(index)].run(tiles, extent, |value| {
+                        ahead.lead(self.values[usize::from(value)].place)
+                    })
+                };
                 continue;
             }
             let at = |value: u16| tiles[usize::from(value)];

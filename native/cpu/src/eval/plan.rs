@@ -219,10 +219,16 @@ impl Plan {
         self.steps.is_empty()
     }
 
-    /// Whether a loop, which fetches for itself, reads or writes the array.
-    pub(super) fn has_loop_over(&self, array: usize) -> bool {
-        let mut values = self.loops.iter().flat_map(|own| own.reads().chain(own.writes()));
-        values.any(|value| self.values[usize::from(value)].place == Place::Array(array as u16))
+    pub(super) fn has_loop_reading(&self, array: usize) -> bool {
+        self.loops.iter().flat_map(Loop::reads).any(|value| self.is_array(value, array))
+    }
+
+    pub(super) fn has_loop_writing(&self, array: usize) -> bool {
+        self.loops.iter().flat_map(Loop::writes).any(|value| self.is_array(value, array))
+    }
+
+    fn is_array(&self, value: u16, array: usize) -> bool {
+        self.values[usize::from(value)].place == Place::Array(array as u16)
     }
 
     /// How large tiles should be.

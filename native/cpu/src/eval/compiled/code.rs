@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::formulas::{Formulas, Node};
 use super::registers::{Body, MOST_VECTORS, Turn};
 use super::source::{Source, Usage};
-use super::x86::{Assembler, Cursor, Function, VECTOR_BYTES};
+use super::x86::{Assembler, Cursor, Function};
 
 /// So many are kept for later plans. Most take one page.
 const MOST_KEPT: usize = 1024;
@@ -31,6 +31,7 @@ pub struct Code {
 pub struct Operand {
     pub width: u8,
     pub is_written: bool,
+    pub is_far: bool,
 }
 
 /// `None` if the source needs too many registers, or the system refuses the memory.
@@ -58,7 +59,7 @@ impl Code {
     fn new(source: &Source) -> Option<Self> {
         let formulas = Formulas::of(source)?;
         let (body, lanes) =
-            (Body::new(&formulas.nodes, &source.operands), VECTOR_BYTES / formulas.widest());
+            (Body::new(&formulas.nodes, source), source.set.vector_bytes() / formulas.widest());
         let turn = |vectors| Turn { vectors, lanes, streams: false };
         let written = |turn| Some((turn, body.write(turn)?));
         let (widest, widest_body) = [MOST_VECTORS, 2, 1].map(turn).into_iter().find_map(written)?;
@@ -66,7 +67,7 @@ impl Code {
             (0..source.operands.len()).filter(|&i| source.operands[i] == Usage::Streamed).collect();
 
         // Each loop leaves what is too few for it to the next, and the streaming one comes first.
-        let (mut streaming, mut plain, mut rest) = <(Assembler, Assembler, Assembler)>::default();
+        let [mut streaming, mut plain, mut rest] = [source.set; 3].map(Assembler::new);
         if !streamed.is_empty() {
             streaming.repeat(body.write(Turn { streams: true, ..widest })?, widest.vectors * lanes);
         }
@@ -75,15 +76,18 @@ impl Code {
         rest.repeat(body.write(Turn { lanes: 1, ..turn(1) })?, 1);
         plain.unless_done(rest);
         plain.for_each_row(source.operands.len());
-        let (plain_entry, bytes) = (streaming.0.len(), [streaming.0, plain.0].concat());
+        let (plain_entry, bytes) = (streaming.bytes.len(), [streaming.bytes, plain.bytes].concat());
         let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
         memory.copy_from_slice(&bytes);
 
         let mut operands = vec![Operand::default(); source.operands.len()];
         for node in &formulas.nodes {
             if let Node::Load { operand, width } | Node::Store { operand, width, .. } = *node {
-                operands[operand] =
-                    Operand { width: width as u8, is_written: matches!(node, Node::Store { .. }) };
+                operands[operand] = Operand {
+                    width: width as u8,
+                    is_written: matches!(node, Node::Store { .. }),
+                    is_far: source.operands[operand] == Usage::Far,
+                };
             }
         }
         Some(Self {
@@ -99,7 +103,7 @@ impl Code {
     /// Moves the cursors past the rows. With `streams`, it streams the first row.
     ///
     /// # Safety
-    /// The processor has AVX2, and there is at least one row. There is a cursor for each operand, whose
+    /// The processor has the source's instructions, and there is at least one row. There is a cursor for each operand, whose
     /// rows have these columns, or one element if it is [`Usage::Single`]. Those that are written overlap
     /// no other. With `streams`, the first column starts a cache line in each streamed operand.
     #[inline(always)]

@@ -5,7 +5,7 @@ use tenrec_core::DType::{self, *};
 use tenrec_core::Kind;
 use tenrec_core::expr::{Binary, Compare, Unary};
 
-use super::instructions::{Instruction, Instruction::*, Opcode, Predicate, Rounding};
+use super::instructions::{Instruction, Instruction::*, Predicate, Rounding};
 use super::source::{Arg, Source};
 use crate::eval::operation::Operation;
 
@@ -19,7 +19,8 @@ pub enum Node {
     },
     /// Eight bytes, again and again.
     Constant(u64),
-    Compute(Opcode, SmallVec<[Id; 3]>),
+    /// With the width of its elements.
+    Compute(Instruction, usize, SmallVec<[Id; 3]>),
     Store {
         operand: usize,
         width: usize,
@@ -305,8 +306,7 @@ impl Formulas {
     /// Of elements that fit the narrower width.
     fn narrowed(&mut self, mut x: Id, mut from: usize, to: usize) -> Option<Id> {
         while from > to {
-            let packed = self.compute(Pack, from, [x, x])?;
-            (x, from) = (self.compute(JoinHalves, from, [packed])?, from / 2);
+            (x, from) = (self.compute(Narrow, from, [x])?, from / 2);
         }
         Some(x)
     }
@@ -365,7 +365,9 @@ impl Formulas {
         width: usize,
         args: [Id; N],
     ) -> Option<Id> {
-        Some(self.push(Node::Compute(instruction.opcode(width)?, args[..].into())))
+        instruction
+            .opcode(width)
+            .map(|_| self.push(Node::Compute(instruction, width, args[..].into())))
     }
 
     fn push(&mut self, node: Node) -> Id {
@@ -378,7 +380,7 @@ impl Node {
     pub fn args(&self) -> &[Id] {
         match self {
             Self::Load { .. } | Self::Constant(_) => &[],
-            Self::Compute(_, args) => args,
+            Self::Compute(.., args) => args,
             Self::Store { value, .. } => std::slice::from_ref(value),
         }
     }

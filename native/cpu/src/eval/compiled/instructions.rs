@@ -1,6 +1,25 @@
-//! The AVX2 instructions that formulas are made of, and their opcodes.
+//! The instructions that formulas are made of, and their opcodes.
 
 use tenrec_core::DType::{self, *};
+
+/// Which vectors a loop has.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Set {
+    #[default]
+    Avx2,
+    Avx512,
+}
+
+impl Set {
+    pub fn vector_bytes(self) -> usize {
+        [32, 64][self as usize]
+    }
+
+    /// A bit for each.
+    pub fn registers(self) -> u32 {
+        [u16::MAX.into(), u32::MAX][self as usize]
+    }
+}
 
 /// Each works on elements of a width that is given beside it.
 #[derive(Clone, Copy)]
@@ -33,10 +52,8 @@ pub enum Instruction {
     /// From the first elements of this width.
     Extend(usize),
     ExtendSigned(usize),
-    /// In each half of a vector, halves the width of two operands' elements, which must fit.
-    Pack,
-    /// Brings the first quarters of the two halves together.
-    JoinHalves,
+    /// Halves the width of elements, which must fit.
+    Narrow,
     /// Floats become integers by truncation, and the lowest one if they do not fit.
     Convert(DType, DType),
 }
@@ -61,7 +78,7 @@ pub enum Predicate {
     Greater = 0x1E,
 }
 
-/// The fields of an instruction with a VEX prefix, as the processors' manuals list them.
+/// The fields of an instruction with a VEX or EVEX prefix, as the processors' manuals list them.
 #[derive(Clone, Copy)]
 pub struct Opcode {
     /// None, 66 or F3, as 0 to 2.
@@ -69,6 +86,7 @@ pub struct Opcode {
     /// 0F, 0F38 or 0F3A, as 1 to 3.
     pub map: u8,
     pub byte: u8,
+    /// With EVEX, most instructions need it for elements of eight bytes. With VEX, those ignore it.
     pub w: bool,
     pub immediate: Option<u8>,
     /// Whether the result is where others have their last operand.
@@ -83,14 +101,23 @@ impl Opcode {
     pub const fn with(self, immediate: u8) -> Self {
         Self { immediate: Some(immediate), ..self }
     }
+
+    pub const fn with_w(self, w: bool) -> Self {
+        Self { w, ..self }
+    }
+
+    pub const fn reversed(self) -> Self {
+        Self { is_reversed: true, ..self }
+    }
 }
 
 impl Instruction {
-    /// `None` if AVX2 lacks it for this width.
+    /// `None` if AVX2 lacks it for this width. The assembler spells those that AVX-512 does otherwise.
     pub fn opcode(self, width: usize) -> Option<Opcode> {
         let is_long = width == 8;
-        let float = |byte| Opcode::new(is_long.into(), 1, byte);
-        let [in_0f, in_0f38, in_0f3a] = [1, 2, 3].map(|map| move |byte| Opcode::new(1, map, byte));
+        let float = |byte| Opcode::new(is_long.into(), 1, byte).with_w(is_long);
+        let [in_0f, in_0f38, in_0f3a] =
+            [1, 2, 3].map(|map| move |byte| Opcode::new(1, map, byte).with_w(is_long));
         let by_width = |bytes: [u8; 4]| in_0f(bytes[width.ilog2() as usize]);
         // Counted from vpmovzxbw or vpmovsxbw: bw, bd, bq, wd, wq and dq.
         let extension = |from: usize| {
@@ -111,7 +138,7 @@ impl Instruction {
             (Self::Equal, _) => by_width([0x74, 0x75, 0x76, 0]),
             (Self::GreaterSigned, 8) => in_0f38(0x37),
             (Self::GreaterSigned, _) => by_width([0x64, 0x65, 0x66, 0]),
-            (Self::Blend, _) => in_0f3a(0x4C),
+            (Self::Blend, _) => Opcode::new(1, 3, 0x4C),
             (Self::Add, _) => by_width([0xFC, 0xFD, 0xFE, 0xD4]),
             (Self::Subtract, _) => by_width([0xF8, 0xF9, 0xFA, 0xFB]),
             (Self::Multiply, 2) => in_0f(0xD5),
@@ -119,22 +146,23 @@ impl Instruction {
             (Self::And, _) => in_0f(0xDB),
             (Self::Or, _) => in_0f(0xEB),
             (Self::Xor, _) => in_0f(0xEF),
-            (Self::ShiftLeft, 4..) => Opcode { w: is_long, ..in_0f38(0x47) },
-            (Self::ShiftRight, 4..) => Opcode { w: is_long, ..in_0f38(0x45) },
+            (Self::ShiftLeft, 4..) => in_0f38(0x47),
+            (Self::ShiftRight, 4..) => in_0f38(0x45),
             (Self::ShiftRightSigned, 4) => in_0f38(0x46),
-            (Self::Extend(from), _) if from < width => in_0f38(0x30 + extension(from)),
-            (Self::ExtendSigned(from), _) if from < width => in_0f38(0x20 + extension(from)),
-            (Self::Pack, 2) => in_0f(0x67),
-            (Self::Pack, 4) => in_0f38(0x2B),
-            (Self::Pack, 8) => Opcode::new(0, 1, 0xC6).with(0x88), // vshufps
-            (Self::JoinHalves, _) => Opcode { w: true, ..in_0f3a(0x00).with(0x08) },
+            (Self::Extend(from), _) if from < width => Opcode::new(1, 2, 0x30 + extension(from)),
+            (Self::ExtendSigned(from), _) if from < width => {
+                Opcode::new(1, 2, 0x20 + extension(from))
+            }
+            (Self::Narrow, 2) => in_0f(0x67),
+            (Self::Narrow, 4) => in_0f38(0x2B),
+            (Self::Narrow, 8) => Opcode::new(0, 1, 0xC6).with(0x88), // vshufps
             (Self::Convert(S32, F32), _) => Opcode::new(0, 1, 0x5B),
             (Self::Convert(F32, S32), _) => Opcode::new(2, 1, 0x5B),
             (Self::Convert(S32, F64), _) => Opcode::new(2, 1, 0xE6),
             (Self::Convert(F32, F64), _) => Opcode::new(0, 1, 0x5A),
-            (Self::Convert(F64, F32), _) => in_0f(0x5A),
+            (Self::Convert(F64, F32), _) => in_0f(0x5A).with_w(true),
             (Self::Convert(F16, F32), _) => in_0f38(0x13),
-            (Self::Convert(F32, F16), _) => Opcode { is_reversed: true, ..in_0f3a(0x1D).with(0) },
+            (Self::Convert(F32, F16), _) => in_0f3a(0x1D).with(0).reversed(),
             _ => return None,
         })
     }

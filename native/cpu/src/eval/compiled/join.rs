@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use tenrec_core::DType;
 
+use super::instructions::Set;
 use super::source::{Arg, Line, Source, Usage};
 use super::{Loop, code, formulas};
 use crate::eval::chain::Chain;
@@ -16,13 +17,15 @@ const LEAST_ELEMENTS: usize = 1024;
 const MANY_STEPS: usize = 128;
 const LEAST_FOR_MANY_STEPS: usize = 1 << 14;
 const ROW_WORTH_A_TURN: usize = 32;
+/// A shorter row may not fill a vector of AVX-512, and is then taken an element at a time.
+const WIDE_ROW: usize = 64;
 const LONG_ROW: usize = 256;
 
 struct Joiner<'a> {
     plan: &'a mut Plan,
     arrays: &'a [Access],
     has_short_rows: bool,
-    /// The fewest steps that are worth a loop.
+    /// The fewest lines that are worth a loop.
     fewest: usize,
     /// Values that only repeat another, with that other.
     spreads: SmallVec<[[u16; 2]; 8]>,
@@ -42,7 +45,7 @@ pub fn join(plan: &mut Plan, arrays: &[Access], elements: usize) -> bool {
     let repays_one =
         whole.has(Reach::ROWS) && !has_short_rows && Access::have_rows_under(arrays, LONG_ROW);
     let fewest = if repays_one { 1 } else { 2 };
-    if plan.steps.iter().filter(|step| is_member(step)).nth(fewest - 1).is_none() {
+    if plan.steps.iter().filter(|step| is_member(step)).map(lines).sum::<usize>() < fewest {
         return false;
     }
     let steps = std::mem::take(&mut plan.steps);
@@ -68,6 +71,13 @@ fn has_formula(step: &Step) -> bool {
         Action::Chain(chain) => !chain.is_slow(),
         Action::Stream(width) => moving(width).is_some(),
         _ => false,
+    }
+}
+
+fn lines(step: &Step) -> usize {
+    match step.action {
+        Action::Chain(chain) => chain.steps().count(),
+        _ => 1,
     }
 }
 
@@ -108,7 +118,7 @@ impl Joiner<'_> {
     /// Each step comes with its place in the plan as it was.
     fn add_run(&mut self, run: &[(u16, Step)]) {
         let Some(&(last, step)) = run.last() else { return };
-        if run.len() >= self.fewest
+        if run.iter().map(|(_, step)| lines(step)).sum::<usize>() >= self.fewest
             && let Some(own) = self.compile(run, last)
         {
             self.plan
@@ -123,7 +133,10 @@ impl Joiner<'_> {
     }
 
     fn compile(&self, run: &[(u16, Step)], last: u16) -> Option<Loop> {
-        let (source, values, results) = Default::default();
+        let is_wide = level() == Level::Avx512 && !Access::have_rows_under(self.arrays, WIDE_ROW);
+        let source =
+            Source { set: if is_wide { Set::Avx512 } else { Set::Avx2 }, ..Source::default() };
+        let (values, results) = Default::default();
         let mut writer = Writer { joiner: self, source, values, results };
         run.iter().for_each(|(_, step)| writer.add(step, last));
         Some(Loop { code: code::of(writer.source)?, values: writer.values })

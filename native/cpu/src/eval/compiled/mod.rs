@@ -1,4 +1,4 @@
-//! Steps that become one loop of AVX2 machine code, in which their results stay in registers.
+//! Steps that become one loop of AVX2 or AVX-512 machine code, in which their results stay in registers.
 //!
 //! Taken one at a time, cheap steps spend most of their time on loads and stores, and memory is idle
 //! during all but the first and the last. The loop gives the same numbers as they do, and they remain
@@ -43,72 +43,92 @@ impl Loop {
         pairs.filter(move |(_, operand)| operand.is_written == are_written).map(|(&value, _)| value)
     }
 
+    /// `lead` gives the bytes from a far value to what is fetched meanwhile.
+    ///
     /// # Safety
     /// `tiles` say where the plan's values are. Each of the loop's holds `extent` valid elements in
     /// dense rows, or one in each row if it has no columns. Those that are written overlap no other.
     /// If any is streamed, [`crate::streaming::finish`] must follow.
-    pub unsafe fn run(&self, tiles: &[Tile], [mut rows, mut cols]: Extent) {
-        let mut own = self.values.iter().map(|&value| &tiles[usize::from(value)]);
-        if rows > 1 && own.all(|tile| tile.row_stride == tile.col_stride * cols as isize) {
+    #[inline(always)]
+    pub unsafe fn run(
+        &self,
+        tiles: &[Tile],
+        [mut rows, mut cols]: Extent,
+        lead: impl Fn(u16) -> isize,
+    ) {
+        let mut cursors = SmallVec::<[Cursor; 32]>::new();
+        let mut adjoin = true;
+        for (&value, operand) in self.values.iter().zip(&self.code.operands) {
+            let Tile { start, row_stride, col_stride } = tiles[usize::from(value)];
+            adjoin &= row_stride == col_stride * cols as isize;
+            let lead = if operand.is_far { lead(value) } else { 0 };
+            cursors.push(Cursor { start, stride: row_stride * isize::from(operand.width), lead });
+        }
+        if adjoin {
             (rows, cols) = (1, rows * cols);
         }
-        // SAFETY: passed on from the caller, and each part is of the extent.
-        unsafe {
-            if self.code.streamed.is_empty() {
-                return self.run_from(tiles, 0..rows, 0..cols, false);
-            }
-            for row in 0..rows {
-                let aligned = self.first_aligned(tiles, row).unwrap_or(cols).min(cols);
-                self.run_from(tiles, row..row + 1, 0..aligned, false);
-                self.run_from(tiles, row..row + 1, aligned..cols, true);
-            }
-        }
+        // SAFETY: passed on from the caller.
+        unsafe { self.run_rows(&mut cursors, [rows, cols]) }
     }
 
     /// # Safety
-    /// As for [`Loop::run`] up to the ends of the ranges, and for [`Code::run`].
-    #[inline(always)]
-    unsafe fn run_from(
-        &self,
-        tiles: &[Tile],
-        rows: Range<usize>,
-        cols: Range<usize>,
-        streams: bool,
-    ) {
-        let sweep = |cols: Range<usize>, streams| {
-            if rows.is_empty() || cols.is_empty() {
-                return;
+    /// As for [`Loop::run`], with a cursor at the first row of each value.
+    unsafe fn run_rows(&self, cursors: &mut [Cursor], [rows, cols]: Extent) {
+        // SAFETY: passed on from the caller, and each part is of the extent.
+        unsafe {
+            if self.code.streamed.is_empty() {
+                return self.run_columns(cursors, rows, 0..cols, false);
             }
-            let mut cursors = SmallVec::<[Cursor; 32]>::new();
-            cursors.extend((0..self.values.len()).map(|i| self.cursor(tiles, i, rows.start)));
-            // SAFETY: passed on from the caller.
-            unsafe { self.code.run(&mut cursors, rows.len(), cols, streams) };
-        };
-        // A last vector that reaches back over earlier columns is quicker than single elements.
-        let lanes = self.code.lanes;
-        let odd = if cols.end < lanes { 0 } else { cols.len() & (lanes - 1) };
-        sweep(cols.start..cols.end - odd, streams);
-        if odd > 0 {
-            sweep(cols.end - lanes..cols.end, false);
+            for _ in 0..rows {
+                let aligned = self.first_aligned(cursors).unwrap_or(cols).min(cols);
+                self.run_columns(cursors, 1, 0..aligned, false);
+                if aligned > 0 && aligned < cols {
+                    rewind(cursors, 1);
+                }
+                self.run_columns(cursors, 1, aligned..cols, true);
+            }
         }
     }
 
+    /// Moves the cursors past the rows, unless there are no columns.
+    ///
+    /// # Safety
+    /// As for [`Loop::run`] up to the end of the range, and for [`Code::run`].
     #[inline(always)]
-    fn cursor(&self, tiles: &[Tile], operand: usize, row: usize) -> Cursor {
-        let (tile, width) =
-            (tiles[usize::from(self.values[operand])], self.code.operands[operand].width);
-        Cursor {
-            start: tile.moved([row, 0], width.into()).start,
-            stride: tile.row_stride * isize::from(width),
+    unsafe fn run_columns(
+        &self,
+        cursors: &mut [Cursor],
+        rows: usize,
+        cols: Range<usize>,
+        streams: bool,
+    ) {
+        if rows == 0 || cols.is_empty() {
+            return;
+        }
+        // A last vector that reaches back over earlier columns is quicker than single elements.
+        let lanes = self.code.lanes;
+        let odd = if cols.end < lanes { 0 } else { cols.len() & (lanes - 1) };
+        // SAFETY: passed on from the caller.
+        unsafe {
+            self.code.run(cursors, rows, cols.start..cols.end - odd, streams);
+            if odd > 0 {
+                rewind(cursors, rows);
+                self.code.run(cursors, rows, cols.end - lanes..cols.end, false);
+            }
         }
     }
 
     /// The first column at which all the streamed operands start a cache line.
-    fn first_aligned(&self, tiles: &[Tile], row: usize) -> Option<usize> {
+    fn first_aligned(&self, cursors: &[Cursor]) -> Option<usize> {
         let mut columns = self.code.streamed.iter().map(|&i| {
-            let bytes = self.cursor(tiles, i, row).start.align_offset(LINE_BYTES);
-            bytes / usize::from(self.code.operands[i].width)
+            cursors[i].start.align_offset(LINE_BYTES) / usize::from(self.code.operands[i].width)
         });
         columns.next().filter(|&first| columns.all(|other| other == first))
+    }
+}
+
+fn rewind(cursors: &mut [Cursor], rows: usize) {
+    for cursor in cursors {
+        cursor.start = cursor.start.wrapping_offset(-cursor.stride * rows as isize);
     }
 }

@@ -3,15 +3,14 @@
 use smallvec::SmallVec;
 
 use super::formulas::{Id, Node};
-use super::source::Usage;
+use super::instructions::Set;
+use super::source::{Source, Usage};
 use super::x86::{Assembler, Location};
 use crate::simd::LINE_BYTES;
 
 /// A body takes up to so many vectors through each node before the next, so that the processor need
 /// not wait for one result to start another.
 pub const MOST_VECTORS: usize = 4;
-/// How far ahead far operands are fetched.
-const LEAD_BYTES: usize = 2048;
 
 /// What one turn of a loop does.
 #[derive(Clone, Copy)]
@@ -23,6 +22,7 @@ pub struct Turn {
 }
 
 pub struct Body<'a> {
+    set: Set,
     nodes: &'a [Node],
     usages: &'a [Usage],
     /// `None` if nothing that is stored needs the node.
@@ -33,7 +33,8 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(nodes: &'a [Node], usages: &'a [Usage]) -> Self {
+    pub fn new(nodes: &'a [Node], source: &'a Source) -> Self {
+        let (set, usages) = (source.set, &source.operands);
         let mut last_readers = vec![None; nodes.len()];
         for (id, node) in nodes.iter().enumerate().rev() {
             if let Node::Store { .. } = node {
@@ -56,12 +57,12 @@ impl<'a> Body<'a> {
                 constants.push(*bits);
             }
         }
-        Self { nodes, usages, last_readers, are_shared, constants }
+        Self { set, nodes, usages, last_readers, are_shared, constants }
     }
 
     /// `None` if there are too few registers.
     pub fn write(&self, turn: Turn) -> Option<Assembler> {
-        let (mut code, mut free) = (Assembler::default(), u16::MAX);
+        let (mut code, mut free) = (Assembler::new(self.set), self.set.registers());
         let mut registers = vec![[0; MOST_VECTORS]; self.nodes.len()];
         let mut fetched = vec![false; self.usages.len()];
         for (id, node) in self.nodes.iter().enumerate() {
@@ -69,14 +70,15 @@ impl<'a> Body<'a> {
                 continue;
             }
             if let Node::Load { operand, width } | Node::Store { operand, width, .. } = *node {
-                code.aim_at(operand);
                 if self.usages[operand] == Usage::Far
                     && !std::mem::replace(&mut fetched[operand], true)
                 {
+                    code.aim_ahead_of(operand);
                     for offset in (0..turn.vectors * turn.lanes * width).step_by(LINE_BYTES) {
-                        code.prefetch(Location::Column { width, offset: LEAD_BYTES + offset });
+                        code.prefetch(Location::Column { width, offset });
                     }
                 }
+                code.aim_at(operand);
             }
             let count = if self.are_shared[id] { 1 } else { turn.vectors };
             for vector in 0..count {
@@ -122,7 +124,7 @@ impl<'a> Body<'a> {
                     size_of::<u64>(),
                 )
             }
-            Node::Compute(opcode, _) => code.compute(opcode, to, args),
+            Node::Compute(instruction, width, _) => code.compute(instruction, width, to, args),
             Node::Store { operand, width, .. } => {
                 let streamed = turn.streams && self.usages[operand] == Usage::Streamed;
                 code.store(column(width), args[0], turn.lanes * width, streamed)

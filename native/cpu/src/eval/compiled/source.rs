@@ -2,10 +2,12 @@
 
 use smallvec::SmallVec;
 
+use super::instructions::Set;
 use crate::eval::operation::Operation;
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Source {
+    pub set: Set,
     pub lines: SmallVec<[Line; 16]>,
     pub operands: SmallVec<[Usage; 16]>,
 }
