@@ -14,14 +14,14 @@ use super::x86::{Assembler, Cursor, Function};
 
 /// So many are kept for later plans. Most take one page.
 const MOST_KEPT: usize = 1024;
+/// Rows that do not fill a vector are taken an element at a time.
+pub const MOST_LANES: usize = 32;
 
 pub struct Code {
     memory: Mmap,
     /// Where the function starts that does not stream. The one that does starts at zero.
     plain_entry: usize,
     constants: Vec<u64>,
-    /// How many columns a vector holds.
-    pub lanes: usize,
     pub operands: Vec<Operand>,
     /// Which of those are written past the caches.
     pub streamed: Vec<usize>,
@@ -58,8 +58,10 @@ pub fn of(source: Source) -> Option<Arc<Code>> {
 impl Code {
     fn new(source: &Source) -> Option<Self> {
         let formulas = Formulas::of(source)?;
-        let (body, lanes) =
-            (Body::new(&formulas.nodes, source), source.set.vector_bytes() / formulas.widest());
+        let (body, lanes) = (
+            Body::new(&formulas.nodes, source),
+            MOST_LANES.min(source.set.vector_bytes() / formulas.widest()),
+        );
         let turn = |vectors| Turn { vectors, lanes, streams: false };
         let written = |turn| Some((turn, body.write(turn)?));
         let (widest, widest_body) = [MOST_VECTORS, 2, 1].map(turn).into_iter().find_map(written)?;
@@ -67,13 +69,17 @@ impl Code {
             (0..source.operands.len()).filter(|&i| source.operands[i] == Usage::Streamed).collect();
 
         // Each loop leaves what is too few for it to the next, and the streaming one comes first.
-        let [mut streaming, mut plain, mut rest] = [source.set; 3].map(Assembler::new);
+        let [mut streaming, mut plain, mut rest, mut last] = [source.set; 4].map(Assembler::new);
         if !streamed.is_empty() {
             streaming.repeat(body.write(Turn { streams: true, ..widest })?, widest.vectors * lanes);
         }
         plain.repeat(widest_body, widest.vectors * lanes);
         rest.repeat(body.write(turn(1))?, lanes);
-        rest.repeat(body.write(Turn { lanes: 1, ..turn(1) })?, 1);
+        // A last vector that reaches back over earlier columns is quicker than single elements.
+        last.reach_back(lanes);
+        last.repeat(body.write(turn(1))?, lanes);
+        last.repeat(body.write(Turn { lanes: 1, ..turn(1) })?, 1);
+        rest.unless_done(last);
         plain.unless_done(rest);
         plain.for_each_row(source.operands.len());
         let (plain_entry, bytes) = (streaming.bytes.len(), [streaming.bytes, plain.bytes].concat());
@@ -94,7 +100,6 @@ impl Code {
             memory: memory.make_exec().ok()?,
             plain_entry,
             constants: body.constants,
-            lanes,
             operands,
             streamed,
         })
@@ -104,8 +109,8 @@ impl Code {
     ///
     /// # Safety
     /// The processor has the source's instructions, and there is at least one row. There is a cursor for each operand, whose
-    /// rows have these columns, or one element if it is [`Usage::Single`]. Those that are written overlap
-    /// no other. With `streams`, the first column starts a cache line in each streamed operand.
+    /// rows have the columns up to `end`, or one element if it is [`Usage::Single`]. Those that are written overlap
+    /// no other. With `streams`, the first column, if there is one, starts a cache line in each streamed operand.
     #[inline(always)]
     pub unsafe fn run(
         &self,

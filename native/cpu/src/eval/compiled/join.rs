@@ -16,9 +16,8 @@ const LEAST_ELEMENTS: usize = 1024;
 /// More steps take too long to compile on a normal scheduler, which they leave at so many elements.
 const MANY_STEPS: usize = 128;
 const LEAST_FOR_MANY_STEPS: usize = 1 << 14;
-const ROW_WORTH_A_TURN: usize = 32;
-/// A shorter row may not fill a vector of AVX-512, and is then taken an element at a time.
-const WIDE_ROW: usize = 64;
+/// Such a row fills any vector.
+const ROW_WORTH_A_TURN: usize = code::MOST_LANES;
 const LONG_ROW: usize = 256;
 
 struct Joiner<'a> {
@@ -133,7 +132,7 @@ impl Joiner<'_> {
     }
 
     fn compile(&self, run: &[(u16, Step)], last: u16) -> Option<Loop> {
-        let is_wide = level() == Level::Avx512 && !Access::have_rows_under(self.arrays, WIDE_ROW);
+        let is_wide = level() == Level::Avx512 && !self.has_short_rows;
         let source =
             Source { set: if is_wide { Set::Avx512 } else { Set::Avx2 }, ..Source::default() };
         let (values, results) = Default::default();

@@ -12,7 +12,6 @@ mod registers;
 mod source;
 mod x86;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use code::Code;
@@ -22,6 +21,8 @@ use x86::Cursor;
 
 use crate::simd::LINE_BYTES;
 use crate::tile::{Extent, Tile};
+
+type Cursors = SmallVec<[Cursor; 32]>;
 
 pub struct Loop {
     code: Arc<Code>,
@@ -56,7 +57,7 @@ impl Loop {
         [mut rows, mut cols]: Extent,
         lead: impl Fn(u16) -> isize,
     ) {
-        let mut cursors = SmallVec::<[Cursor; 32]>::new();
+        let mut cursors = Cursors::new();
         let mut adjoin = true;
         for (&value, operand) in self.values.iter().zip(&self.code.operands) {
             let Tile { start, row_stride, col_stride } = tiles[usize::from(value)];
@@ -76,44 +77,15 @@ impl Loop {
     unsafe fn run_rows(&self, cursors: &mut [Cursor], [rows, cols]: Extent) {
         // SAFETY: passed on from the caller, and each part is of the extent.
         unsafe {
-            if self.code.streamed.is_empty() {
-                return self.run_columns(cursors, rows, 0..cols, false);
+            if self.code.streamed.is_empty() && rows > 0 {
+                return self.code.run(cursors, rows, 0..cols, false);
             }
             for _ in 0..rows {
                 let aligned = self.first_aligned(cursors).unwrap_or(cols).min(cols);
-                self.run_columns(cursors, 1, 0..aligned, false);
-                if aligned > 0 && aligned < cols {
-                    rewind(cursors, 1);
+                if aligned > 0 {
+                    self.code.run(&mut Cursors::from_slice(cursors), 1, 0..aligned, false);
                 }
-                self.run_columns(cursors, 1, aligned..cols, true);
-            }
-        }
-    }
-
-    /// Moves the cursors past the rows, unless there are no columns.
-    ///
-    /// # Safety
-    /// As for [`Loop::run`] up to the end of the range, and for [`Code::run`].
-    #[inline(always)]
-    unsafe fn run_columns(
-        &self,
-        cursors: &mut [Cursor],
-        rows: usize,
-        cols: Range<usize>,
-        streams: bool,
-    ) {
-        if rows == 0 || cols.is_empty() {
-            return;
-        }
-        // A last vector that reaches back over earlier columns is quicker than single elements.
-        let lanes = self.code.lanes;
-        let odd = if cols.end < lanes { 0 } else { cols.len() & (lanes - 1) };
-        // SAFETY: passed on from the caller.
-        unsafe {
-            self.code.run(cursors, rows, cols.start..cols.end - odd, streams);
-            if odd > 0 {
-                rewind(cursors, rows);
-                self.code.run(cursors, rows, cols.end - lanes..cols.end, false);
+                self.code.run(cursors, 1, aligned..cols, true);
             }
         }
     }
@@ -124,11 +96,5 @@ impl Loop {
             cursors[i].start.align_offset(LINE_BYTES) / usize::from(self.code.operands[i].width)
         });
         columns.next().filter(|&first| columns.all(|other| other == first))
-    }
-}
-
-fn rewind(cursors: &mut [Cursor], rows: usize) {
-    for cursor in cursors {
-        cursor.start = cursor.start.wrapping_offset(-cursor.stride * rows as isize);
     }
 }

@@ -169,6 +169,12 @@ impl Assembler {
         self.skip(EQUAL, rest);
     }
 
+    /// Goes back to so many columns before the end, if the row has them.
+    pub fn reach_back(&mut self, columns: usize) {
+        self.with_number(&[0x48, 0x89, 0xD0, 0x48, 0x2D], columns as isize); // mov rax, rdx; sub rax, columns
+        self.bytes.extend([0x48, 0x0F, 0x43, 0xF0]); // cmovae rsi, rax
+    }
+
     /// Repeats all the code so far for each row, and then returns.
     pub fn for_each_row(&mut self, operands: usize) {
         for cursor in (0..operands).map(|operand| operand * size_of::<Cursor>()) {
