@@ -1,6 +1,7 @@
 //! Searches for the position of the largest or smallest element. A later NaN beats everything.
 
 use std::hint::{black_box, select_unpredictable};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::{array, slice};
 
@@ -9,6 +10,7 @@ use pulp::Simd;
 use crate::element::Real;
 use crate::extreme::{Extreme, SHORTEST, better};
 use crate::simd::{Level, prefetch_beyond, vectorized, with_instructions};
+use crate::tile::{self, Tile};
 
 /// A row is searched for the block that holds its extreme, and then only that block for where.
 const BLOCK: usize = 1024;
@@ -27,6 +29,8 @@ static BITS: [u32; LANES] = {
 /// How many rows that lie side by side are searched together, and how many windows.
 pub const STRIP: usize = 1024;
 const WINDOWS: usize = 8;
+/// So many elements of short rows are turned at once.
+const TURNED: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub struct Contest<const LARGEST: bool> {
@@ -54,14 +58,8 @@ impl<const LARGEST: bool> Contest<LARGEST> {
         let start_of =
             |row: usize| first.wrapping_offset(row as isize * stride).wrapping_add(along.start);
         if along.len() < LANES {
-            let (taps, mut found) = (array::from_fn::<_, LANES, _>(|i| i as isize), [0; STRIP]);
-            for (number, winners) in winners.chunks_mut(STRIP).enumerate() {
-                let (taps, found) = (&taps[..along.len()], &mut found[..winners.len()]);
-                // SAFETY: the caller vouches for the rows.
-                unsafe { self.in_windows(start_of(number * STRIP), stride, taps, found) };
-                report(found, along.start, winners);
-            }
-            return;
+            // SAFETY: the caller vouches for the rows.
+            return unsafe { self.along_short_rows(start_of(0), stride, along, winners) };
         }
         // SAFETY: the caller vouches for the rows.
         unsafe {
@@ -71,6 +69,34 @@ impl<const LARGEST: bool> Contest<LARGEST> {
                 let row = slice::from_raw_parts(start_of(row), along.len());
                 *winner = along.start + self.in_blocks(simd, row);
             });
+        }
+    }
+
+    /// Turns the rows, so that each has a lane of the vectors.
+    ///
+    /// # Safety
+    /// As for [`Self::along_rows`], with `first` at the start of `along`, which is under `LANES` long.
+    unsafe fn along_short_rows<T: Real>(
+        self,
+        first: *const T,
+        stride: isize,
+        along: Range<usize>,
+        winners: &mut [usize],
+    ) {
+        let mut room = MaybeUninit::<[T; TURNED]>::uninit();
+        let (length, width) = (along.len(), size_of::<T>());
+        let together = STRIP.min(TURNED / length / SHORTEST * SHORTEST);
+        let (turned, rows) = (
+            Tile::dense(room.as_mut_ptr().cast(), together),
+            Tile { start: first.cast_mut().cast(), row_stride: 1, col_stride: stride },
+        );
+        for (row, winners) in (0..).step_by(together).zip(winners.chunks_mut(together)) {
+            // SAFETY: the caller vouches for the rows, and there is room for so many.
+            unsafe {
+                tile::copy(width, turned, rows.moved([0, row], width), [length, winners.len()]);
+                self.across_rows(turned.start.cast::<T>(), together as isize, 0..length, winners);
+            }
+            winners.iter_mut().for_each(|winner| *winner += along.start);
         }
     }
 
@@ -167,7 +193,7 @@ impl<const LARGEST: bool> Contest<LARGEST> {
                 }
             },
         );
-        report(found, along.start, winners);
+        winners.iter_mut().zip(found).for_each(|(winner, i)| *winner = along.start + *i as usize);
     }
 
     #[inline(always)]
@@ -231,8 +257,4 @@ impl<const LARGEST: bool> Contest<LARGEST> {
             winners[start..][..N].copy_from_slice(&marks);
         }
     }
-}
-
-fn report(found: &[u32], start: usize, winners: &mut [usize]) {
-    winners.iter_mut().zip(found).for_each(|(winner, &i)| *winner = start + i as usize);
 }

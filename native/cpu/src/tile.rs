@@ -142,6 +142,7 @@ unsafe fn copy_line<T: Copy>(
             (1, -1) => gather(-1),
             (1, 2) => gather(2),
             (1, 3) => gather(3),
+            (1, 4) => gather(4),
             // The processor does not guess at such long steps.
             _ if to_step.unsigned_abs() * size_of::<T>() > LINE_BYTES => (0..length as isize)
                 .for_each(|i| {
