@@ -19,6 +19,9 @@ const FAR_GROUP: usize = 128;
 /// How far ahead of the run being moved others are fetched.
 const AHEAD_BYTES: usize = 4096;
 const AHEAD_RUNS: usize = 16;
+/// So many rows with the same indices repay going down their columns, if those are fewer or dense.
+const DOWN_ROWS: usize = 8;
+const DOWN_COLS: usize = 2 * GROUP;
 
 /// One axis of a block. Strides count elements.
 #[derive(Clone, Copy)]
@@ -208,6 +211,11 @@ unsafe fn apply<A: Action, I: Copy + Into<i64>>(block: &Block) {
         // SAFETY: passed on from the caller.
         return unsafe { apply_to_runs::<A, I>(block) };
     }
+    let shares_indices = block.indices.row_stride == 0 && rows.indexed != 0 && owner.seats == 1;
+    if shares_indices && rows.count >= DOWN_ROWS && (cols.count < DOWN_COLS || rows.indexed == 1) {
+        // SAFETY: passed on from the caller.
+        return unsafe { apply_down_columns::<A, I>(block) };
+    }
     // Constant strides make the commonest loop a load, a load and a store.
     let adjacent = (scale, cols.indexed, cols.listed) == (1, 0, 1);
     let mut unowned = [A::Element::zeroed(); GROUP];
@@ -260,6 +268,33 @@ unsafe fn apply<A: Action, I: Copy + Into<i64>>(block: &Block) {
     }
 }
 
+/// Takes a few columns at a time through all the rows, with their offsets in registers.
+///
+/// # Safety
+/// As for [`apply`], with one owner, and rows that have the same indices and do not meet.
+#[inline(never)]
+unsafe fn apply_down_columns<A: Action, I: Copy + Into<i64>>(block: Block) {
+    let (Block { rows, cols, scale, .. }, first) = (block, block.row::<A::Element, I>(0));
+    let mut done = 0;
+    macro_rules! by {
+        ($($together:literal)+) => {$(
+            while done + $together <= cols.count {
+                // SAFETY: these are columns of the block, in each of its rows.
+                unsafe {
+                    let pairs: [_; $together] = std::array::from_fn(|i| first.pair(done + i, cols, scale));
+                    for row in 0..rows.count as isize {
+                        for (indexed, listed) in pairs {
+                            A::on_element(indexed.offset(row * rows.indexed), listed.offset(row * rows.listed));
+                        }
+                    }
+                }
+                done += $together;
+            }
+        )+};
+    }
+    by!(4 2 1);
+}
+
 /// # Safety
 /// As for [`apply`].
 unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
@@ -293,7 +328,7 @@ unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
                             );
                             continue;
                         }
-                        if is_mine(coming) {
+                        if block.ahead.is_far && is_mine(coming) {
                             prefetch_run(coming.cast::<u8>(), bytes.min(AHEAD_BYTES));
                         }
                         if !is_mine(indexed) {
