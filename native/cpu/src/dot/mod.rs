@@ -81,17 +81,17 @@ pub unsafe fn run(
     let dense_a = is_better_transposed_first(&product, &args[0])
         .then(|| workers.cx.dense(&args[0]))
         .transpose()?;
-    if let Some(a) = &dense_a {
-        product = Product::new(a, &args[1], batch, contracted);
+    let dense_b = is_better_gathered_first(&product, &args[1])
+        .then(|| workers.cx.dense(&args[1]))
+        .transpose()?;
+    let [a, b] = [dense_a.as_ref().unwrap_or(&args[0]), dense_b.as_ref().unwrap_or(&args[1])];
+    if dense_a.is_some() || dense_b.is_some() {
+        product = Product::new(a, b, batch, contracted);
     }
-    let has_windows = has_scattered_windows(&product, &args[1]);
+    let has_windows = has_scattered_windows(&product, b);
     let turned = has_windows || is_better_turned(&product) || has_few_long_columns(&product);
     if !turned {
-        twins::try_pairing(
-            workers,
-            &mut product,
-            [dense_a.as_ref().unwrap_or(&args[0]), &args[1]],
-        )?;
+        twins::try_pairing(workers, &mut product, [a, b])?;
     }
     let lane = args[0].dtype().lane();
     // SAFETY: passed on from the caller; the intermediate array is new and has the product's size.
@@ -153,6 +153,15 @@ fn is_better_transposed_first(product: &Product, a: &Array) -> bool {
         && product.m.min(product.k) >= 128
         && product.n >= 512
         && a.bytes() <= a.buffer().bytes()
+}
+
+/// A B with gaps both ways would be packed an element at a time, which few rows do not repay.
+fn is_better_gathered_first(product: &Product, b: &Array) -> bool {
+    let has_gaps = |dims: &[Dim]| dims.len() == 1 && step(dims, B).abs() > 1;
+    product.m <= 4
+        && has_gaps(&product.depth)
+        && has_gaps(&product.cols)
+        && b.bytes() <= b.buffer().bytes()
 }
 
 /// Only B is packed, so large weights with dense columns are better read in place as A.

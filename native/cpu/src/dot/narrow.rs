@@ -7,6 +7,7 @@ use tenrec_core::expr::Fold;
 use tenrec_core::{Array, DType, Result};
 
 use super::MOST_SECTIONS_BYTES;
+use super::pack::GROUP;
 use super::product::{A, B, Operand, Product, step};
 use super::vector::{Vector, by_vector, widths};
 use crate::element::by_float;
@@ -15,8 +16,10 @@ use crate::walk::Walk;
 use crate::workers::Workers;
 
 const MOST_ROWS: usize = 2;
-/// More rows are taken in turn if that loads no more vectors than this. Packing would take longer.
+/// More rows are taken in turn if that loads so few vectors, in all or for each step. Packing would take
+/// longer, and twice as long for rows of under a [`GROUP`].
 const FEW_VECTORS: usize = 512;
+const FEW_FOR_EACH_STEP: usize = 8;
 const FEWEST_STEPS: usize = 32;
 /// Threads share sections of so many steps. Those are summed in blocks, which keeps them accurate.
 const SECTION: usize = 16 * BLOCK;
@@ -28,12 +31,20 @@ const NANOS_PER_VECTOR: f64 = 0.8;
 pub fn suits(product: &Product) -> bool {
     let &Product { a, b, m, k, n, .. } = product;
     matches!((a.dtype, b.dtype), (DType::F32, DType::F32) | (DType::F64, DType::F64))
-        && (m <= MOST_ROWS
-            || product.rows.len() == 1 && m * k * n.div_ceil(widths(a.dtype)[0]) <= FEW_VECTORS)
         && k >= FEWEST_STEPS
+        && (m <= MOST_ROWS || product.rows.len() == 1 && is_quicker_in_turn(product))
         && (2..widths(a.dtype)[1]).contains(&n)
         && (product.depth.len(), product.cols.len(), step(&product.cols, B)) == (1, 1, 1)
         && (k - 1) / SECTION <= MOST_SECTIONS_BYTES / a.dtype.width() / (product.count() * m * n)
+}
+
+fn is_quicker_in_turn(product: &Product) -> bool {
+    let (&Product { m, k, n, .. }, [lanes, widest]) = (product, widths(product.lane()));
+    let vectors = m * n.div_ceil(lanes);
+    // Rows that lie far apart would not stay in the cache between turns.
+    let is_compact = step(&product.depth, B).unsigned_abs() <= widest;
+    vectors <= FEW_VECTORS / k
+        || is_compact && vectors <= FEW_FOR_EACH_STEP * if n < GROUP { 2 } else { 1 }
 }
 
 /// The sums start from `zero`, whose sign shows where all the terms are negative zeros.
