@@ -105,8 +105,8 @@ macro_rules! sources {
 }
 
 sources! {
-    i32, true, wrapped, |x| f64_to_odd_f32(x.into());
-    u32, true, wrapped, |x| f64_to_odd_f32(x.into());
+    i32, true, wrapped, |x| fitting_single(x as u32, x.unsigned_abs()) as i32 as f32;
+    u32, true, wrapped, |x| fitting_single(x, x) as f32;
     i64, true, wrapped, |x| f64_to_odd_f32(u64_to_odd_f64(x.unsigned_abs()).copysign(x as f64));
     u64, false, wrapped, |x| f64_to_odd_f32(u64_to_odd_f64(x));
     f32, true, saturated, |x| x;
@@ -139,6 +139,13 @@ impl<T: Source> Source for Complex<T> {
     }
 }
 
+/// The bits of an integer of this magnitude, rounded to odd so that an f32 holds it.
+#[inline(always)]
+fn fitting_single(bits: u32, magnitude: u32) -> u32 {
+    let dropped = if magnitude >> f32::MANTISSA_DIGITS == 0 { 0 } else { 0xFF };
+    (bits | ((bits & dropped) + dropped)) & !dropped
+}
+
 #[inline(always)]
 fn wrapped<T: num_traits::AsPrimitive<i64>, const BITS: u32, const SIGNED: bool>(x: T) -> i64 {
     match (BITS < 8, SIGNED) {
@@ -148,12 +155,11 @@ fn wrapped<T: num_traits::AsPrimitive<i64>, const BITS: u32, const SIGNED: bool>
     }
 }
 
-/// What `as` does, spelled so that it vectorises for the types that fit an s32.
+/// What `as` does, spelled so that it vectorises for s64 and the types that fit an s32.
 #[inline(always)]
 fn saturated<T: Float, const BITS: u32, const SIGNED: bool>(x: T) -> i64 {
     let wide: f64 = x.into();
     match (BITS, SIGNED) {
-        (64, true) => return wide as i64,
         (64, false) => return wide as u64 as i64,
         (32, false) => return (wide as u32).into(),
         _ => {}
@@ -163,9 +169,15 @@ fn saturated<T: Float, const BITS: u32, const SIGNED: bool>(x: T) -> i64 {
     let too_large = x >= T::of(beyond as f64);
     let inside = if x < lowest { lowest } else { x };
     let inside = if too_large | x.is_nan() { T::ZERO } else { inside };
-    // SAFETY: the value is finite and within the range of an s32.
-    let whole = unsafe { inside.truncate() };
-    (if too_large { (beyond - 1) as i32 } else { whole }).into()
+    // SAFETY: the value is finite and within the range of the type.
+    unsafe {
+        if BITS == 64 {
+            let whole = Into::<f64>::into(inside).to_int_unchecked();
+            return if too_large { i64::MAX } else { whole };
+        }
+        let whole = inside.truncate();
+        (if too_large { (beyond - 1) as i32 } else { whole }).into()
+    }
 }
 
 /// The compiler does not find these instructions by itself.

@@ -30,22 +30,47 @@ fn lines(case: &mut Case) -> (Array, usize) {
 fn arg_extremes_break_ties_and_point_at_the_last_nan() {
     check(600, |case| {
         let (x, axis) = lines(case);
-        let (largest, last_tie) = (case.pick(&[false, true]), case.pick(&[false, true]));
-        let expected = Tensor::of(&x).map_lines(axis, 1, DType::S64, |line| {
-            let extreme = line
-                .iter()
-                .copied()
-                .reduce(|a, b| if rank(a, b).is_gt() == largest { a } else { b })
-                .unwrap();
-            let mut ties = (0..line.len()).filter(|&i| rank(line[i], extreme).is_eq());
-            let nan = line.iter().rposition(|value| value.real().is_nan());
-            vec![Integer(
-                nan.or(if last_tie { ties.next_back() } else { ties.next() }).unwrap() as i128
-            )]
-        });
-        run([&x], |b, [x]| b.arg_extreme(x, axis as isize, largest, last_tie, DType::S64))
-            .assert_identical(&expected);
+        assert_arg_extremes(case, &x, axis);
     });
+}
+
+#[test]
+fn many_short_rows_each_have_their_own_extreme() {
+    check(80, |case| {
+        let dtype = case.pick(&[DType::F32, DType::F64, DType::S32, DType::U64]);
+        let (shape, values) = (
+            [case.size(2500), case.rng.usize(1..34)],
+            case.pick(&[Values::Wild, Values::Whole(-2, 2)]),
+        );
+        let x = case.array(dtype, &shape, values);
+        assert_arg_extremes(case, &x, 1);
+    });
+    // A long row's last piece is a short one.
+    check(20, |case| {
+        let length = (1 << 15) + case.rng.usize(1..32);
+        let x = Tensor::from_fn(DType::F32, &[2, length], |i| {
+            Integer(i[1].min(length - 1 - i[0]) as i128)
+        });
+        assert_arg_extremes(case, &x.to_array(), 1);
+    });
+}
+
+fn assert_arg_extremes(case: &mut Case, x: &Array, axis: usize) {
+    let (largest, last_tie) = (case.pick(&[false, true]), case.pick(&[false, true]));
+    let expected = Tensor::of(x).map_lines(axis, 1, DType::S64, |line| {
+        let extreme = line
+            .iter()
+            .copied()
+            .reduce(|a, b| if rank(a, b).is_gt() == largest { a } else { b })
+            .unwrap();
+        let mut ties = (0..line.len()).filter(|&i| rank(line[i], extreme).is_eq());
+        let nan = line.iter().rposition(|value| value.real().is_nan());
+        vec![
+            Integer(nan.or(if last_tie { ties.next_back() } else { ties.next() }).unwrap() as i128),
+        ]
+    });
+    run([x], |b, [x]| b.arg_extreme(x, axis as isize, largest, last_tie, DType::S64))
+        .assert_identical(&expected);
 }
 
 fn sorted_positions(line: &[Scalar], descending: bool) -> Vec<usize> {

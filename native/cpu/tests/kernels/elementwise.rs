@@ -23,6 +23,21 @@ fn every_type_casts_to_every_other() {
 }
 
 #[test]
+fn words_near_every_tie_are_narrowed_with_one_rounding() {
+    let near_ties: Vec<i128> = (0..24)
+        .flat_map(|shift| [257, 259, 2049, 2051].map(|odd| odd << shift))
+        .flat_map(|tie| [-256, -255, -1, 0, 1, 255, 256].map(|away| tie + away))
+        .flat_map(|n| [n, -n])
+        .collect();
+    for from in [DType::S32, DType::U32] {
+        let x = Tensor::from_fn(from, &[near_ties.len()], |i| Integer(near_ties[i[0]]));
+        for to in [DType::BF16, DType::F16] {
+            run([&x.to_array()], |b, [x]| b.cast(x, to)).assert_identical(&x.cast(to));
+        }
+    }
+}
+
+#[test]
 fn casts_read_any_layout() {
     check(400, |case| {
         let (from, to, shape) =

@@ -234,6 +234,28 @@ fn each_column_of_a_large_matrix_is_indexed_on_its_own() {
 }
 
 #[test]
+fn many_rows_that_share_a_few_indices_are_gathered_and_scattered() {
+    check(150, |case| {
+        let (dtype, [rows, cols, count]) = (
+            case.pick(&[DType::U8, DType::F32, DType::S64]),
+            [1200, 40, 40].map(|most| case.size(most)),
+        );
+        let (x, indices) = (
+            case.array(dtype, &[rows, cols], Values::Whole(0, 9)),
+            indices(case, &[1, count], cols),
+        );
+        let (values, positions) = (Tensor::of(&x), Tensor::of(&indices));
+        let target = |index: &[usize]| vec![index[0], resolved(&positions, &[0, index[1]], cols)];
+        run([&x, &indices], |b, [x, indices]| b.take_along_axis(x, indices, 1, FROM_END))
+            .assert_identical(&Tensor::from_fn(dtype, &[rows, count], |index| {
+                values.at(&target(index))
+            }));
+        let add = case.rng.bool();
+        scatter_along_axis(case, &x, 1, &indices, &[rows, count], add);
+    });
+}
+
+#[test]
 fn coordinates_gather_and_scatter_along_several_axes() {
     check(300, |case| {
         let (dtype, shape) = (case.dtype(|_| true), case.shape(1));

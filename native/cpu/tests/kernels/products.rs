@@ -119,10 +119,10 @@ fn a_narrow_product_of_negative_zeros_is_a_positive_zero() {
 
 #[test]
 fn tall_matrices_and_vectors_are_exact_either_way_round() {
-    check(200, |case| {
+    check(300, |case| {
         let (dtype, batch) = (case.pick(&[F32, F32, F64, BF16]), case.pick(&[1, 1, 3]));
         let tall = case.pick(&[32, 67, 2048, 2051, 4100]);
-        let (short, few) = (case.rng.usize(2..70), case.rng.usize(1..3));
+        let (short, few) = (1 + case.size(69), case.size(18));
         let [m, k, n] = if case.rng.bool() { [few, tall, short] } else { [tall, short, 1] };
         let dimensions = [batch, m, k, n].map(|size| vec![size]);
         let mut pair = operands(case, [dtype; 2], &dimensions, SMALL);
@@ -277,6 +277,18 @@ fn thin_products_of_dense_operands_are_exact() {
         let (a, b) =
             (Tensor::of(&a).to_array(), if case.one_in(3) { b } else { Tensor::of(&b).to_array() });
         dot(&a, &b, &dimensions, dtypes[0]).assert_equal(&product(&a, &b, &dimensions, dtypes[0]));
+    });
+}
+
+#[test]
+fn few_rows_by_a_matrix_with_gaps_both_ways_are_exact() {
+    check(60, |case| {
+        let (dtype, [m, k, n]) =
+            (case.pick(&[F32, F64, BF16]), [6, 200, 200].map(|most| case.size(most)));
+        let (a, whole) = (case.array(dtype, &[m, k], SMALL), case.array(dtype, &[k, 2 * n], SMALL));
+        let b = view(&whole, |b, x| b.slice(x, &[0, 1], &[isize::MAX; 2], &[1, 2]));
+        let (dimensions, lane) = ([vec![], vec![m], vec![k], vec![n]], dtype.lane());
+        dot(&a, &b, &dimensions, lane).assert_equal(&product(&a, &b, &dimensions, lane));
     });
 }
 
