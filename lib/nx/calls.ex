@@ -35,6 +35,7 @@ defmodule Tenrec.Calls do
 
   # In Nx, a negative index is out of range.
   @from_end false
+  @longest_axis 2 ** 56
 
   @doc "The callbacks that `op/3` takes, each with its number of arguments after the template."
   @spec callbacks() :: [{atom(), pos_integer()}]
@@ -200,7 +201,7 @@ defmodule Tenrec.Calls do
 
   defp starts(starts) do
     Enum.map(starts, fn
-      start when is_integer(start) -> Engine.full(min(max(start, 0), 2 ** 62), {:s, 64}, {})
+      start when is_integer(start) -> Engine.full(min(max(start, 0), @longest_axis), {:s, 64}, {})
       start -> start
     end)
   end

@@ -5,7 +5,7 @@ use tenrec_core::{Array, Result};
 
 use crate::grid::{FAR_BYTES, Space};
 use crate::simd::LINE_BYTES;
-use crate::workers::Workers;
+use crate::workers::{WORTH_SHARING, Workers};
 use crate::{streaming, tile};
 
 const TILE_BYTES: usize = 64 << 10;
@@ -15,6 +15,15 @@ const NANOS_PER_BYTE: f64 = 0.04;
 /// # Safety
 /// As for [`tenrec_core::Device::copy`].
 pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
+    // Cutting a short run into tiles would take longer than copying it.
+    if let (Some(run), true) = (from.host_bytes(), to.layout().is_row_major())
+        && run.len() == to.bytes()
+        && run.len() as f64 * NANOS_PER_BYTE < WORTH_SHARING
+    {
+        // SAFETY: `to` is as long a run, which nothing else uses.
+        unsafe { to.address().copy_from_nonoverlapping(run.as_ptr(), run.len()) };
+        return Ok(());
+    }
     let (arrays, width) = ([to, from], to.dtype().width());
     let space = Space::of_copy(to.shape(), &arrays);
     let has_runs = space.has_long_runs() && space.cols.strides[..] == [1, 1];
