@@ -10,7 +10,7 @@ use super::division;
 use super::loops::{Call, Primitive, Search, pairs, primitive};
 use crate::element::{Lane, Real, by_lane, by_narrow, by_real_lane, by_type};
 use crate::math::{self, Float, narrowed, widened};
-use crate::simd::vectorized;
+use crate::simd::{Level, vectorized};
 
 /// `lane` may also be an integer of 8 or 16 bits, if the op [`works_narrowly`].
 pub fn primitive(op: Binary, lane: DType) -> Primitive {
@@ -20,6 +20,7 @@ pub fn primitive(op: Binary, lane: DType) -> Primitive {
         (Add | Subtract | Multiply, _) => by_lane!(lane, T => arithmetic::<T>(op)),
         (Min | Max, _) => by_real_lane!(lane, T => extreme::<T>(op)),
         (Pow, F32) => primitive!(true, |level, a: f32, b| math::single_pow(level, a, b)),
+        (Pow, F64) => double_pow,
         (Remainder, F32) => remainder::<f32>,
         (Remainder, F64) => remainder::<f64>,
         (_, F32) => float::<f32>(op),
@@ -68,7 +69,6 @@ fn float<T: Float>(op: Binary) -> Primitive {
     match op {
         Divide => primitive!(true, |_, a: T, b| a / b),
         Remainder => primitive!(false, |_, a: T, b| a % b),
-        Pow => primitive!(false, |_, a: T, b| a.powf(b)),
         Atan2 => primitive!(true, |level, a: T, b| math::atan2(level, a, b)),
         _ => unreachable!("the builder refuses {op:?} of floats"),
     }
@@ -84,11 +84,38 @@ unsafe fn remainder<T: Float>(call: &Call) {
     // SAFETY: passed on from the caller.
     unsafe {
         near(call);
-        let has_nan = |row| call.row::<T>(0, row).iter().fold(false, |any, x| any | x.is_nan());
-        if (0..call.extent[0]).any(has_nan) {
+        if (0..call.extent[0]).any(|row| has_nan::<T>(call, row)) {
             float::<T>(Remainder)(call);
         }
     }
+}
+
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn double_pow(call: &Call) {
+    let near: Primitive = primitive!(true, |level, a: f64, b| if level == Level::Portable {
+        a.powf(b)
+    } else {
+        math::near_pow(level, a, b)
+    });
+    // SAFETY: passed on from the caller.
+    unsafe {
+        near(call);
+        for row in (0..call.extent[0]).filter(|&row| has_nan::<f64>(call, row)) {
+            for (col, power) in
+                call.out_row::<f64>(row).iter_mut().enumerate().filter(|(_, power)| power.is_nan())
+            {
+                *power = (*call.tiles[1].at::<f64>(row, col)).powf(*call.tiles[2].at(row, col));
+            }
+        }
+    }
+}
+
+/// # Safety
+/// This row of the output has been written.
+unsafe fn has_nan<T: Float>(call: &Call, row: usize) -> bool {
+    // SAFETY: passed on from the caller.
+    unsafe { call.row::<T>(0, row) }.iter().fold(false, |any, x| any | x.is_nan())
 }
 
 fn complex<T: Float>(op: Binary) -> Primitive {

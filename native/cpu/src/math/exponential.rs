@@ -5,6 +5,7 @@ use std::f64::consts::LOG2_E;
 use num_traits::WrappingAdd;
 use pulp::Simd;
 
+use super::doubled::Doubled;
 use super::{Float, Lanes, polynomial, series};
 use crate::simd::Level;
 
@@ -58,6 +59,17 @@ pub fn exp(level: Level, x: f64) -> f64 {
     let series = polynomial(level, r, DOUBLE_SERIES.map(|term| term * shrink));
     let series = level.mul_add(level.mul_add(series, r, shrink), r, shrink);
     series * f64::from_bits(shifted.to_bits() << f64::FRACTION)
+}
+
+/// For a normal result. It errs by a small part of its last place before it is rounded.
+#[inline(always)]
+pub(super) fn doubled_exp(level: Level, Doubled(x, lacking): Doubled) -> f64 {
+    let shifted = x.mul_add(LOG2_E, f64::rounder());
+    let (k, [high, low]) = (shifted - f64::rounder(), f64::LN_2);
+    let Doubled(r, lacking) = Doubled::from(k.mul_add(-high, x)) + k.mul_add(-low, lacking).into();
+    let rest = (r * r).mul_add(polynomial(level, r, DOUBLE_SERIES), lacking.mul_add(r, lacking));
+    let Doubled(sum, rest) = Doubled::from(1.0) + Doubled(r, rest);
+    (sum + rest) * raised::<f64>(1.0, shifted.to_bits() << f64::FRACTION)
 }
 
 /// As [`exp`], in f32, for arguments up to 71.

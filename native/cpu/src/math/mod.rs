@@ -4,6 +4,7 @@
 mod angles;
 mod complex;
 mod divisor;
+mod doubled;
 mod erf_table;
 mod error_function;
 mod exponential;

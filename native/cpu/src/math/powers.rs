@@ -1,17 +1,35 @@
-//! Powers and remainders. Those of f32 are worked out in f64, so exact results come out exactly.
+//! Powers and remainders. They are worked out with spare digits, so exact results come out exactly.
 
+use super::exponential::doubled_exp;
+use super::logarithm::doubled_log;
 use super::{Float, exp, log};
 use crate::simd::Level;
 
 #[inline(always)]
 pub fn single_pow(level: Level, x: f32, y: f32) -> f32 {
     let exponent = f64::from(y) * log(level, f64::from(x.abs()));
-    let size = exp(level, exponent.at_most(100.0)) as f32;
-    let is_whole = y.trunc() == y;
-    let is_odd = is_whole & ((0.5 * y).trunc() != 0.5 * y);
-    let size = if (y == 0.0) | (x.abs() == 1.0) & !y.is_nan() | (x == 1.0) { 1.0 } else { size };
+    signed_power(x, y, exp(level, exponent.at_most(100.0)) as f32)
+}
+
+/// NaN also where the base or the result is near the ends of the range, or beyond them.
+#[inline(always)]
+pub fn near_pow(level: Level, x: f64, y: f64) -> f64 {
+    let exponent = doubled_log(level, x.abs()) * y.into();
+    let is_near = (x.abs() >= f64::MIN_POSITIVE) & x.is_finite() & (exponent.0.abs() < 700.0);
+    let far = if (x == 0.0) & (y > 0.0) { 0.0 } else { f64::NAN };
+    let near = doubled_exp(level, exponent);
+    signed_power(x, y, if is_near { near } else { far })
+}
+
+/// `x` to the `y`, from the exponential of its logarithm.
+#[inline(always)]
+fn signed_power<T: Float>(x: T, y: T, size: T) -> T {
+    let (is_whole, half) = (y.trunc() == y, T::of(0.5) * y);
+    let is_odd = is_whole & (half.trunc() != half);
+    let is_one = (y == T::ZERO) | (x.abs() == T::ONE) & !y.is_nan() | (x == T::ONE);
+    let size = if is_one { T::ONE } else { size };
     let signed = if is_odd { size.copysign(x) } else { size };
-    if (x < 0.0) & x.is_finite() & !is_whole { f32::NAN } else { signed }
+    if (x < T::ZERO) & x.is_finite() & !is_whole { T::nan() } else { signed }
 }
 
 #[inline(always)]

@@ -168,6 +168,38 @@ fn pow_and_atan2_are_within_four_ulp() {
 }
 
 #[test]
+fn powers_of_f64_are_within_one_ulp_however_large() {
+    check(20, |case| {
+        let spread = case.pick(&[1e-9, 1e-3, 0.35, 1.0, 30.0, 700.0]);
+        let mut around = |spread: f64| (2.0 * case.rng.f64() - 1.0) * spread;
+        let x = Tensor::from_fn(F64, &[5000], |_| Real(around(spread).exp()));
+        let y = Tensor::from_fn(F64, &[5000], |i| Real(around(750.0) / x.at(i).real().ln()));
+        let powers =
+            run([&x.to_array(), &y.to_array()], |b, [x, y]| b.binary(Binary::Pow, x, y, F64));
+        for i in 0..5000 {
+            let [x, y, power] = [&x, &y, &powers].map(|numbers| numbers.at(&[i]).real());
+            assert!(
+                power.to_bits().abs_diff(x.powf(y).to_bits()) <= 1,
+                "{x} to the {y} is not {power}"
+            );
+        }
+    });
+}
+
+#[test]
+fn whole_powers_that_an_f64_holds_are_exact() {
+    let shape = [601, 54];
+    let x = Tensor::from_fn(F64, &shape, |i| Real(i[0] as f64 - 300.0));
+    let y = Tensor::from_fn(F64, &shape, |i| {
+        Real((i[1] as f64).min((52.0 / x.at(i).real().abs().max(2.0).log2()).floor()))
+    });
+    let expected =
+        Tensor::from_fn(F64, &shape, |i| Real(x.at(i).real().powi(y.at(i).real() as i32)));
+    run([&x.to_array(), &y.to_array()], |b, [x, y]| b.binary(Binary::Pow, x, y, F64))
+        .assert_identical(&expected);
+}
+
+#[test]
 fn exact_powers_are_exact() {
     for dtype in [F32, F64] {
         for (op, base) in [(Unary::Log2, 2f64), (Unary::Log10, 10.0)] {
