@@ -1,5 +1,6 @@
 //! Shares a kernel's work among threads, and stops it when its caller has died.
 
+mod cores;
 mod cuts;
 mod job;
 mod pool;

@@ -10,6 +10,7 @@ use once_cell::sync::OnceCell;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tenrec_core::{Context, Error, ErrorKind, Result, ensure};
 
+use super::cores::CallersCore;
 use super::job::{Job, Task};
 
 pub const MAX_THREADS: usize = 1024;
@@ -34,6 +35,7 @@ struct Board {
     vacancies: AtomicUsize,
     /// Helpers that are working, lingering or about to wake.
     awake: AtomicUsize,
+    callers_core: CallersCore,
 }
 
 /// A job that wants helpers. Seat 0 is its caller's.
@@ -85,6 +87,7 @@ impl Pool {
         let (rayon, board) = (self.rayon()?, &self.board);
         let job = Job::new(task, count, threads);
         let kernel = std::ptr::from_ref(cx) as usize;
+        board.callers_core.claim();
         board.post(&job, kernel, threads - 1);
         self.wake(rayon, threads - 1);
         job.work(0, || cx.check_wanted());
@@ -156,9 +159,11 @@ impl Board {
 
     /// `most` is how many helpers the pool has.
     fn help(&self, most: usize) {
+        let mut last_move = None;
         loop {
             let mut idle_since = Instant::now();
             while idle_since.elapsed() < LINGER {
+                self.callers_core.avoid(&mut last_move);
                 if self.take_a_seat(|_| true).is_some() {
                     idle_since = Instant::now();
                 }
