@@ -132,6 +132,10 @@ def _fused() -> list[Row]:
 def _thin() -> list[Row]:
     return [
         Row("thin: sum along rows, 200000x20", "sum", [f32(200_000, 20)], {"axis": 1}),
+        Row("thin: add 6007x61 and a row", "add", [f32(6007, 61), f32(61)]),
+        Row("thin: argmax along rows, 60000x10", "argmax", [f32(60_000, 10)], {"axis": 1}),
+        Row("thin: take 2 columns of 5", "take", [f32(10**5, 5), indices(2, below=5)], {"axis": 1}),
+        matmul("thin: matmul 4x200000 by 200000x3", f32(4, 200_000), f32(200_000, 3)),
         matmul("thin: matmul 50x10000 by 10000x50", f32(50, 10_000), f32(10_000, 50)),
         matmul("thin: matmul 4000x1000 by 1000x4", f32(4000, 1000), f32(1000, 4)),
         matmul("thin: matmul 100000x8 by 8x8", f32(100_000, 8), f32(8, 8)),

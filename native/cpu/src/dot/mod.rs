@@ -46,6 +46,8 @@ const FEW_RESULTS_SIDE: usize = 192;
 const FEWEST_SECTIONED_STEPS: usize = 2048;
 /// Broadcast operands can have any number of steps, and no memory to compare this with.
 const MOST_SECTIONS_BYTES: usize = 32 << 20;
+/// A larger copy of B would not stay in the cache.
+const MOST_GATHERED_BYTES: usize = 4 << 20;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -161,7 +163,7 @@ fn is_better_gathered_first(product: &Product, b: &Array) -> bool {
     product.m <= 4
         && has_gaps(&product.depth)
         && has_gaps(&product.cols)
-        && b.bytes() <= b.buffer().bytes()
+        && b.bytes() <= MOST_GATHERED_BYTES
 }
 
 /// Only B is packed, so large weights with dense columns are better read in place as A.

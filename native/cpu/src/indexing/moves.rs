@@ -21,7 +21,7 @@ const AHEAD_BYTES: usize = 4096;
 const AHEAD_RUNS: usize = 16;
 /// So many rows with the same indices repay going down their columns, if those are fewer or dense.
 const DOWN_ROWS: usize = 8;
-const DOWN_COLS: usize = 2 * GROUP;
+const DOWN_COLS: usize = 24;
 
 /// One axis of a block. Strides count elements.
 #[derive(Clone, Copy)]

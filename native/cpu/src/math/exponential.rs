@@ -14,15 +14,21 @@ const SINGLE_SERIES: [f64; 5] =
     [0.001_388_251, 0.008_366_58, 0.041_667_2, 0.166_665_43, 0.499_999_97];
 
 /// The Taylor series of the same.
-const DOUBLE_SERIES: [f64; 12] = {
-    let (mut series, mut factorial, mut n) = ([0.0; 12], 1.0, 2);
-    while n < 14 {
+const DOUBLE_SERIES: [f64; 12] = taylor_series(2);
+/// What follows its first term, and is divided by `r` again.
+const DOUBLED_SERIES: [f64; 13] = taylor_series(3);
+
+const fn taylor_series<const N: usize>(first_power: usize) -> [f64; N] {
+    let (mut series, mut factorial, mut n) = ([0.0; N], 1.0, 2);
+    while n < first_power + N {
         factorial *= n as f64;
-        series[13 - n] = 1.0 / factorial;
+        if n >= first_power {
+            series[N - 1 - (n - first_power)] = 1.0 / factorial;
+        }
         n += 1;
     }
     series
-};
+}
 
 /// `x - k ln(2)`.
 #[inline(always)]
@@ -61,14 +67,14 @@ pub fn exp(level: Level, x: f64) -> f64 {
     series * f64::from_bits(shifted.to_bits() << f64::FRACTION)
 }
 
-/// For a normal result. It errs by a small part of its last place before it is rounded.
+/// For a normal result. It is nearly always the nearest one.
 #[inline(always)]
 pub(super) fn doubled_exp(level: Level, Doubled(x, lacking): Doubled) -> f64 {
     let shifted = x.mul_add(LOG2_E, f64::rounder());
     let (k, [high, low]) = (shifted - f64::rounder(), f64::LN_2);
-    let Doubled(r, lacking) = Doubled::from(k.mul_add(-high, x)) + k.mul_add(-low, lacking).into();
-    let rest = (r * r).mul_add(polynomial(level, r, DOUBLE_SERIES), lacking.mul_add(r, lacking));
-    let Doubled(sum, rest) = Doubled::from(1.0) + Doubled(r, rest);
+    let r = Doubled::from(k.mul_add(-high, x)) + k.mul_add(-low, lacking).into();
+    let series = Doubled::from(0.5) + r * polynomial(level, r.0, DOUBLED_SERIES).into();
+    let Doubled(sum, rest) = Doubled::from(1.0) + r + r * r * series;
     (sum + rest) * raised::<f64>(1.0, shifted.to_bits() << f64::FRACTION)
 }
 

@@ -11,7 +11,7 @@ pub fn single_pow(level: Level, x: f32, y: f32) -> f32 {
     signed_power(x, y, exp(level, exponent.at_most(100.0)) as f32)
 }
 
-/// NaN also where the base or the result is near the ends of the range, or beyond them.
+/// Also gives NaN, for the caller to mend, where the base or the result is near or beyond the ends of the range.
 #[inline(always)]
 pub fn near_pow(level: Level, x: f64, y: f64) -> f64 {
     let exponent = doubled_log(level, x.abs()) * y.into();

@@ -187,6 +187,16 @@ fn powers_of_f64_are_within_one_ulp_however_large() {
 }
 
 #[test]
+fn powers_of_ten_are_the_numbers_that_people_write() {
+    // The next, 1e23, is a tie.
+    let exponents = Tensor::from_fn(F64, &[63], |i| Real(i[0] as f64 - 40.0));
+    let ten = Tensor::from_fn(F64, &[], |_| Real(10.0)).to_array();
+    let written = |i: &[usize]| Real(format!("1e{}", exponents.at(i).real()).parse().unwrap());
+    run([&ten, &exponents.to_array()], |b, [x, y]| b.binary(Binary::Pow, x, y, F64))
+        .assert_identical(&Tensor::from_fn(F64, &[63], written));
+}
+
+#[test]
 fn whole_powers_that_an_f64_holds_are_exact() {
     let shape = [601, 54];
     let x = Tensor::from_fn(F64, &shape, |i| Real(i[0] as f64 - 300.0));

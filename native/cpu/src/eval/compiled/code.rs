@@ -14,7 +14,7 @@ use super::x86::{Assembler, Cursor, Function};
 
 /// So many are kept for later plans. Most take one page.
 const MOST_KEPT: usize = 1024;
-/// Rows that do not fill a vector are taken an element at a time.
+/// The most columns in a vector. With more, rows of bytes would often be too short for one.
 pub const MOST_LANES: usize = 32;
 
 pub struct Code {
@@ -108,9 +108,9 @@ impl Code {
     /// Moves the cursors past the rows. With `streams`, it streams the first row.
     ///
     /// # Safety
-    /// The processor has the source's instructions, and there is at least one row. There is a cursor for each operand, whose
-    /// rows have the columns up to `end`, or one element if it is [`Usage::Single`]. Those that are written overlap
-    /// no other. With `streams`, the first column, if there is one, starts a cache line in each streamed operand.
+    /// The processor has the source's instructions, and there is at least one row. There is a cursor for each
+    /// operand, whose rows have the columns up to `end`, or one element if it is [`Usage::Single`]. Those that are
+    /// written overlap no other. With `streams`, any first column starts a cache line in each streamed operand.
     #[inline(always)]
     pub unsafe fn run(
         &self,
