@@ -278,7 +278,7 @@ unsafe fn apply_down_columns<A: Action, I: Copy + Into<i64>>(block: Block) {
     let mut done = 0;
     macro_rules! by {
         ($($together:literal)+) => {$(
-            while done + $together <= cols.count {
+            while cols.count - done >= $together {
                 // SAFETY: these are columns of the block, in each of its rows.
                 unsafe {
                     let pairs: [_; $together] = std::array::from_fn(|i| first.pair(done + i, cols, scale));
