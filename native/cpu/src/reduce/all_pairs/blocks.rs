@@ -41,8 +41,8 @@ pub fn kernel(expr: &Expr, dtype: DType) -> Option<Kernel> {
         matches!(form(last), Form::Unary(Unary::Abs, a) if is_of_both(a, Binary::Subtract));
     let is_product = is_of_both(last, Binary::Multiply);
     Some(match dtype {
-        DType::F32 | DType::F64 if is_square => by_float!(dtype, T => add::<Square<T>>),
-        DType::F32 | DType::F64 if is_gap => by_float!(dtype, T => add::<Gap<T>>),
+        DType::F32 | DType::F64 if is_square => by_float!(dtype, T => add::<Gap<T, true>>),
+        DType::F32 | DType::F64 if is_gap => by_float!(dtype, T => add::<Gap<T, false>>),
         DType::S32 | DType::U32 if is_product => add::<Product<u32>>,
         DType::S64 | DType::U64 if is_product => add::<Product<u64>>,
         _ => return None,
@@ -63,11 +63,10 @@ trait Term {
     ) -> Self::Vector<S>;
 }
 
-struct Square<T>(PhantomData<T>);
-struct Gap<T>(PhantomData<T>);
+struct Gap<T, const SQUARED: bool>(PhantomData<T>);
 struct Product<T>(PhantomData<T>);
 
-impl<T: Vectored + bytemuck::Pod> Term for Square<T> {
+impl<T: Vectored + bytemuck::Pod, const SQUARED: bool> Term for Gap<T, SQUARED> {
     type Number = T;
     type Vector<S: Simd> = T::Vector<S>;
 
@@ -80,24 +79,11 @@ impl<T: Vectored + bytemuck::Pod> Term for Square<T> {
         b: T::Vector<S>,
     ) -> T::Vector<S> {
         let gap = <T as Vectored>::sub(simd, a.splat(simd), b);
-        T::product_plus(simd, level, [gap, gap, sum])
-    }
-}
-
-impl<T: Vectored + bytemuck::Pod> Term for Gap<T> {
-    type Number = T;
-    type Vector<S: Simd> = T::Vector<S>;
-
-    #[inline(always)]
-    fn add_to<S: Simd>(
-        sum: T::Vector<S>,
-        simd: S,
-        _: Level,
-        a: T,
-        b: T::Vector<S>,
-    ) -> T::Vector<S> {
-        let gap = <T as Vectored>::sub(simd, a.splat(simd), b);
-        <T as Vectored>::add(simd, sum, T::magnitudes(simd, gap))
+        if SQUARED {
+            T::product_plus(simd, level, [gap, gap, sum])
+        } else {
+            <T as Vectored>::add(simd, sum, T::magnitudes(simd, gap))
+        }
     }
 }
 
