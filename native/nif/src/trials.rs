@@ -15,7 +15,7 @@ const LONGEST: f64 = 800_000.0;
 /// Work that only streams memory usually takes a fraction of its estimate.
 const LONGEST_STREAMING: f64 = 2_400_000.0;
 /// The same for work whose [`Timing`] is promising.
-pub const LONGEST_TIMED: f64 = 8_000_000.0;
+pub const LONGEST_TIMED: f64 = 32_000_000.0;
 
 const TRIAL: Duration = Duration::from_millis(1);
 /// Work that last took fewer microseconds than this is likely to pass a trial.
