@@ -12,7 +12,8 @@ use crate::extreme::{Extreme, SHORTEST, better};
 use crate::simd::{Level, prefetch_beyond, vectorized, with_instructions};
 use crate::tile::{self, Tile};
 
-/// A row is searched for the block that holds its extreme, and then only that block for where.
+/// A row of integers, or with a NaN, is searched for the block that holds its extreme, and then only
+/// that block for where.
 const BLOCK: usize = 1024;
 /// Searching all of a block this short takes less than guessing wrong where the search ends.
 const SHORT_BLOCK: usize = 256;
@@ -103,6 +104,9 @@ impl<const LARGEST: bool> Contest<LARGEST> {
     /// For a row of at least `LANES` elements. Its last block may overlap the one before.
     #[inline(always)]
     fn in_blocks<S: Simd, T: Extreme>(self, simd: S, row: &[T]) -> usize {
+        if let Some((best, part)) = T::narrowed_down::<S, LARGEST>(simd, row, self.last_tie) {
+            return part.start + self.position_without_branches(&row[part], best);
+        }
         let (mut best, mut found) = (row[0], 0..row.len().min(BLOCK));
         for start in (0..row.len()).step_by(BLOCK) {
             let block = start.min(row.len() - LANES)..row.len().min(start + BLOCK);

@@ -1,8 +1,12 @@
 //! The largest or smallest of a run of numbers.
 
+use std::ops::Range;
+
+use bytemuck::Pod;
 use pulp::Simd;
 
 use crate::element::Real;
+use crate::simd::prefetch_beyond;
 
 /// The shortest run, which fills the widest vector.
 pub const SHORTEST: usize = 16;
@@ -21,6 +25,17 @@ pub trait Extreme: Real {
         meanwhile: impl Fn(&[Self]),
     ) -> Self {
         in_lanes::<_, LARGEST>(run, meanwhile)
+    }
+
+    /// The extreme, and a short part of the run that has its first place, or else its `last`. `None`
+    /// if there may be a NaN, or the type has no quick way. The run is under 2^24 long.
+    #[inline(always)]
+    fn narrowed_down<S: Simd, const LARGEST: bool>(
+        _: S,
+        _run: &[Self],
+        _last: bool,
+    ) -> Option<(Self, Range<usize>)> {
+        None
     }
 
     /// The first in the run that equals this `extreme` of it, which matters for the sign of a zero.
@@ -58,22 +73,25 @@ fn first_that<T: Real>(run: &[T], test: impl Fn(T) -> bool) -> Option<T> {
     None
 }
 
+/// The vector at the start of `from`.
+#[inline(always)]
+fn load<T: Pod, V: Pod>(from: &[T]) -> V {
+    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&from[..size_of::<V>() / size_of::<T>()]))
+}
+
 macro_rules! floats {
-    ($($type:ty, $vector:ident, [$max:ident, $min:ident, $add:ident], [$all_max:ident, $all_min:ident, $sum:ident];)+) => {$(
+    ($($type:ty, $vector:ident, [$max:ident, $min:ident, $add:ident], [$all_max:ident, $all_min:ident, $sum:ident], [$splat:ident, $equal:ident, $select:ident];)+) => {$(
         impl Extreme for $type {
             /// Heeding NaN at each step would take three times as long. A sum shows if there may be one.
             #[inline(always)]
             fn extreme<S: Simd, const LARGEST: bool>(simd: S, run: &[Self], meanwhile: impl Fn(&[Self])) -> Self {
                 let lanes = size_of::<S::$vector>() / size_of::<Self>();
                 assert!(run.len() >= SHORTEST.max(lanes));
-                let load = std::convert::identity(#[inline(always)] |from: &[Self]| -> S::$vector {
-                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&from[..lanes]))
-                });
                 let keep = std::convert::identity(#[inline(always)] |a, b| {
                     if LARGEST { simd.$max(a, b) } else { simd.$min(a, b) }
                 });
                 // The last vectors come first, and overlap the others.
-                let mut best = [load(run); VECTORS];
+                let mut best: [S::$vector; VECTORS] = [load(run); VECTORS];
                 for (i, best) in best.iter_mut().enumerate() {
                     *best = load(&run[run.len().saturating_sub((i + 1) * lanes)..]);
                 }
@@ -93,6 +111,39 @@ macro_rules! floats {
                 if LARGEST { simd.$all_max(best) } else { simd.$all_min(best) }
             }
 
+            /// Each lane notes the start of the part that its best came from.
+            #[inline(always)]
+            fn narrowed_down<S: Simd, const LARGEST: bool>(simd: S, run: &[Self], last: bool) -> Option<(Self, Range<usize>)> {
+                let lanes = size_of::<S::$vector>() / size_of::<Self>();
+                let length = SHORTEST.max(VECTORS * lanes);
+                let last_start = run.len().checked_sub(length)?;
+                let keep = std::convert::identity(#[inline(always)] |a, b| {
+                    if LARGEST { simd.$max(a, b) } else { simd.$min(a, b) }
+                });
+                let [mut best, mut starts, mut sums] = [load(run), simd.$splat(0.0), simd.$splat(0.0)];
+                for start in (0..run.len()).step_by(length).map(|start| start.min(last_start)) {
+                    let part = &run[start..start + length];
+                    prefetch_beyond(part);
+                    let [mut own, mut sum]: [S::$vector; 2] = [load(part); 2];
+                    for from in (lanes..length).step_by(lanes) {
+                        let vector = load(&part[from..]);
+                        (own, sum) = (keep(own, vector), simd.$add(sum, vector));
+                    }
+                    let (better, here) = (keep(best, own), simd.$splat(start as u32 as Self));
+                    starts = if last {
+                        simd.$select(simd.$equal(better, own), here, starts)
+                    } else {
+                        simd.$select(simd.$equal(better, best), starts, here)
+                    };
+                    (best, sums) = (better, simd.$add(sums, sum));
+                }
+                let extreme = if LARGEST { simd.$all_max(best) } else { simd.$all_min(best) };
+                let nowhere = simd.$splat(if last { 0.0 } else { Self::INFINITY });
+                let starts = simd.$select(simd.$equal(best, simd.$splat(extreme)), starts, nowhere);
+                let start = if last { simd.$all_max(starts) } else { simd.$all_min(starts) } as u32 as usize;
+                (!simd.$sum(sums).is_nan()).then(|| (extreme, start..start + length))
+            }
+
             #[inline(always)]
             fn first(extreme: Self, run: &[Self]) -> Self {
                 if extreme == 0.0 { first_that(run, |x| x == 0.0).expect("a zero") } else { extreme }
@@ -102,8 +153,10 @@ macro_rules! floats {
 }
 
 floats! {
-    f32, f32s, [max_f32s, min_f32s, add_f32s], [reduce_max_f32s, reduce_min_f32s, reduce_sum_f32s];
-    f64, f64s, [max_f64s, min_f64s, add_f64s], [reduce_max_f64s, reduce_min_f64s, reduce_sum_f64s];
+    f32, f32s, [max_f32s, min_f32s, add_f32s], [reduce_max_f32s, reduce_min_f32s, reduce_sum_f32s],
+        [splat_f32s, equal_f32s, select_f32s];
+    f64, f64s, [max_f64s, min_f64s, add_f64s], [reduce_max_f64s, reduce_min_f64s, reduce_sum_f64s],
+        [splat_f64s, equal_f64s, select_f64s];
 }
 
 impl Extreme for u8 {
