@@ -65,15 +65,17 @@ unsafe fn accumulate<T: Lane, const IS_DEEP: bool>(call: &Call, step: impl Fn(T,
                 done = rows / 16 * 16;
             }
             // Rows that all go to one are taken four at a time, which spares most loads and stores.
-            while is_one_row && done + 4 <= rows {
+            // Memory delivers several long runs faster than one, but of equal extremes the first must win.
+            let fours = if is_one_row { (rows - done) / 4 } else { 0 };
+            let [advance, apart] = if IS_DEEP { [1, fours] } else { [4, 1] };
+            for first in (0..fours).map(|four| done + four * advance) {
                 let (totals, [a, b, c, d]) =
-                    (call.out_row::<T>(0), [0, 1, 2, 3].map(|i| call.row(1, done + i)));
+                    (call.out_row::<T>(0), [0, 1, 2, 3].map(|i| call.row(1, first + i * apart)));
                 for ((((total, &a), &b), &c), &d) in totals.iter_mut().zip(a).zip(b).zip(c).zip(d) {
                     *total = step(*total, step(step(a, b), step(c, d)));
                 }
-                done += 4;
             }
-            for row in done..rows {
+            for row in done + 4 * fours..rows {
                 for (total, &x) in call.out_row::<T>(row).iter_mut().zip(call.row(1, row)) {
                     *total = step(*total, x).minus(zero);
                 }
