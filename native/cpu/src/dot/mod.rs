@@ -17,6 +17,7 @@ mod small;
 mod strips;
 mod tiny;
 mod twins;
+mod unpacked;
 pub mod vector;
 mod winograd;
 
@@ -30,7 +31,7 @@ use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::Dim;
 use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
-
+use unpacked::Runs;
 use winograd::Convolution;
 
 use crate::workers::Workers;
@@ -66,6 +67,13 @@ pub unsafe fn run(
         }
     }
     let mut product = Product::new(&args[0], &args[1], batch, contracted);
+    if let Some(runs) = Runs::find(&product, &args[1]) {
+        let fused = epilogue.and_then(|expr| Epilogue::of_product(expr, &product, &args[2..], out));
+        if fused.is_some() == epilogue.is_some() {
+            // SAFETY: passed on from the caller.
+            return unsafe { runs.run(workers, fused.as_ref(), out) };
+        }
+    }
     if small::suits(&product, args) {
         let sums = if epilogue.is_some() {
             workers.cx.allocate(&Spec::new(DType::F32, out.shape())?)?

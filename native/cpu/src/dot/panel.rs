@@ -169,6 +169,62 @@ unsafe fn multiply<
     }
 }
 
+/// One panel of a B that is not packed, and has a table of steps as A does.
+pub struct Windows<'a, T> {
+    pub a: *const T,
+    pub b: *const T,
+    /// As in [`Panels`].
+    pub rows: &'a [isize],
+    pub steps: [&'a [isize]; 2],
+    pub to: Sums<T>,
+}
+
+/// The kernel for strips of so many rows, and so many vectors.
+pub fn for_windows<V: Vector>(rows: usize, vectors: usize) -> unsafe fn(&Windows<V::Number>) {
+    macro_rules! of_width {
+        ($width:literal) => {
+            [
+                multiply_windows::<V, 1, $width>,
+                multiply_windows::<V, 2, $width>,
+                multiply_windows::<V, 3, $width>,
+                multiply_windows::<V, 4, $width>,
+                multiply_windows::<V, 5, $width>,
+                multiply_windows::<V, 6, $width>,
+            ][rows - 1]
+        };
+    }
+    match vectors {
+        1 => of_width!(1),
+        3 if const { V::WIDEST > 2 } => of_width!(3),
+        4 if const { V::WIDEST > 2 } => of_width!(4),
+        _ => of_width!(2),
+    }
+}
+
+/// # Safety
+/// The processor has the level of `V`, and all that [`Windows`] describes is valid.
+unsafe fn multiply_windows<V: Vector, const ROWS: usize, const WIDTH: usize>(
+    &Windows { a, b, rows, steps: [in_a, in_b], to }: &Windows<V::Number>,
+) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        V::enable(
+            #[inline(always)]
+            move |_| {
+                for (strip, rows) in rows.as_chunks::<ROWS>().0.iter().enumerate() {
+                    let a = std::array::from_fn(|row| a.wrapping_offset(rows[row]));
+                    let mut sums = [[V::zero(); WIDTH]; ROWS];
+                    for (&in_a, &in_b) in in_a.iter().zip(in_b) {
+                        let b = b.offset(in_b);
+                        accumulate::<V, _, ROWS, WIDTH, false>(&mut sums, &a, in_a, b, None);
+                    }
+                    store(sums, V::LANES, None, to.at(strip * ROWS, 0));
+                }
+            },
+        );
+    }
+}
+
 /// # Safety
 /// As for a [`Kernel`].
 #[inline(always)]

@@ -21,6 +21,7 @@ mod products;
 mod random;
 mod reductions;
 mod tensor;
+mod unpacked;
 mod windows;
 mod winograd;
 
