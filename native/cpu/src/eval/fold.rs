@@ -106,7 +106,8 @@ unsafe fn integer_sums<T: Lane>(call: &Call) {
 unsafe fn extremes<T: Extreme, const LARGEST: bool>(call: &Call) {
     // SAFETY: passed on from the caller.
     unsafe {
-        if call.extent[1] < extreme::SHORTEST {
+        // Bytes are slow to turn, and quick to compare one by one.
+        if call.extent[1] < extreme::SHORTEST && size_of::<T>() > 1 {
             return fold_rows(call, extreme::better::<T, LARGEST>);
         }
         with_instructions!(|simd, _level, _VECTORS| for row in 0..call.extent[0] {

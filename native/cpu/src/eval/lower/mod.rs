@@ -301,7 +301,9 @@ impl<'a> Lowering<'a> {
         let value = self.value(Place::Array(array as u16), access.reach());
         // Loops run on across short rows once those adjoin. One that all tiles share is repeated once.
         let repeated = access.fixed && access.col_stride != 0 || self.joins_rows(access);
-        if access.is_dense() && !repeated {
+        // The compiler's check for overlap fails on rows that go backwards, which leaves a loop without vectors.
+        let goes_backwards = access.row_stride < 0 && self.expr.terms.len() > 1;
+        if access.is_dense() && !repeated && !goes_backwards {
             return value;
         }
         let reach = if repeated { access.reach() | Reach::ROWS } else { access.reach() };
