@@ -79,6 +79,7 @@ def main() -> int:
         probes = run(contest, limits.PROBES) if wants_limits else []
     best = limits.best_seen(results + probes) if probes else None
 
+    contest.versions.pop("baseline", None)
     versions = ", ".join(f"{LABELS[name]} {v}" for name, v in contest.versions.items())
     setting = f"{machine.describe()}, {settings.threads} threads, device {settings.device}"
     print(f"\n{setting}. {versions}.\n")

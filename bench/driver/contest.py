@@ -41,7 +41,11 @@ class Contest:
                 for name, reply in ready.items()
             }
             _check(answers, row, result)
+            if row.baseline and "tenrec" in ready and self._worker("baseline"):
+                other = request | {"args": row.baseline, "answer": f"{folder}/baseline"}
+                ready["baseline"] = self._ask("baseline", other, result)
         medians, workers = self._take_turns(list(ready), result), dict(self._workers)
+        result.baseline_ms = medians.pop("baseline", None)
         if self._isolate:
             self.close()
         for name, ms in medians.items():
@@ -73,7 +77,7 @@ class Contest:
 
     def _worker(self, name: str) -> Worker | None:
         if name not in self._workers and name not in self.missing:
-            worker = Worker(name, self._settings)
+            worker = Worker("tenrec" if name == "baseline" else name, self._settings)
             if "missing" in worker.hello:
                 self.missing[name] = worker.hello["missing"]
                 worker.close()

@@ -37,6 +37,7 @@ SMOLLM_BF16 = replace(
     name="SmolLM2-135M in bf16, 8 + 32 tokens",
     args={**SMOLLM.args, "bf16": True, "check_tokens": 4},
     peers=("torch",),
+    baseline=SMOLLM.args,
 )
 
 ROWS = [
@@ -79,9 +80,11 @@ def with_random_weights(rows: list[Row], folder: Path) -> list[Row]:
 
 
 def _from_folder(row: Row, folder: Path) -> Row:
+    directory = {"directory": str(folder / str(row.args["repo"]))}
     return replace(
         row,
         inputs=row.inputs or [indices(1, 8, below=49152)],
-        args={**row.args, "directory": str(folder / str(row.args["repo"]))},
+        args=row.args | directory,
+        baseline=row.baseline and row.baseline | directory,
         peers=tuple(peer for peer in row.peers if peer != "onnx"),
     )

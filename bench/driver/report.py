@@ -3,7 +3,6 @@
 from statistics import geometric_mean
 
 from .limits import Limits
-from .models import SMOLLM, SMOLLM_BF16
 from .results import LABELS, Result
 
 GROUPS = {
@@ -64,9 +63,9 @@ def models(results: list[Result]) -> None:
         ],
     )
     _summary({"All rows": results})
-    times = {r.name: r.ms("tenrec") for r in results}
-    if (full := times.get(SMOLLM.name)) and (half := times.get(SMOLLM_BF16.name)):
-        print(f"- SmolLM2 on Tenrec: bf16 gives {full / half:.2f}x the tokens a second of f32.")
+    for r in results:
+        if r.baseline_ms and (ms := r.ms("tenrec")):
+            print(f"- {r.name}: {r.baseline_ms / ms:.2f}x the speed of Tenrec's own f32, in turns.")
 
 
 def checks(results: list[Result], missing: dict[str, str]) -> None:

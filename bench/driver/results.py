@@ -9,8 +9,9 @@ LABELS = {
     "numpy": "NumPy",
     "onnx": "ONNX Runtime",
     "torchx": "Torchx",
+    "baseline": "Tenrec's baseline",
 }
-PEERS = [name for name in LABELS if name != "tenrec"]
+PEERS = [name for name in LABELS if name not in ("tenrec", "baseline")]
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Result:
     errors: dict[str, str] = field(default_factory=dict)
     disagreements: list[str] = field(default_factory=list)
     checked: bool = False
+    baseline_ms: float | None = None
 
     def ms(self, contestant: str) -> float | None:
         timing = self.timings.get(contestant)

@@ -39,6 +39,7 @@ class Row:
 
     `op` names its implementation in `nx/` and `peers/`. `read` is the bytes it must read, where
     that is not all of its inputs. `tolerance` is relative to the answer's largest element.
+    With `baseline`, a second Tenrec takes turns too, and is given those in place of `args`.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Row:
     read: int | None = None
     tolerance: float = 1e-4
     peers: tuple[str, ...] = ("torch", "jax", "numpy", "torchx")
+    baseline: dict[str, object] | None = None
 
     @property
     def bytes_read(self) -> int:
