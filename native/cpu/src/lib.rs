@@ -112,8 +112,12 @@ impl Device for Cpu {
     ) -> Result<()> {
         // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
         unsafe {
-            let setup = Setup::kept(memo, kernel, args, outs);
             let workers = &Workers::new(&self.pool, cx);
+            if let Kernel::Dot { batch, contracted, epilogue } = kernel {
+                let (epilogue, memo) = (epilogue.as_ref(), Some(memo));
+                return dot::run(workers, [*batch, *contracted], epilogue, args, &outs[0], memo);
+            }
+            let setup = Setup::kept(memo, args, || Setup::new(kernel, args, outs));
             let outcome = setup.and_then(|setup| setup.run(workers, args, outs));
             outcome.unwrap_or_else(|| self.launch(cx, kernel, args, outs))
         }
@@ -141,9 +145,14 @@ impl Device for Cpu {
                 Kernel::Reduce { expr, shape, fold, .. } => {
                     reduce::run(workers, expr, shape, *fold, args, &outs[0])
                 }
-                Kernel::Dot { batch, contracted, epilogue } => {
-                    dot::run(workers, *batch, *contracted, epilogue.as_ref(), args, &outs[0])
-                }
+                Kernel::Dot { batch, contracted, epilogue } => dot::run(
+                    workers,
+                    [*batch, *contracted],
+                    epilogue.as_ref(),
+                    args,
+                    &outs[0],
+                    None,
+                ),
                 Kernel::DotPair { between } => dot::pair::run(workers, between, args, &outs[0]),
                 Kernel::Iota => iota::run(workers, &outs[0]),
                 Kernel::ArgExtreme { largest, last_tie } => {

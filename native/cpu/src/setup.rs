@@ -26,18 +26,16 @@ impl Setup {
         }
     }
 
-    /// That of the first run, unless the arguments now have other strides.
+    /// What `set_up` gave in the first run, unless the arguments now have other strides.
     #[inline(always)]
     pub fn kept<'a>(
         memo: &'a Memo,
-        kernel: &Kernel,
         args: &[Array],
-        outs: &[Array],
+        set_up: impl FnOnce() -> Option<Self>,
     ) -> Option<&'a Self> {
         let strides = || args.iter().map(|arg| &arg.layout().strides);
-        let kept = memo.get_or_init(|| {
-            Box::new((Self::new(kernel, args, outs), strides().cloned().collect::<Vec<_>>()))
-        });
+        let kept =
+            memo.get_or_init(|| Box::new((set_up(), strides().cloned().collect::<Vec<_>>())));
         let (setup, first) = kept.downcast_ref::<(Option<Self>, Vec<Strides>)>()?;
         setup.as_ref().filter(|_| strides().zip(first).all(|(now, first)| now.iter().eq(first)))
     }

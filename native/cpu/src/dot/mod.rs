@@ -30,10 +30,11 @@ use product::{A, B, Product, step};
 use smallvec::SmallVec;
 use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::Dim;
-use tenrec_core::{Array, Axes, DType, Result, Shape, Spec};
+use tenrec_core::{Array, Axes, DType, Memo, Result, Shape, Spec};
 use unpacked::Runs;
 use winograd::Convolution;
 
+use crate::setup::Setup;
 use crate::workers::Workers;
 use crate::{copy, map, reduce, stencil};
 
@@ -51,14 +52,14 @@ const MOST_SECTIONS_BYTES: usize = 32 << 20;
 const MOST_GATHERED_BYTES: usize = 4 << 20;
 
 /// # Safety
-/// As for [`tenrec_core::Device::launch`].
+/// As for [`tenrec_core::Device::launch`], and with a `memo` as for [`tenrec_core::Device::relaunch`].
 pub unsafe fn run(
     workers: &Workers,
-    batch: usize,
-    contracted: usize,
+    [batch, contracted]: [usize; 2],
     epilogue: Option<&Expr>,
     args: &[Array],
     out: &Array,
+    memo: Option<&Memo>,
 ) -> Result<()> {
     if let Some(convolution) = Convolution::find(args, batch, contracted) {
         // SAFETY: passed on from the caller.
@@ -84,7 +85,7 @@ pub unsafe fn run(
         unsafe {
             if small::run(workers, &product, [batch, contracted], args, &sums)? {
                 return epilogue
-                    .map_or(Ok(()), |_| finish(workers, sums, epilogue, &args[2..], out));
+                    .map_or(Ok(()), |_| finish(workers, sums, epilogue, &args[2..], out, memo));
             }
         }
     }
@@ -133,7 +134,7 @@ pub unsafe fn run(
         let sums = workers.cx.allocate(&Spec::new(lane, &shape)?)?;
         multiply(workers, product, None, &sums)?;
         let sums = if turned { sums.transposed(axes) } else { sums };
-        finish(workers, sums, epilogue, &args[2..], out)
+        finish(workers, sums, epilogue, &args[2..], out, memo)
     }
 }
 
@@ -147,13 +148,18 @@ unsafe fn finish(
     epilogue: Option<&Expr>,
     others: &[Array],
     out: &Array,
+    memo: Option<&Memo>,
 ) -> Result<()> {
     // SAFETY: passed on from the caller.
     unsafe {
         let Some(expr) = epilogue else { return copy::run(workers, out, &sums) };
         let inputs: SmallVec<[Array; 4]> =
             [sums].into_iter().chain(others.iter().cloned()).collect();
-        map::run(workers, expr, out.shape(), &inputs, slice::from_ref(out))
+        let (shape, outs) = (out.shape(), slice::from_ref(out));
+        let set_up = || map::set_up(expr, shape, &inputs, outs);
+        let setup = memo.and_then(|memo| Setup::kept(memo, &inputs, set_up));
+        let outcome = setup.and_then(|setup| setup.run(workers, &inputs, outs));
+        outcome.unwrap_or_else(|| map::run(workers, expr, shape, &inputs, outs))
     }
 }
 
