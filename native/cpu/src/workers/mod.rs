@@ -2,6 +2,7 @@
 
 mod cores;
 mod cuts;
+mod forecast;
 mod job;
 mod pool;
 mod streak;
@@ -10,6 +11,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use cuts::Cuts;
+use forecast::Span;
 use job::Job;
 pub use pool::{MAX_THREADS, Pool};
 use tenrec_core::{Context, Result};
@@ -22,11 +24,18 @@ pub const WORTH_WAKING: f64 = 30_000.0;
 pub struct Workers<'a> {
     pool: &'a Pool,
     pub cx: &'a Context<'a>,
+    /// What helpers fetch once they have finished.
+    coming: Span,
 }
 
 impl<'a> Workers<'a> {
     pub fn new(pool: &'a Pool, cx: &'a Context<'a>) -> Self {
-        Self { pool, cx }
+        Self { pool, cx, coming: Span::default() }
+    }
+
+    /// For work that does little but read these weights, which its tasks take in order.
+    pub fn streaming(&self, start: *const u8, bytes: usize) -> Self {
+        Self { coming: self.pool.forecast.after(Span { start: start.addr(), bytes }), ..*self }
     }
 
     /// How many threads work of about `nanos` on one core should be cut up for.
@@ -54,7 +63,7 @@ impl<'a> Workers<'a> {
         if count == 1 {
             return task(0);
         }
-        self.pool.run(self.cx, count, self.threads_for(nanos).min(count), &task)
+        self.pool.run(self.cx, count, self.threads_for(nanos).min(count), &task, self.coming)
     }
 
     /// Like [`Workers::each`], for items that are too cheap to hand out singly. Where the ranges

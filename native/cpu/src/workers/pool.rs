@@ -11,6 +11,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use tenrec_core::{Context, Error, ErrorKind, Result, ensure};
 
 use super::cores::CallersCore;
+use super::forecast::{Forecast, Span};
 use super::job::{Job, Task};
 
 pub const MAX_THREADS: usize = 1024;
@@ -26,6 +27,7 @@ pub struct Pool {
     /// Started on first use.
     rayon: OnceCell<ThreadPool>,
     board: Arc<Board>,
+    pub(super) forecast: Forecast,
 }
 
 #[derive(Default)]
@@ -45,6 +47,7 @@ struct Notice {
     kernel: usize,
     next_seat: usize,
     free_seats: usize,
+    coming: Span,
 }
 
 impl Pool {
@@ -53,7 +56,12 @@ impl Pool {
             (1..=MAX_THREADS).contains(&threads),
             "threads must be from 1 to {MAX_THREADS}, got {threads}"
         );
-        Ok(Self { threads, rayon: OnceCell::new(), board: Arc::default() })
+        Ok(Self {
+            threads,
+            rayon: OnceCell::new(),
+            board: Arc::default(),
+            forecast: Forecast::default(),
+        })
     }
 
     pub fn threads(&self) -> usize {
@@ -80,7 +88,14 @@ impl Pool {
         Ok(self.rayon()?.install(work))
     }
 
-    pub(super) fn run(&self, cx: &Context, count: usize, threads: usize, task: Task) -> Result<()> {
+    pub(super) fn run(
+        &self,
+        cx: &Context,
+        count: usize,
+        threads: usize,
+        task: Task,
+        coming: Span,
+    ) -> Result<()> {
         if threads <= 1 {
             return (0..count).try_for_each(|i| cx.check_wanted().and_then(|()| task(i)));
         }
@@ -88,7 +103,7 @@ impl Pool {
         let job = Job::new(task, count, threads);
         let kernel = std::ptr::from_ref(cx) as usize;
         board.callers_core.claim();
-        board.post(&job, kernel, threads - 1);
+        board.post(&job, kernel, threads - 1, coming);
         self.wake(rayon, threads - 1);
         job.work(0, || cx.check_wanted());
         board.close(&job, || board.take_a_seat(|notice| notice.kernel == kernel));
@@ -111,7 +126,7 @@ impl Pool {
         helpers: usize,
         own: impl FnMut(usize) -> Result<()>,
     ) -> Result<()> {
-        self.board.post(&job, kernel, helpers);
+        self.board.post(&job, kernel, helpers, Span::default());
         if let Some(rayon) = self.rayon.get() {
             self.wake(rayon, helpers);
         }
@@ -127,13 +142,14 @@ impl Board {
     }
 
     /// [`Board::close`] must follow before the job moves.
-    fn post(&self, job: &Job, kernel: usize, free_seats: usize) {
+    fn post(&self, job: &Job, kernel: usize, free_seats: usize, coming: Span) {
         let mut notices = self.notices();
         notices.push(Notice {
             job: std::ptr::from_ref(job) as usize,
             kernel,
             next_seat: 1,
             free_seats,
+            coming,
         });
         self.vacancies.fetch_add(free_seats, SeqCst);
     }
@@ -186,12 +202,14 @@ impl Board {
         // SAFETY: a job outlives its notice, and after that waits for `helpers` to fall to zero.
         let job = unsafe { &*(notice.job as *const Job) };
         job.helpers.fetch_add(1, Relaxed);
-        let seat = notice.next_seat;
+        let (seat, seats, coming) =
+            (notice.next_seat, notice.next_seat + notice.free_seats, notice.coming);
         (notice.next_seat, notice.free_seats) = (seat + 1, notice.free_seats - 1);
         self.vacancies.fetch_sub(1, Relaxed);
         drop(notices);
         job.work(seat, || Ok(()));
         job.helpers.fetch_sub(1, Release);
+        coming.fetch_share(seat, seats, || self.vacancies.load(Relaxed) == 0);
         Some(())
     }
 }

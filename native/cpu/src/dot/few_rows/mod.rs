@@ -12,6 +12,7 @@ use super::product::{A, B, Operand, Product, step, tabulate};
 use super::vector::{Element, by_element, widths};
 use crate::grid::FAR_BYTES;
 use crate::scratch::Scratch;
+use crate::simd::vectorized;
 use crate::workers::Workers;
 
 const FEW: usize = 32;
@@ -22,6 +23,8 @@ const FEW_BY_COLUMNS: usize = 16;
 /// unless there are too few columns to fill a panel.
 const STEPS_FOR_EACH_ROW: usize = 24;
 const FILLED_PANEL: usize = 32;
+/// A smaller B is not worth fetching ahead of its product.
+const LEAST_WEIGHTS_BYTES: usize = 128 << 10;
 const MOST_INTERLEAVED: usize = 128;
 const LONGEST_INTERLEAVED: usize = 512;
 
@@ -59,6 +62,10 @@ pub unsafe fn run(
     out: &Array,
 ) -> Result<()> {
     let method = if has_dense_columns(product) { by_columns::run } else { by_rows::run };
+    let bytes = product.k * product.n * product.b.dtype.width();
+    let are_weights =
+        product.count() == 1 && product.m <= FEW_BY_COLUMNS && bytes >= LEAST_WEIGHTS_BYTES;
+    let workers = if are_weights { &workers.streaming(product.b.start(), bytes) } else { workers };
     // SAFETY: passed on from the caller.
     unsafe { method(workers, product, depth, out) }
 }
@@ -97,11 +104,11 @@ impl Pair {
             // SAFETY: the row has these steps, and the copy has room for them.
             by_element!(a.dtype, E => unsafe {
                 let (to, from) = (copy.address::<<E as Element>::Number>().add(i * depth.len()), a.at(row).start::<E>());
-                let widen = |stride| for k in 0..depth.len() {
+                let widen = std::convert::identity(#[inline(always)] |stride| for k in 0..depth.len() {
                     *to.add(k) = (*from.offset(k as isize * stride)).widened();
-                };
+                });
                 // A constant stride lets the loop vectorise.
-                if stride == 1 { widen(1) } else { widen(stride) }
+                if stride == 1 { vectorized(#[inline(always)] |_| widen(1)) } else { widen(stride) }
             });
         }
         Ok(Self { a: copy.address(), rows: multiples(depth.len()), b, _copy: Some(copy) })
