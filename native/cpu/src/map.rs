@@ -84,8 +84,7 @@ impl Prepared {
             .iter()
             .map(|arg| arg.layout().without_broadcast().size() * arg.dtype().width())
             .sum();
-        let only_runs = space.has_long_runs() && !whole_rows;
-        let pays = if only_runs { streaming::pays_for_runs } else { streaming::pays };
+        let pays = if space.has_long_runs() { streaming::pays_for_runs } else { streaming::pays };
         for (access, out) in accesses[args.len()..].iter_mut().zip(outs) {
             access.streamed = pays(out.bytes(), read)
                 && space.fills_lines(out.dtype().width())
