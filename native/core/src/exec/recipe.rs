@@ -3,6 +3,7 @@
 use smallvec::smallvec;
 
 use super::{Arrays, Brief, Slots, check_specs, memory_order, run_straight};
+use crate::graph::Values;
 use crate::op::View;
 use crate::{Array, Context, DeviceId, Graph, Kernel, Memo, Node, Op, Result, Value};
 
@@ -30,13 +31,8 @@ impl Recipe {
             }
         }
         graph.nodes.retain(|node| !matches!(node.op, Op::Constant(_)));
-        let inputs = graph.params.iter().chain(numbers.iter().map(|(value, _)| value));
-        let is_one_kernel = working_node(&graph).is_some_and(|node| {
-            matches!(node.op, Op::Kernel(_))
-                && !node.op.overwrites_first_argument()
-                && node.args.iter().eq(inputs)
-                && node.outs.iter().any(|&out| graph.specs[out].size() > 0)
-        });
+        let inputs: Values = inputs(&graph, &numbers).collect();
+        let is_one_kernel = sole_kernel(&graph, &graph.nodes, &inputs).is_some();
         let memos = graph.nodes.iter().map(|_| Memo::new()).collect();
         Some(Self { graph, numbers, memos, is_one_kernel })
     }
@@ -58,8 +54,9 @@ impl Recipe {
             return self.launch(cx, args, results);
         }
         let mut slots: Slots = smallvec![None; graph.specs.len()];
-        let inputs = graph.params.iter().chain(numbers.iter().map(|(value, _)| value));
-        inputs.zip(args.drain(..)).for_each(|(&value, array)| slots[value] = Some(array));
+        inputs(graph, numbers)
+            .zip(args.drain(..))
+            .for_each(|(value, array)| slots[value] = Some(array));
         *results = run_straight(cx, graph, &mut slots, memos)?;
         Ok(())
     }
@@ -70,18 +67,25 @@ impl Recipe {
     /// As [`Recipe::run`] does.
     pub fn brief(&self, cx: &Context, args: &[Array]) -> Option<Brief> {
         let Self { graph, numbers, .. } = self;
-        let node = graph.nodes.first().filter(|_| self.is_one_kernel)?;
-        let (Op::Kernel(kernel), &[out]) = (&node.op, &node.outs[..]) else { return None };
         self.check(cx, args).ok()?;
-        // The result of larger work may be transposed, as its operands are.
-        let sizes = args.iter().map(Array::size).chain([graph.specs[out].size()]);
-        if sizes.max()? >= memory_order::LARGE {
+        // The result of such work may be transposed, as its operands are.
+        if args.iter().any(|arg| arg.size() >= memory_order::LARGE && !arg.layout().is_row_major())
+        {
             return None;
         }
+        let mut values: Values = inputs(graph, numbers).collect();
         let numbers: Vec<_> = numbers.iter().map(|(_, number)| number.clone()).collect();
+        let (mut arrays, mut nodes) = ([args, &numbers].concat(), &graph.nodes[..]);
+        // A reshaped operand, such as the indices of rows, keeps its address.
+        while let [node @ Node { op: Op::View(view @ View::Reshape), .. }, rest @ ..] = nodes {
+            let place = values.iter().position(|&value| value == node.args[0])?;
+            arrays[place] = arrays[place].viewed(view, &graph.specs[node.outs[0]])?;
+            (values[place], nodes) = (node.outs[0], rest);
+        }
+        let (kernel, &[out]) = sole_kernel(graph, nodes, &values)? else { return None };
         let outs = [cx.allocate(&graph.specs[out]).ok()?];
         // SAFETY: the builder checked the node for arguments of these specs, and the output is new.
-        let routine = unsafe { cx.device.routine(kernel, &[args, &numbers].concat(), &outs) }?;
+        let routine = unsafe { cx.device.routine(kernel, &arrays, &outs) }?;
         Some(Brief::new(routine, numbers, &graph.specs[graph.outputs[0]]))
     }
 
@@ -110,14 +114,30 @@ impl Recipe {
     }
 }
 
-/// The graph's only node, but for the dropping of the axes that it has folded.
-fn working_node(graph: &Graph) -> Option<&Node> {
-    match &graph.nodes[..] {
-        [node] => (node.outs == graph.outputs).then_some(node),
-        [node @ Node { op: Op::Kernel(Kernel::Reduce { .. }), .. }, last] => {
-            let reshapes = matches!(last.op, Op::View(View::Reshape)) && last.args == node.outs;
-            (reshapes && last.outs == graph.outputs).then_some(node)
+fn inputs(graph: &Graph, numbers: &[(Value, Array)]) -> impl Iterator<Item = Value> {
+    graph.params.iter().copied().chain(numbers.iter().map(|&(value, _)| value))
+}
+
+/// The kernel and its results, if the last `nodes` of the graph are one that reads just the `inputs`,
+/// but for the dropping of the axes that it has folded.
+fn sole_kernel<'a>(
+    graph: &Graph,
+    nodes: &'a [Node],
+    inputs: &[Value],
+) -> Option<(&'a Kernel, &'a [Value])> {
+    let (node @ Node { op: Op::Kernel(kernel), .. }, rest) = nodes.split_first()? else {
+        return None;
+    };
+    let is_last = match (kernel, rest) {
+        (_, []) => node.outs == graph.outputs,
+        (Kernel::Reduce { .. }, [last @ Node { op: Op::View(View::Reshape), .. }]) => {
+            last.args == node.outs && last.outs == graph.outputs
         }
-        _ => None,
-    }
+        _ => false,
+    };
+    let suits = is_last
+        && !node.op.overwrites_first_argument()
+        && node.args[..] == *inputs
+        && node.outs.iter().any(|&out| graph.specs[out].size() > 0);
+    suits.then_some((kernel, &node.outs))
 }
