@@ -90,6 +90,7 @@ def _strided() -> list[Row]:
         Row("strided: add, both transposed", "add", [transposed, transposed]),
         Row("strided: add, one reversed", "add", [dense, f32(1024, 1024, view="reversed")]),
         Row("strided: tanh, every other column", "tanh", [gapped]),
+        Row("strided: atan, upside down", "atan", [f32(1024, 1024, view="upside_down")]),
         Row("strided: where, one transposed", "where", [mask(1024, 1024), dense, transposed]),
         Row("strided: sum along rows, transposed", "sum", [transposed], {"axis": 1}),
         Row("strided: sum along rows, every other column", "sum", [gapped], {"axis": 1}),
@@ -187,6 +188,7 @@ def _others() -> list[Row]:
     integers, counts = indices(1000, 500, below=10**6), indices(256, 256, below=100)
     vectors, points = [f32(3000, 1, 32), f32(3000, 32, 5)], [f32(1000, 16), f32(500, 16)]
     narrow_conv = [f32(32, 32, 32, 32), f32(32, 32, 3, 3)]
+    grouped_conv = [f32(32, 32, 28, 28), f32(32, 8, 3, 3)]
     return [
         _beside_torch("attention: one row", "cached_attention", [f32(1, 16, 64), cache, cache]),
         _beside_torch("other: group norm", "group_norm", [f32(2, 4096, 128)], groups=32),
@@ -200,6 +202,7 @@ def _others() -> list[Row]:
         _beside_torch("other: product of integers, 256 cube", "matmul", [counts, counts]),
         _beside_torch("other: distances of 1000 by 500 points", "distances", points),
         _beside_torch("other: conv 3x3, 32 channels and filters", "conv", narrow_conv),
+        _beside_torch("other: conv 3x3, 4 groups of 8 filters", "conv", grouped_conv, groups=4),
         _beside_torch("other: 10000 determinants of 3x3", "determinant", [f32(10_000, 3, 3)]),
         _beside_torch("other: QR of 512x512", "qr", [f32(512, 512)]),
         _beside_torch("other: QR of 20000x20", "qr", [f32(20_000, 20)]),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 DType = Literal["u8", "s32", "s64", "f32", "f64"]
-View = Literal["transposed", "every_other_row", "every_other_column", "reversed"]
+View = Literal["transposed", "every_other_row", "every_other_column", "reversed", "upside_down"]
 
 WIDTHS = {"u8": 1, "f16": 2, "s32": 4, "f32": 4, "s64": 8, "f64": 8}
 

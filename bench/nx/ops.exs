@@ -102,6 +102,7 @@ defmodule Bench.Ops do
   defp view(x, "every_other_row"), do: Nx.slice(x, [0, 0], lengths(x), strides: [2, 1])
   defp view(x, "every_other_column"), do: Nx.slice(x, [0, 0], lengths(x), strides: [1, 2])
   defp view(x, "reversed"), do: Nx.reverse(x, axes: [1])
+  defp view(x, "upside_down"), do: Nx.reverse(x, axes: [0])
 
   defp lengths(x), do: Tuple.to_list(Nx.shape(x))
 

@@ -86,7 +86,7 @@ OPS: dict[str, Callable[..., Any]] = {
 }
 
 # PyTorch has no negative strides.
-TORCH_VIEWS = {**VIEWS, "reversed": lambda x: x.flip(1)}
+TORCH_VIEWS = {**VIEWS, "reversed": lambda x: x.flip(1), "upside_down": lambda x: x.flip(0)}
 MODELS = torch_models.JOBS | torch_training.JOBS
 
 

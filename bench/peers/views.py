@@ -10,6 +10,7 @@ VIEWS: dict[str, View] = {
     "every_other_row": lambda x: x[::2],
     "every_other_column": lambda x: x[:, ::2],
     "reversed": lambda x: x[:, ::-1],
+    "upside_down": lambda x: x[::-1],
 }
 
 

@@ -106,6 +106,23 @@ defmodule Tenrec.Compiler.FusionTest do
     assert %{kernels: 1} = work(&block/4, args)
   end
 
+  test "a one-row product's epilogue follows its operand's layout from call to call" do
+    fun = &Nx.tanh(Nx.add(Nx.dot(&1, &2), &3))
+    {row, weights, wide} = {wave({1, 40}), wave({40, 70}), wave({1, 140})}
+    compiled = Nx.Defn.compile(fun, [row, weights, wave({1, 70})], compiler: Tenrec.Compiler)
+
+    residuals = [
+      wave({1, 70}),
+      wide[[.., 3..72]],
+      Nx.reverse(wave({1, 70})),
+      Nx.slice(wide, [0, 0], [1, 140], strides: [1, 2]),
+      Nx.broadcast(wide[0][5], {1, 70})
+    ]
+
+    for residual <- residuals ++ residuals,
+        do: assert_same(compiled.(row, weights, residual), fun.(row, weights, residual))
+  end
+
   defnp rebuilds_a_table(x, table, turns) do
     {x, _table, _turns} =
       while({x, table, turns}, turns > 0, do: {x + Nx.sort(table), table, turns - 1})
