@@ -68,7 +68,7 @@ impl Recipe {
     pub fn brief(&self, cx: &Context, args: &[Array]) -> Option<Brief> {
         let Self { graph, numbers, .. } = self;
         self.check(cx, args).ok()?;
-        // The result of such work may be transposed, as its operands are.
+        // Work on large transposed operands may give a transposed result.
         if args.iter().any(|arg| arg.size() >= memory_order::LARGE && !arg.layout().is_row_major())
         {
             return None;

@@ -1,7 +1,8 @@
 //! Windows that lie along lines of pixels, as in a convolution with channels first, are multiplied
 //! where they are. Packing would copy each pixel once for each tap.
 //!
-//! Lines with short gaps between them are taken as one run, and the results in the gaps are dropped.
+//! Lines with short gaps between them are taken as one run. Each place in a run gets a sum, and those
+//! in the gaps are dropped.
 
 use std::ops::Range;
 
@@ -21,11 +22,15 @@ use crate::stencil;
 use crate::walk::{Walk, points};
 use crate::workers::Workers;
 
-/// Bounds the time of a task. More rows repay the packing in any case.
-const MOST_ROWS: usize = 64;
-/// A piece has about so many sums, but no fewer places than that.
+/// Bounds the time of a task. More rows of A repay the packing in any case.
+const MOST_FILTERS: usize = 64;
+/// A piece has about so many sums, unless it would then be shorter than `SHORTEST_PIECE`.
 const PIECE_SUMS: usize = 2048;
 const SHORTEST_PIECE: usize = 256;
+/// The vectors in most pieces fit so many.
+const USUAL_VECTORS: usize = 320;
+/// How many results ahead of their writing are fetched.
+const LEAD: usize = 256;
 
 pub struct Runs<'a> {
     product: &'a Product,
@@ -48,7 +53,7 @@ impl<'a> Runs<'a> {
         let (line, outer) = product.cols.split_last()?;
         let suits = !product.lane().is_complex()
             && [product.a.dtype, product.b.dtype] == [product.lane(); 2]
-            && product.m <= MOST_ROWS
+            && product.m <= MOST_FILTERS
             && product.k <= DEEPEST
             && line.strides[B] == 1
             && stencil::overlaps(b);
@@ -180,7 +185,7 @@ impl<'a> Runs<'a> {
         from: Sums<V::Number>,
         to: Sums<V::Number>,
     ) {
-        let mut vectors = SmallVec::<[[usize; 2]; 320]>::new();
+        let mut vectors = SmallVec::<[[usize; 2]; USUAL_VECTORS]>::new();
         for start in (piece.start / self.pitch * self.pitch..piece.end).step_by(self.pitch) {
             let end = piece.end.min(start + self.line);
             let places = (start.max(piece.start)..end).step_by(V::LANES);
@@ -194,7 +199,7 @@ impl<'a> Runs<'a> {
                     for row in 0..self.product.m {
                         let (from, mut to) = (from.at(row, 0).start, to.at(row, 0).start);
                         for &[place, lanes] in &vectors {
-                            prefetch(to.wrapping_add(SHORTEST_PIECE));
+                            prefetch(to.wrapping_add(LEAD));
                             V::load_first(from.add(place), lanes).store_first(to, lanes);
                             to = to.add(lanes);
                         }

@@ -65,7 +65,8 @@ unsafe fn accumulate<T: Lane, const IS_DEEP: bool>(call: &Call, step: impl Fn(T,
                 done = rows / 16 * 16;
             }
             // Rows that all go to one are taken four at a time, which spares most loads and stores.
-            // Memory delivers several long runs faster than one, but of equal extremes the first must win.
+            // Deep folds take rows that are far apart, which memory delivers faster. The others keep
+            // their order, since the first of equal extremes must win.
             let fours = if is_one_row { (rows - done) / 4 } else { 0 };
             let [advance, apart] = if IS_DEEP { [1, fours] } else { [4, 1] };
             for first in (0..fours).map(|four| done + four * advance) {

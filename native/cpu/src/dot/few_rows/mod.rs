@@ -63,8 +63,12 @@ pub unsafe fn run(
 ) -> Result<()> {
     let method = if has_dense_columns(product) { by_columns::run } else { by_rows::run };
     let bytes = product.k * product.n * product.b.dtype.width();
-    let are_weights =
-        product.count() == 1 && product.m <= FEW_BY_COLUMNS && bytes >= LEAST_WEIGHTS_BYTES;
+    let strides = [step(&product.depth, B), step(&product.cols, B)];
+    let is_dense = strides == [1, product.k as isize] || strides == [product.n as isize, 1];
+    let are_weights = is_dense
+        && product.count() == 1
+        && product.m <= FEW_BY_COLUMNS
+        && bytes >= LEAST_WEIGHTS_BYTES;
     let workers = if are_weights { &workers.streaming(product.b.start(), bytes) } else { workers };
     // SAFETY: passed on from the caller.
     unsafe { method(workers, product, depth, out) }
