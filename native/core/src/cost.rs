@@ -87,6 +87,13 @@ impl Graph {
         })
     }
 
+    /// Whether all its kernels are maps, which may fold along rows.
+    pub fn is_elementwise(&self) -> bool {
+        self.nodes.iter().all(|node| {
+            matches!(node.op, Op::Kernel(Kernel::Map { .. }) | Op::Constant(_) | Op::View(_))
+        })
+    }
+
     /// Whether any work is left to a library, which may wait for threads and cannot be stopped.
     pub fn has_library_calls(&self) -> bool {
         self.nodes

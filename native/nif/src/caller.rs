@@ -128,14 +128,14 @@ impl<'a> Caller<'a> {
     }
 
     /// Whether work of about `nanos` could get a trial by its timing.
-    pub fn may_try(&self, nanos: f64) -> bool {
-        (trials::SHORTEST..trials::LONGEST_TIMED).contains(&nanos) && self.stream.get().is_none()
+    pub fn may_try(&self, nanos: f64, timing: &Timing) -> bool {
+        timing.applies_to(nanos) && self.stream.get().is_none()
     }
 
     /// Offers work of about `nanos` for a trial, by how long it has just taken, and returns whether
     /// that was short enough.
     pub fn try_inline_again(&self, nanos: f64, timing: &Timing) -> bool {
-        let is_promising = self.may_try(nanos) && timing.is_promising();
+        let is_promising = self.may_try(nanos, timing) && timing.is_promising();
         if is_promising && self.place == Place::Inline {
             self.begin_trial(nanos + INLINE_BUDGET);
         }

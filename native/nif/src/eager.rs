@@ -105,7 +105,7 @@ fn repeat(
     stream: Option<&Stream>,
 ) -> Result<()> {
     caller.work_for(stream);
-    let is_timed = caller.may_try(*cost) && !recipe.graph().has_library_calls();
+    let is_timed = caller.may_try(*cost, timing) && !recipe.graph().has_library_calls();
     if !(is_timed && caller.try_inline_again(*cost, timing)) {
         caller.try_inline(recipe.graph(), *cost);
     }

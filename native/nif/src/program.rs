@@ -95,7 +95,7 @@ fn compile<'a>(env: Env<'a>, calls: Term<'a>, results: Term<'a>) -> Term<'a> {
         } else {
             f64::INFINITY
         };
-        let taken = is_steady.then(Timing::new);
+        let taken = is_steady.then(|| Timing::new(cpu.graph()));
         Ok((bytes, ResourceArc::new(Compiled { cpu, gpu, queueing, taken })).encode(env))
     })
 }
@@ -130,8 +130,10 @@ fn begin<'a>(
     let queueing = if donated.is_empty() { *queueing } else { f64::INFINITY };
     let least = cpu.cost().min(queueing);
     caller.spend(least)?;
-    let timed =
-        taken.as_ref().filter(|_| caller.may_try(cpu.cost())).map(|taken| (taken, Instant::now()));
+    let timed = taken
+        .as_ref()
+        .filter(|taken| caller.may_try(cpu.cost(), taken))
+        .map(|taken| (taken, Instant::now()));
     let (args, device) = arguments(caller, args, read(device)?, stream)?;
     let (program, cost) = if device == DeviceId::Cpu { (cpu, cpu.cost()) } else { (gpu, queueing) };
     caller.spend(cost - least)?;

@@ -112,6 +112,7 @@ impl Call<'_, '_> {
             operands.iter().filter(|array| numbers.leave_open(array)).cloned().collect();
         let brief = |cx: &Context| Ok((cost < SHORTEST).then(|| recipe.brief(cx, &args)).flatten());
         let brief = caller.on(devices::get(DeviceId::Cpu).ok()?, brief).ok()?;
-        Some(Known { words: words.into(), numbers, recipe, brief, cost, timing: Timing::new() })
+        let timing = Timing::new(recipe.graph());
+        Some(Known { words: words.into(), numbers, recipe, brief, cost, timing })
     }
 }

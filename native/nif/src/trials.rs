@@ -15,7 +15,9 @@ const LONGEST: f64 = 800_000.0;
 /// Work that only streams memory usually takes a fraction of its estimate.
 const LONGEST_STREAMING: f64 = 2_400_000.0;
 /// The same for work whose [`Timing`] is promising.
-pub const LONGEST_TIMED: f64 = 32_000_000.0;
+const LONGEST_TIMED: f64 = 8_000_000.0;
+/// An expression's estimate adds up its terms, which is far too much once they share a loop.
+const LONGEST_TIMED_ELEMENTWISE: f64 = 32_000_000.0;
 
 const TRIAL: Duration = Duration::from_millis(1);
 /// Work that last took fewer microseconds than this is likely to pass a trial.
@@ -71,14 +73,22 @@ pub fn end(ran_out: bool) {
 
 /// The last run of work whose time depends on shapes, and seldom on values.
 pub struct Timing {
+    /// The highest estimate at which the work is tried.
+    longest: f64,
     micros: AtomicU32,
     /// How many in a row have not been proven, counted round to [`SLOW_RUNS`].
     slow_runs: AtomicU32,
 }
 
 impl Timing {
-    pub fn new() -> Self {
-        Self { micros: u32::MAX.into(), slow_runs: 0.into() }
+    pub fn new(graph: &Graph) -> Self {
+        let longest =
+            if graph.is_elementwise() { LONGEST_TIMED_ELEMENTWISE } else { LONGEST_TIMED };
+        Self { longest, micros: u32::MAX.into(), slow_runs: 0.into() }
+    }
+
+    pub fn applies_to(&self, nanos: f64) -> bool {
+        (SHORTEST..self.longest).contains(&nanos)
     }
 
     pub fn is_promising(&self) -> bool {
