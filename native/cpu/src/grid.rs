@@ -173,13 +173,8 @@ impl Grid {
         range: Range<usize>,
         mut visit: impl FnMut(&[Tile], Extent) -> Result<()>,
     ) -> Result<()> {
-        let Some(side) =
-            self.blocks.iter().position(|&at| Some(at) == self.dims.len().checked_sub(1))
-        else {
-            return self.visit(arrays, range, visit);
-        };
-        let (count, size) =
-            (self.dims[self.blocks[side]].size, [&self.rows, &self.cols][side].size);
+        let Some((side, size)) = self.last_side() else { return self.visit(arrays, range, visit) };
+        let count = self.dims[self.blocks[side]].size;
         let mut next = range.start;
         while next < range.end {
             let first = next % count;
@@ -191,6 +186,35 @@ impl Grid {
             next += end - first;
         }
         Ok(())
+    }
+
+    /// As [`Grid::visit`], with the first of each series of tiles that have one extent and lie a
+    /// [`Grid::step`] apart, and their number.
+    #[inline]
+    pub fn visit_series(
+        &self,
+        arrays: &[&Array],
+        range: Range<usize>,
+        mut visit: impl FnMut(&[Tile], Extent, usize),
+    ) -> Result<()> {
+        let count = self.dims.last().map_or(1, |dim| dim.size);
+        let whole = self.last_side().map_or(count, |(side, size)| size / self.tile[side]);
+        let mut next = range.start;
+        while next < range.end {
+            let length = whole.saturating_sub(next % count).clamp(1, range.end - next);
+            self.visit(arrays, next..next + 1, |tiles, extent| {
+                visit(tiles, extent, length);
+                Ok(())
+            })?;
+            next += length;
+        }
+        Ok(())
+    }
+
+    /// The side along which tiles follow each other, if any, and its size.
+    fn last_side(&self) -> Option<(usize, usize)> {
+        let side = self.blocks.iter().position(|&at| Some(at) == self.dims.len().checked_sub(1))?;
+        Some((side, [&self.rows, &self.cols][side].size))
     }
 
     #[inline(always)]

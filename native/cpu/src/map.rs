@@ -112,12 +112,16 @@ impl Prepared {
                 let mut evaluator =
                     Evaluator::new(plan, &grid.first_tiles(args.iter().chain(outs)), grid.tile)?;
                 evaluator.look_ahead(grid, &arrays, accesses);
-                let joins = evaluator.takes_any_tile();
-                let run = |tiles: &[Tile], extent| evaluator.run(tiles, extent);
-                let outcome = if joins {
-                    grid.visit_joined(&arrays, range, run)
+                let outcome = if evaluator.takes_any_tile() {
+                    grid.visit_joined(&arrays, range, |tiles, extent| evaluator.run(tiles, extent))
+                } else if range.len() > 1 && evaluator.takes_series() {
+                    let advance = |i: usize| grid.step(i) * arrays[i].dtype().width() as isize;
+                    let advances: SmallVec<[_; 6]> = (0..arrays.len()).map(advance).collect();
+                    grid.visit_series(&arrays, range, |tiles, extent, count| {
+                        evaluator.run_series(tiles, extent, &advances, count)
+                    })
                 } else {
-                    grid.visit(&arrays, range, run)
+                    grid.visit(&arrays, range, |tiles, extent| evaluator.run(tiles, extent))
                 };
                 if accesses.iter().any(|access| access.streamed) {
                     streaming::finish();

@@ -105,11 +105,11 @@ impl<'a> Pair<'a> {
         shape[rank - 1] = args[B].shape()[rank - 1];
         let dim = |axis| Dim::of(&shape, axis, arrays.iter().map(|array| array.layout()));
         let (outer, [rows, cols]) = (merge((0..rank - 2).map(dim)), [rank - 2, rank - 1].map(dim));
-        let short_rows = cols.size.try_into().ok();
+        let row_length = cols.size.try_into().ok();
         let middle = Access {
             row_stride: cols.size as isize,
             col_stride: 1,
-            short_rows,
+            row_length,
             ..Access::default()
         };
         let other = |i: usize| Access {

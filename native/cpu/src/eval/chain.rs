@@ -11,6 +11,7 @@ use pulp::Simd;
 use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Unary};
 
+use super::operation::Operation;
 use crate::element::Real;
 use crate::math::{self, Divisor, Lanes, Vectored};
 use crate::simd::{LINE_BYTES, Level, level, prefetch_run, vectorized, with_instructions};
@@ -29,6 +30,8 @@ pub struct Chain {
     /// F32 or F64.
     pub lane: DType,
     function: Option<Unary>,
+    /// Whether the function is an `exp` whose argument may be positive.
+    pub may_overflow: bool,
     before: [Option<Binary>; BEFORE],
     after: [Option<Binary>; AFTER],
     /// Whether its results are written past the caches, where they are aligned for that.
@@ -87,7 +90,14 @@ impl Link {
 
 impl Chain {
     pub fn new(lane: DType) -> Self {
-        Self { lane, function: None, before: [None; _], after: [None; _], streamed: false }
+        Self {
+            lane,
+            function: None,
+            may_overflow: false,
+            before: [None; _],
+            after: [None; _],
+            streamed: false,
+        }
     }
 
     pub fn has_step(op: Binary, dtype: DType) -> bool {
@@ -111,9 +121,12 @@ impl Chain {
         self.after[0].filter(|_| self.after[1].is_none() && !self.is_slow())
     }
 
-    /// Those after its function, each with the place of its operand.
-    pub fn steps(&self) -> impl Iterator<Item = (Binary, usize)> {
-        self.after.into_iter().flatten().zip(Self::operand(0)..)
+    /// All that it does in turn, with the place of each one's second operand.
+    pub fn operations(&self) -> impl Iterator<Item = (Operation, Option<usize>)> {
+        let step = |(op, place)| (Operation::Binary(op, self.lane), Some(place));
+        let before = self.before.into_iter().flatten().zip(1..).map(step);
+        let after = self.after.into_iter().flatten().zip(Self::operand(0)..).map(step);
+        before.chain(self.function.map(|op| (Operation::Function(op), None))).chain(after)
     }
 
     /// The place of the operand of this step of `after`.

@@ -37,38 +37,44 @@ pub fn across(fold: Fold, lane: DType) -> Primitive {
         Fold::Sum if lane == DType::C64 => |call| unsafe { fold_rows(call, Complex32::plus) },
         // SAFETY: as above.
         Fold::Sum if lane == DType::C128 => |call| unsafe { fold_rows(call, Complex64::plus) },
-        // SAFETY: as above.
-        Fold::Sum => by_float!(lane, T => |call| unsafe {
-            if !row_sums::try_run::<PLAIN>(call, size_of::<T>()) {
-                fold_rows(call, T::plus);
-            }
-        }),
+        Fold::Sum => sum(Summand::Plain, lane),
         // SAFETY: as above.
         Fold::Product => by_lane!(lane, T => |call| unsafe { fold_rows(call, T::times) }),
     }
 }
 
-/// As [`across`] for a sum, of the squares of floats.
-pub fn sum_of_squares(lane: DType) -> Primitive {
-    // SAFETY: the closure is only ever called as a `Primitive`.
-    by_float!(lane, T => |call| unsafe {
-        if !row_sums::try_run::<SQUARE>(call, size_of::<T>()) {
-            fold_terms(call, |_| |x: T| x * x, T::plus);
-        }
-    })
+/// What a sum along rows of floats adds for each of them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Summand {
+    Plain,
+    Square,
+    /// From the second argument, which has one number for each row.
+    SquaredDistance,
 }
 
-/// The same, of the distances from the second argument, which has one number for each row.
-pub fn sum_of_squared_distances(lane: DType) -> Primitive {
-    // SAFETY: the closure is only ever called as a `Primitive`.
-    by_float!(lane, T => |call| unsafe {
-        let of_row = |row| {
-            let centre = *call.start::<T>(2, row);
-            move |x: T| (x - centre) * (x - centre)
-        };
-        if !row_sums::try_run::<SQUARED_DISTANCE>(call, size_of::<T>()) {
-            fold_terms(call, of_row, T::plus);
-        }
+/// As [`across`], for a sum of floats.
+pub fn sum(summand: Summand, lane: DType) -> Primitive {
+    // SAFETY: each closure is only ever called as a `Primitive`.
+    by_float!(lane, T => match summand {
+        Summand::Plain => |call| unsafe {
+            if !row_sums::try_run::<PLAIN>(call, size_of::<T>()) {
+                fold_rows(call, T::plus);
+            }
+        },
+        Summand::Square => |call| unsafe {
+            if !row_sums::try_run::<SQUARE>(call, size_of::<T>()) {
+                fold_terms(call, |_| |x: T| x * x, T::plus);
+            }
+        },
+        Summand::SquaredDistance => |call| unsafe {
+            let of_row = |row| {
+                let centre = *call.start::<T>(2, row);
+                move |x: T| (x - centre) * (x - centre)
+            };
+            if !row_sums::try_run::<SQUARED_DISTANCE>(call, size_of::<T>()) {
+                fold_terms(call, of_row, T::plus);
+            }
+        },
     })
 }
 

@@ -15,6 +15,7 @@ mod operation;
 mod plan;
 mod row_sums;
 mod select;
+mod series;
 mod unary;
 
 use ahead::Ahead;
@@ -80,15 +81,7 @@ impl<'a> Evaluator<'a> {
     /// `arrays` are laid out as the plan was told, with `extent` valid elements each. Nothing else
     /// uses those of the outputs.
     pub unsafe fn run(&mut self, arrays: &[Tile], extent: Extent) -> Result<()> {
-        if self.cols != extent[1] {
-            self.cols = extent[1];
-            for (tile, value) in self.tiles.iter_mut().zip(&self.plan.values) {
-                *tile = value.reach.tile(tile.start, self.cols);
-            }
-        }
-        for &(value, array) in &self.arrays {
-            self.tiles[usize::from(value)] = arrays[usize::from(array)];
-        }
+        self.aim(arrays, extent[1]);
         self.ahead.aim(arrays);
         // SAFETY: passed on from the caller.
         unsafe {
@@ -98,6 +91,19 @@ impl<'a> Evaluator<'a> {
                 &mut self.ahead,
                 extent,
             )
+        }
+    }
+
+    #[inline(always)]
+    fn aim(&mut self, arrays: &[Tile], cols: usize) {
+        if self.cols != cols {
+            self.cols = cols;
+            for (tile, value) in self.tiles.iter_mut().zip(&self.plan.values) {
+                *tile = value.reach.tile(tile.start, cols);
+            }
+        }
+        for &(value, array) in &self.arrays {
+            self.tiles[usize::from(value)] = arrays[usize::from(array)];
         }
     }
 
@@ -175,8 +181,7 @@ impl Plan {
             .then(|| (rows * cols).div_ceil(self.long_steps));
         let mut carrier = 0;
         for step in steps {
-            let side = |reach, size| if step.reach.has(reach) { size } else { 1 };
-            let mut extent = [side(Reach::ROWS, rows), side(Reach::COLS, cols)];
+            let mut extent = step.extent([rows, cols]);
             if let Some(share) = share
                 && step.is_long()
             {
@@ -208,13 +213,7 @@ impl Plan {
                 unsafe { chain.run(&work) };
                 continue;
             }
-            let mut call = Call {
-                tiles: [at(step.out), at(step.args[0]), at(step.args[1]), at(step.args[2])],
-                extent,
-            };
-            if extent[0] > 1 && !matches!(step.action, Action::Fold(_)) {
-                straighten(&mut call.tiles, &mut call.extent, step.reach.has(Reach::COLS));
-            }
+            let call = step.call(tiles, [rows, cols]);
             // SAFETY: the plan gives each action operands of the types and layouts that it needs,
             // and an output that overlaps none of them.
             unsafe {
@@ -222,7 +221,7 @@ impl Plan {
                     Action::Chain(_) | Action::Loop(_) => {
                         unreachable!("these have more operands than a call")
                     }
-                    Action::Run(_, run) | Action::Fold(run) => run(&call),
+                    Action::Run(_, run) | Action::Fold(run, _) => run(&call),
                     Action::Copy(width) => {
                         let next =
                             [0, ahead.next_tile(self.values[usize::from(step.args[0])].place)];
@@ -253,6 +252,30 @@ impl Plan {
             }
         }
         Ok(())
+    }
+}
+
+impl Step {
+    /// The part of a tile's that it works on.
+    #[inline(always)]
+    fn extent(&self, [rows, cols]: Extent) -> Extent {
+        let side = |reach, size| if self.reach.has(reach) { size } else { 1 };
+        [side(Reach::ROWS, rows), side(Reach::COLS, cols)]
+    }
+
+    #[inline(always)]
+    fn call_values(&self) -> [u16; 4] {
+        [self.out, self.args[0], self.args[1], self.args[2]]
+    }
+
+    #[inline(always)]
+    fn call(&self, tiles: &[Tile], extent: Extent) -> Call {
+        let tiles = self.call_values().map(|value| tiles[usize::from(value)]);
+        let mut call = Call { tiles, extent: self.extent(extent) };
+        if call.extent[0] > 1 && !matches!(self.action, Action::Fold(..)) {
+            straighten(&mut call.tiles, &mut call.extent, self.reach.has(Reach::COLS));
+        }
+        call
     }
 }
 

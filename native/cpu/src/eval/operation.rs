@@ -11,6 +11,8 @@ use super::{binary, cast, select, unary};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Operation {
     Unary(Unary, DType),
+    /// That of a chain, which only compiled loops have as an operation.
+    Function(Unary),
     Binary(Binary, DType),
     Compare(Compare, DType),
     /// From a lane to a type as it is stored.
@@ -30,6 +32,7 @@ impl Operation {
     pub fn primitive(self) -> Primitive {
         match self {
             Self::Unary(op, lane) => unary::primitive(op, lane),
+            Self::Function(_) => unreachable!("a chain runs it"),
             Self::Binary(op, dtype) => binary::primitive(op, dtype),
             Self::Compare(op, dtype) => binary::comparison(op, dtype),
             Self::Convert(lane, to) => cast::convert(lane, to),

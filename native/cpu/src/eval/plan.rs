@@ -8,6 +8,7 @@ use tenrec_core::{Array, DType};
 
 use super::chain::{Chain, OPERANDS};
 use super::compiled::{self, Loop};
+use super::fold::Summand;
 use super::loops::{Primitive, Search};
 use super::lower::Lowering;
 use super::operation::Operation;
@@ -21,6 +22,8 @@ const REGISTER_BYTES: usize = 32 << 10;
 const TILE_ELEMENTS: usize = 4096;
 /// Tiles are this much larger if each also has steps that take one number for each row.
 const WITH_ROW_STEPS: usize = 2;
+/// Far arrays are then fetched into the first-level cache, and stay there from step to step.
+const FAR_ROWS_ELEMENTS: usize = 2048;
 /// Rows up to this long are evaluated as one long row where that is possible.
 const SHORT_ROW: usize = 64;
 
@@ -35,8 +38,8 @@ pub struct Access {
     pub streamed: bool,
     /// Whether it is too large for the core's own caches.
     pub far: bool,
-    /// How long its rows are, if they are short.
-    pub short_rows: Option<u8>,
+    /// How long its rows are, if that is known and they are not very long.
+    pub row_length: Option<u16>,
     /// Whether those are shorter than the widest vector, and do not adjoin.
     pub ragged: bool,
 }
@@ -58,14 +61,14 @@ impl Access {
                     && space.rows.size > 1
                     && row_stride != space.cols.size as isize
                     && space.cols.size < LINE_BYTES / arrays[i].dtype().lane().width(),
-                short_rows: space.cols.size.try_into().ok(),
+                row_length: space.cols.size.try_into().ok(),
             }
         };
         (0..arrays.len()).map(access).collect()
     }
 
     pub(super) fn have_rows_under(arrays: &[Self], length: usize) -> bool {
-        arrays.iter().any(|access| access.short_rows.is_some_and(|cols| usize::from(cols) < length))
+        arrays.iter().any(|access| access.row_length.is_some_and(|cols| usize::from(cols) < length))
     }
 
     pub(super) fn reach(self) -> Reach {
@@ -143,8 +146,8 @@ pub(super) enum Action {
     Chain(Chain),
     /// One of the plan's, which has its own lists of values.
     Loop(u16),
-    /// Folds each row.
-    Fold(Primitive),
+    /// Folds each row. A sum of floats also says of what, and in which lane.
+    Fold(Primitive, Option<(Summand, DType)>),
     Copy(u8),
     Stream(u8),
     Literal(u64),
@@ -188,6 +191,10 @@ pub struct Plan {
     pub(super) carried_width: usize,
     /// Whether it is one step and the streaming of its result, which would otherwise take turns at memory.
     pub(super) fetches_in_stream: bool,
+    /// Whether it has several steps for each tile, all of which can be part of a series.
+    pub(super) suits_series: bool,
+    pub(super) has_folds: bool,
+    has_far_arrays: bool,
     pub(super) result: u16,
     pub(super) registers: usize,
     pub(super) columns: usize,
@@ -238,11 +245,16 @@ impl Plan {
         }
         let fitting = REGISTER_BYTES / (self.registers.max(1) * self.width);
         let elements = (1 << fitting.max(1).ilog2()).clamp(256, TILE_ELEMENTS);
-        let has_folds = self.steps.iter().any(|step| matches!(step.action, Action::Fold(_)));
-        if has_folds { WITH_ROW_STEPS * elements } else { elements }
+        match self.has_folds {
+            true if self.suits_series && self.has_far_arrays => elements.min(FAR_ROWS_ELEMENTS),
+            true => WITH_ROW_STEPS * elements,
+            false => elements,
+        }
     }
 
     fn finish(&mut self, arrays: &[Access], elements: usize) {
+        self.has_folds = self.steps.iter().any(|step| matches!(step.action, Action::Fold(..)));
+        self.has_far_arrays = arrays.iter().any(|access| access.far);
         if compiled::join(self, arrays, elements) {
             self.trace_values();
         }
@@ -331,6 +343,8 @@ impl Plan {
                 (self.carriers, self.carried_width) = (self.carriers + 1, chain.lane.width());
             }
         }
+        let mut repeated = self.steps.iter().filter(|step| step.reach.has(Reach::TILES));
+        self.suits_series = self.long_steps > 1 && repeated.all(Step::suits_series);
         if self.once > 0 {
             self.steps.sort_by_key(|step| step.reach.has(Reach::TILES));
         }

@@ -1,7 +1,9 @@
 //! Sums along rows of floats of middling length, where joining a row's running sums is much of the work.
+//! Compiled loops add in the same order.
 
 use super::loops::Call;
 use crate::dot::vector::{Vector, by_vector};
+use crate::simd::level;
 
 /// Shorter rows are better finished side by side.
 const SHORTEST: usize = 32;
@@ -13,6 +15,11 @@ const TOGETHER: usize = 4;
 pub const PLAIN: u8 = 0;
 pub const SQUARE: u8 = 1;
 pub const SQUARED_DISTANCE: u8 = 2;
+
+/// Whether it takes rows of so many floats of `width` bytes, with AVX2 or AVX-512.
+pub fn takes(cols: usize, width: usize) -> bool {
+    (SHORTEST..=MOST_VECTORS * level().lanes() * size_of::<f32>() / width).contains(&cols)
+}
 
 /// Writes each row's sum, of floats of `width` bytes, or else returns false.
 ///
@@ -98,11 +105,11 @@ unsafe fn lane_sums<V: Vector, const TERM: u8, const ROWS: usize>(
             for (i, sum) in even.iter_mut().enumerate() {
                 *sum = sum.add(term(i, done));
             }
-            done += V::LANES;
+            (even, odd, done) = (odd, even, done + V::LANES);
         }
         for i in 0..ROWS {
             if done < cols {
-                odd[i] = odd[i].add(term(i, cols - V::LANES).only_last(cols - done));
+                even[i] = even[i].add(term(i, cols - V::LANES).only_last(cols - done));
             }
             even[i] = even[i].add(odd[i]);
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::Lanes;
+use super::{Lanes, Singles};
 use crate::simd::Level;
 
 /// From 2 on, a quotient could lie midway between two subnormal numbers, and round the wrong way.

@@ -3,9 +3,7 @@
 
 use std::f32::consts::FRAC_2_SQRT_PI;
 
-use pulp::Simd;
-
-use super::{Float, Lanes};
+use super::{Float, Singles};
 
 /// Piece `i` is a polynomial of the distance from `i * SPACING`, and serves what is nearest that.
 const SPACING: f32 = 33.0 / 128.0;
@@ -30,10 +28,10 @@ static COEFFICIENTS: [[f32; 16]; 6] = [
 ];
 
 #[inline(always)]
-pub fn erf<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
-    let (size, rounder) = (x.abs().at_most(x.all(LIMIT)), x.all(f32::rounder()));
-    let piece = size.mul_add(x.all(1.0 / SPACING), rounder);
-    let distance = (piece - rounder).mul_add(x.all(-SPACING), size);
+pub fn erf<X: Singles>(x: X) -> X {
+    let (size, rounder) = (x.abs().at_most(x.constant(LIMIT)), x.constant(f32::rounder()));
+    let piece = size.mul_add(x.constant(1.0 / SPACING), rounder);
+    let distance = (piece - rounder).mul_add(x.constant(-SPACING), size);
     let mut sum = piece.looked_up(&COEFFICIENTS[0]);
     for coefficients in &COEFFICIENTS[1..] {
         sum = sum.mul_add(distance, piece.looked_up(coefficients));

@@ -6,7 +6,7 @@ use num_traits::WrappingAdd;
 use pulp::Simd;
 
 use super::doubled::Doubled;
-use super::{Float, Lanes, polynomial, series};
+use super::{Float, Lanes, Singles, polynomial, series};
 use crate::simd::Level;
 
 /// A minimax fit of `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
@@ -80,14 +80,14 @@ pub(super) fn doubled_exp(level: Level, Doubled(x, lacking): Doubled) -> f64 {
 
 /// As [`exp`], in f32, for arguments up to 71.
 #[inline(always)]
-fn near_single_exp<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+pub fn near_single_exp<X: Singles>(x: X) -> X {
     const SHRINK: f64 = f32::EPSILON as f64 / 2.0;
     let [lowest, rounder, shrink] =
-        [x.all(-104.7), x.all(f32::rounder() + 151.0), x.all(SHRINK as f32)];
+        [x.constant(-104.7), x.constant(f32::rounder() + 151.0), x.constant(SHRINK as f32)];
     let x = x.at_least(lowest);
-    let shifted = x.mul_add(x.all(LOG2_E as f32), rounder);
+    let shifted = x.mul_add(x.constant(LOG2_E as f32), rounder);
     let (k, [high, low]) = (shifted - rounder, f32::LN_2);
-    let r = k.mul_add(x.all(-low as f32), k.mul_add(x.all(-high as f32), x));
+    let r = k.mul_add(x.constant(-low as f32), k.mul_add(x.constant(-high as f32), x));
     let series = r.polynomial(SINGLE_SERIES.map(|term| term * SHRINK));
     series.mul_add(r, shrink).mul_add(r, shrink) * shifted.as_exponent()
 }
@@ -135,7 +135,7 @@ pub fn sigmoid(level: Level, x: f64) -> f64 {
 }
 
 #[inline(always)]
-pub fn single_sigmoid<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
-    let (small, one) = (near_single_exp(x.with_sign_of(x.all(-1.0))), x.all(1.0));
-    x.if_less(x.all(0.0), small, one) / (one + small)
+pub fn single_sigmoid<X: Singles>(x: X) -> X {
+    let (small, one) = (near_single_exp(x.with_sign_of(x.constant(-1.0))), x.constant(1.0));
+    x.if_less(x.constant(0.0), small, one) / (one + small)
 }

@@ -6,11 +6,10 @@ use std::ops::{Add, Div, Mul, Range, Sub};
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 use pulp::Simd;
 
-use super::Vectored;
+use super::{SIGN, Singles, Vectored};
 use crate::simd::Level;
 use crate::streaming;
 
-const SIGN: u32 = 1 << 31;
 /// With these, no step of [`Lanes::divided_by`] leaves the normal numbers.
 const SAFE_DIVISORS: Range<f32> = 1e-9..1e9;
 const SAFE_DIVIDENDS: [f32; 2] = [1e-23, 1e28];
@@ -136,15 +135,6 @@ impl<S: Simd, const N: usize, T: Vectored> Lanes<S, N, T> {
 }
 
 impl<S: Simd, const N: usize> Lanes<S, N> {
-    /// As [`Level::mul_add`].
-    #[inline(always)]
-    pub fn mul_add(self, by: Self, plus: Self) -> Self {
-        if self.level == Level::Portable {
-            return self * by + plus;
-        }
-        each!(self, |simd, i| simd.mul_add_f32s(self.vectors[i], by.vectors[i], plus.vectors[i]))
-    }
-
     /// Keeps the compiler from taking one vector through several steps before it starts the next,
     /// which it does when registers are few.
     #[inline(always)]
@@ -155,22 +145,6 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
             return each!(self, |_, i| cast(unsafe { pinned(cast(self.vectors[i])) }));
         }
         self
-    }
-
-    /// One step of Horner's rule, with `self` as the sum so far.
-    #[inline(always)]
-    pub fn horner(self, x: Self, coefficient: f64) -> Self {
-        self.mul_add(x, self.all(coefficient as f32)).in_step()
-    }
-
-    /// Coefficients go from the highest degree down.
-    #[inline(always)]
-    pub fn polynomial<const TERMS: usize>(self, coefficients: [f64; TERMS]) -> Self {
-        let mut sum = self.all(coefficients[0] as f32);
-        for &coefficient in &coefficients[1..] {
-            sum = sum.horner(self, coefficient);
-        }
-        sum
     }
 
     /// The same bits as a division, which takes three times as long with AVX-512. That a product
@@ -215,48 +189,6 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         each!(self, |simd, i| cast(simd.and_u32s(cast(self.vectors[i]), simd.splat_u32s(mask))))
     }
 
-    #[inline(always)]
-    pub fn abs(self) -> Self {
-        self.masked(!SIGN)
-    }
-
-    /// Negative where it already is or `other` is.
-    #[inline(always)]
-    pub fn with_sign_of(self, other: Self) -> Self {
-        let sign = other.masked(SIGN);
-        each!(self, |simd, i| cast(simd.or_u32s(cast(self.vectors[i]), cast(sign.vectors[i]))))
-    }
-
-    /// Moves the lowest bits to the place of the exponent.
-    #[inline(always)]
-    pub fn as_exponent(self) -> Self {
-        let places = self.simd.splat_u32s(f32::MANTISSA_DIGITS - 1);
-        each!(self, |simd, i| cast(simd.wrapping_dyn_shl_u32s(cast(self.vectors[i]), places)))
-    }
-
-    #[inline(always)]
-    pub fn looks_up_quickly(self) -> bool {
-        self.level == Level::Avx512
-    }
-
-    /// The entries that the lowest four bits number.
-    #[inline(always)]
-    pub fn looked_up(self, table: &[f32; 16]) -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if S::F32_LANES == table.len() && self.looks_up_quickly() {
-            use std::arch::x86_64::_mm512_permutexvar_ps;
-            // SAFETY: whoever loaded the lanes vouched for the level.
-            return each!(self, |_, i| cast(unsafe {
-                _mm512_permutexvar_ps(cast(self.vectors[i]), cast(*table))
-            }));
-        }
-        let mut vectors = self.vectors;
-        for lane in cast_slice_mut::<_, u32>(&mut vectors) {
-            *lane = table[*lane as usize % table.len()].to_bits();
-        }
-        Self { vectors, ..self }
-    }
-
     /// `self`, but `exact` of the argument wherever `arguments` are above `limit`, which is rare.
     #[inline(always)]
     pub fn mended(self, arguments: Self, limit: f32, exact: fn(f64) -> f64) -> Self {
@@ -270,6 +202,80 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         }
         let (mut vectors, arguments) = (self.vectors, arguments.vectors);
         mend(cast_slice_mut(&mut vectors), cast_slice(&arguments), limit, exact);
+        Self { vectors, ..self }
+    }
+}
+
+impl<S: Simd, const N: usize> Singles for Lanes<S, N> {
+    #[inline(always)]
+    fn constant(self, x: f32) -> Self {
+        self.all(x)
+    }
+
+    #[inline(always)]
+    fn at_most(self, limit: Self) -> Self {
+        Lanes::at_most(self, limit)
+    }
+
+    #[inline(always)]
+    fn at_least(self, limit: Self) -> Self {
+        Lanes::at_least(self, limit)
+    }
+
+    #[inline(always)]
+    fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
+        Lanes::if_less(self, other, then, otherwise)
+    }
+
+    #[inline(always)]
+    fn mul_add(self, by: Self, plus: Self) -> Self {
+        if self.level == Level::Portable {
+            return self * by + plus;
+        }
+        each!(self, |simd, i| simd.mul_add_f32s(self.vectors[i], by.vectors[i], plus.vectors[i]))
+    }
+
+    #[inline(always)]
+    fn horner(self, x: Self, coefficient: f64) -> Self {
+        self.mul_add(x, self.all(coefficient as f32)).in_step()
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        self.masked(!SIGN)
+    }
+
+    #[inline(always)]
+    fn with_sign_of(self, other: Self) -> Self {
+        let sign = other.masked(SIGN);
+        each!(self, |simd, i| cast(simd.or_u32s(cast(self.vectors[i]), cast(sign.vectors[i]))))
+    }
+
+    #[inline(always)]
+    fn as_exponent(self) -> Self {
+        let places = self.simd.splat_u32s(f32::MANTISSA_DIGITS - 1);
+        each!(self, |simd, i| cast(simd.wrapping_dyn_shl_u32s(cast(self.vectors[i]), places)))
+    }
+
+    #[inline(always)]
+    fn looks_up_quickly(self) -> bool {
+        self.level == Level::Avx512
+    }
+
+    #[inline(always)]
+    fn looked_up(self, table: &'static [f32; 16]) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if S::F32_LANES == table.len() && self.looks_up_quickly() {
+            use std::arch::x86_64::_mm512_permutexvar_ps;
+            // SAFETY: whoever loaded the lanes vouched for the level.
+            return each!(self, |_, i| cast(unsafe {
+                _mm512_permutexvar_ps(cast(self.vectors[i]), cast(*table))
+            }));
+        }
+        let mut vectors = self.vectors;
+        for lane in cast_slice_mut::<_, u32>(&mut vectors) {
+            *lane = table[*lane as usize % table.len()].to_bits();
+        }
         Self { vectors, ..self }
     }
 }

@@ -15,13 +15,16 @@ mod logarithm;
 mod periodic;
 mod powers;
 mod saturating;
+mod singles;
 mod vectored;
 
 pub use angles::{acos, asin, atan2};
 pub use complex::*;
 pub use divisor::Divisor;
 pub use error_function::{erf, erfc, single_erfc};
-pub use exponential::{LARGEST_EXPONENT, exp, expm1, sigmoid, single_exp, single_sigmoid, tanh};
+pub use exponential::{
+    LARGEST_EXPONENT, exp, expm1, near_single_exp, sigmoid, single_exp, single_sigmoid, tanh,
+};
 pub use hyperbolic::*;
 pub use inverse_erf::{far_erf_inv, is_far_probability, near_erf_inv, rough_erf_inv};
 pub use lanes::Lanes;
@@ -30,6 +33,7 @@ use num_traits::{PrimInt, WrappingAdd, WrappingSub};
 pub use periodic::{cos, is_far_angle, sin, tan};
 pub use powers::*;
 pub use saturating::{single_erf, single_tanh};
+pub use singles::{SIGN, Singles};
 pub use vectored::Vectored;
 
 use crate::element::Lane;

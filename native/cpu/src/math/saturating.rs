@@ -4,9 +4,7 @@
 //! `b` dies away as the result nears 1, and rounding errors with it. The usual quotient of an odd
 //! and an even polynomial is a little shorter, but errs by over 5 ULP there.
 
-use pulp::Simd;
-
-use super::{Lanes, erf_table};
+use super::{Singles, erf_table};
 
 /// Minimax fits up to `limit`, from where the result is 1.
 struct Fit<const A: usize, const B: usize> {
@@ -39,10 +37,10 @@ const TANH: Fit<6, 6> = Fit {
 
 impl<const A: usize, const B: usize> Fit<A, B> {
     #[inline(always)]
-    fn at<S: Simd, const N: usize>(self, x: Lanes<S, N>) -> Lanes<S, N> {
+    fn at<X: Singles>(self, x: X) -> X {
         const { assert!(B <= A) };
-        let size = x.abs().at_most(x.all(self.limit));
-        let (mut a, mut b) = (x.all(self.a[0] as f32), x.all(self.b[0] as f32));
+        let size = x.abs().at_most(x.constant(self.limit));
+        let (mut a, mut b) = (x.constant(self.a[0] as f32), x.constant(self.b[0] as f32));
         for term in 1..A {
             a = a.horner(size, self.a[term]);
             if term < B {
@@ -55,11 +53,11 @@ impl<const A: usize, const B: usize> Fit<A, B> {
 }
 
 #[inline(always)]
-pub fn single_erf<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+pub fn single_erf<X: Singles>(x: X) -> X {
     if x.looks_up_quickly() { erf_table::erf(x) } else { ERF.at(x) }
 }
 
 #[inline(always)]
-pub fn single_tanh<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
+pub fn single_tanh<X: Singles>(x: X) -> X {
     TANH.at(x)
 }

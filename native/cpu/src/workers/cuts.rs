@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-/// Pieces take about this long, which bounds the time to cancel.
+/// Pieces take about this long, unless a share would then have many. Each is slow to get going.
 const PIECE_NANOS: f64 = 100_000.0;
+const MANY_PIECES: usize = 4;
+/// This bounds the time to cancel.
+const LONGEST_NANOS: f64 = 1_000_000.0;
 /// A share's last piece is halved again and again down to this, so that all threads end together.
 const SHORTEST_NANOS: f64 = 10_000.0;
 
@@ -18,7 +21,8 @@ pub struct Cuts {
 impl Cuts {
     /// For at least one item. All of them take about `nanos`.
     pub fn new(items: usize, nanos: f64, threads: usize) -> Self {
-        let pieces = ((nanos / PIECE_NANOS) as usize).clamp(1, items).next_multiple_of(threads);
+        let most = (MANY_PIECES * threads).max((nanos / LONGEST_NANOS) as usize).min(items);
+        let pieces = ((nanos / PIECE_NANOS) as usize).clamp(1, most).next_multiple_of(threads);
         if pieces >= items {
             return Self { items, pieces: items, own_pieces: 1, halvings: 0 };
         }

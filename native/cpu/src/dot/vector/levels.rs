@@ -272,13 +272,14 @@ pub mod x86 {
                 _mm512_mask_storeu_pd(to, ((1u32 << lanes) - 1) as _, self)
             }
             fn sums(vectors: [Self; 4]) -> [f64; 4] {
-                let [a, b, c, d] = vectors;
-                [
-                    _mm512_reduce_add_pd(a),
-                    _mm512_reduce_add_pd(b),
-                    _mm512_reduce_add_pd(c),
-                    _mm512_reduce_add_pd(d),
-                ]
+                let mut halved = [_mm256_setzero_pd(); 4];
+                for (half, vector) in halved.iter_mut().zip(vectors) {
+                    *half = _mm256_add_pd(
+                        _mm512_castpd512_pd256(vector),
+                        _mm512_extractf64x4_pd::<1>(vector),
+                    );
+                }
+                __m256d::sums(halved)
             }
         }
     );

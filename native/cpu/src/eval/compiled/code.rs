@@ -8,9 +8,11 @@ use memmap2::{Mmap, MmapMut};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::formulas::{Formulas, Node};
-use super::registers::{Body, MOST_VECTORS, Turn};
+use super::registers::Body;
+use super::rows::Rows;
 use super::source::{Source, Usage};
-use super::x86::{Assembler, Cursor, Function};
+use super::sums::Sum;
+use super::x86::{Cursor, Function};
 
 /// So many are kept for later plans. Most take one page.
 const MOST_KEPT: usize = 1024;
@@ -57,60 +59,51 @@ pub fn of(source: Source) -> Option<Arc<Code>> {
 
 impl Code {
     fn new(source: &Source) -> Option<Self> {
-        let formulas = Formulas::of(source)?;
-        let (body, lanes) = (
-            Body::new(&formulas.nodes, source),
-            MOST_LANES.min(source.set.vector_bytes() / formulas.widest()),
-        );
-        let turn = |vectors| Turn { vectors, lanes, streams: false };
-        let written = |turn| Some((turn, body.write(turn)?));
-        let (widest, widest_body) = [MOST_VECTORS, 2, 1].map(turn).into_iter().find_map(written)?;
-        let streamed: Vec<_> =
-            (0..source.operands.len()).filter(|&i| source.operands[i] == Usage::Streamed).collect();
-
-        // Each loop leaves what is too few for it to the next, and the streaming one comes first.
-        let [mut streaming, mut plain, mut rest, mut last] = [source.set; 4].map(Assembler::new);
-        if !streamed.is_empty() {
-            streaming.repeat(body.write(Turn { streams: true, ..widest })?, widest.vectors * lanes);
-        }
-        plain.repeat(widest_body, widest.vectors * lanes);
-        rest.repeat(body.write(turn(1))?, lanes);
-        // A last vector that reaches back over earlier columns is quicker than single elements.
-        last.reach_back(lanes);
-        last.repeat(body.write(turn(1))?, lanes);
-        last.repeat(body.write(Turn { lanes: 1, ..turn(1) })?, 1);
-        rest.unless_done(last);
-        plain.unless_done(rest);
-        plain.for_each_row(source.operands.len());
-        let (plain_entry, bytes) = (streaming.bytes.len(), [streaming.bytes, plain.bytes].concat());
-        let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
-        memory.copy_from_slice(&bytes);
-
-        let mut operands = vec![Operand::default(); source.operands.len()];
-        for node in &formulas.nodes {
-            if let Node::Load { operand, width } | Node::Store { operand, width, .. } = *node {
-                operands[operand] = Operand {
-                    width: width as u8,
-                    is_written: matches!(node, Node::Store { .. }),
-                    is_far: source.operands[operand] == Usage::Far,
-                };
+        let Source { set, operands: usages, .. } = source;
+        let (along, closing) =
+            (Formulas::of(*set, &source.lines)?, Formulas::of(*set, &source.closing)?);
+        let lanes = MOST_LANES.min(set.vector_bytes() / along.widest());
+        let mut operands = vec![Operand::default(); usages.len()];
+        let (mut constants, mut sums) = (Vec::new(), Vec::new());
+        for node in along.nodes.iter().chain(&closing.nodes) {
+            match *node {
+                Node::Load { operand, width } | Node::Store { operand, width, .. } => {
+                    operands[operand] = Operand {
+                        width: width as u8,
+                        is_written: node.is_effect(),
+                        is_far: usages[operand] == Usage::Far,
+                    }
+                }
+                Node::Constant(bits) if !constants.contains(&bits) => constants.push(bits),
+                // Other vectors would add in another order.
+                Node::Accumulate { width, .. } if lanes * width != set.vector_bytes() => {
+                    return None;
+                }
+                Node::Accumulate { sum, width, .. } => sums.push(Sum::new(sum, width)),
+                _ => {}
             }
         }
-        Some(Self {
-            memory: memory.make_exec().ok()?,
-            plain_entry,
-            constants: body.constants,
-            operands,
-            streamed,
-        })
+        let [along, closing] =
+            [&along, &closing].map(|formulas| Body::new(&formulas.nodes, usages, &constants));
+        let rows = Rows { source, along, closing, sums, lanes };
+        let streamed: Vec<_> =
+            (0..usages.len()).filter(|&i| usages[i] == Usage::Streamed).collect();
+        let plain = rows.function(false)?;
+        let streaming = if streamed.is_empty() { Vec::new() } else { rows.function(true)? };
+        let (plain_entry, bytes) = (streaming.len(), [streaming, plain].concat());
+        let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
+        memory.copy_from_slice(&bytes);
+        Some(Self { memory: memory.make_exec().ok()?, plain_entry, constants, operands, streamed })
     }
 
-    /// Moves the cursors past the rows. With `streams`, it streams the first row.
+    /// Moves the cursors past the rows.
     ///
     /// # Safety
     /// The processor has the source's instructions, and there is at least one row. There is a cursor for each
     /// operand, whose rows have the columns up to `end`, or one element if it is [`Usage::Single`]. Those that are
-    /// written overlap no other. With `streams`, any first column starts a cache line in each streamed operand.
+    /// written overlap no other. With `streams`, it has streamed operands, in each of which the first column of
+    /// each row starts a cache line.
+    /// Rows that are summed start at column zero, and fill a vector.
     #[inline(always)]
     pub unsafe fn run(
         &self,

@@ -5,8 +5,8 @@ use tenrec_core::DType::{self, *};
 use tenrec_core::Kind;
 use tenrec_core::expr::{Binary, Compare, Unary};
 
-use super::instructions::{Instruction, Instruction::*, Predicate, Rounding};
-use super::source::{Arg, Source};
+use super::instructions::{Instruction, Instruction::*, Predicate, Rounding, Set};
+use super::source::{Arg, Line};
 use crate::eval::operation::Operation;
 
 /// The index of an earlier node.
@@ -19,6 +19,8 @@ pub enum Node {
     },
     /// Eight bytes, again and again.
     Constant(u64),
+    /// One vector of AVX-512.
+    Table(&'static [f32; 16]),
     /// With the width of its elements.
     Compute(Instruction, usize, SmallVec<[Id; 3]>),
     Store {
@@ -26,10 +28,19 @@ pub enum Node {
         width: usize,
         value: Id,
     },
+    /// Adds to one of the row's sums.
+    Accumulate {
+        sum: u8,
+        width: usize,
+        value: Id,
+    },
+    /// One of those, once the row is done.
+    Total(u8),
 }
 
 #[derive(Default)]
 pub struct Formulas {
+    pub set: Set,
     pub nodes: SmallVec<[Node; 16]>,
     /// Each line's result, and its width.
     results: SmallVec<[(Id, usize); 16]>,
@@ -47,13 +58,14 @@ fn sign_bit(width: usize) -> u64 {
 }
 
 impl Formulas {
-    pub fn of(source: &Source) -> Option<Self> {
-        let mut this = Self::default();
-        for line in &source.lines {
+    pub fn of(set: Set, lines: &[Line]) -> Option<Self> {
+        let mut this = Self { set, ..Self::default() };
+        for line in lines {
             let (value, width) = this.apply(line.operation, line.args)?;
             this.results.push((value, width));
             let stored = line.stored.map(usize::from);
             this.nodes.extend(stored.map(|operand| Node::Store { operand, width, value }));
+            this.nodes.extend(line.summed.map(|sum| Node::Accumulate { sum, width, value }));
         }
         Some(this)
     }
@@ -78,6 +90,7 @@ impl Formulas {
             {
                 None
             }
+            Operation::Function(op) => Some((self.function(op, args[0]), 4)),
             Operation::Unary(op, lane) => {
                 let (x, width) = (self.arg(args[0], lane.width()), lane.width());
                 match op {
@@ -332,9 +345,10 @@ impl Formulas {
     }
 
     /// An operand is loaded anew for each line, which spares registers.
-    fn arg(&mut self, arg: Arg, width: usize) -> Id {
+    pub fn arg(&mut self, arg: Arg, width: usize) -> Id {
         match arg {
             Arg::Operand(operand) => self.push(Node::Load { operand: operand.into(), width }),
+            Arg::Sum(sum) => self.push(Node::Total(sum)),
             Arg::Line(line) => self.results[usize::from(line)].0,
         }
     }
@@ -343,7 +357,7 @@ impl Formulas {
         self.constant(if width == 4 { (x as f32).to_bits().into() } else { x.to_bits() }, width)
     }
 
-    fn constant(&mut self, bits: u64, width: usize) -> Id {
+    pub fn constant(&mut self, bits: u64, width: usize) -> Id {
         let repeated = (0..8).step_by(width).fold(0, |all, byte| all | bits << (8 * byte));
         self.push(Node::Constant(repeated))
     }
@@ -370,18 +384,25 @@ impl Formulas {
             .map(|_| self.push(Node::Compute(instruction, width, args[..].into())))
     }
 
-    fn push(&mut self, node: Node) -> Id {
+    pub fn push(&mut self, node: Node) -> Id {
         self.nodes.push(node);
         self.nodes.len() - 1
     }
 }
 
 impl Node {
+    /// Whether it has an effect in place of a result.
+    pub fn is_effect(&self) -> bool {
+        matches!(self, Self::Store { .. } | Self::Accumulate { .. })
+    }
+
     pub fn args(&self) -> &[Id] {
         match self {
-            Self::Load { .. } | Self::Constant(_) => &[],
+            Self::Load { .. } | Self::Constant(_) | Self::Table(_) | Self::Total(_) => &[],
             Self::Compute(.., args) => args,
-            Self::Store { value, .. } => std::slice::from_ref(value),
+            Self::Store { value, .. } | Self::Accumulate { value, .. } => {
+                std::slice::from_ref(value)
+            }
         }
     }
 }

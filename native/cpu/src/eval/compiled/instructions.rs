@@ -28,6 +28,8 @@ pub enum Instruction {
     SubtractFloats,
     MultiplyFloats,
     DivideFloats,
+    /// The product of two operands plus the third, rounded once.
+    MultiplyAdd,
     /// These two give their second operand on a tie or a NaN.
     MinFloats,
     MaxFloats,
@@ -45,6 +47,10 @@ pub enum Instruction {
     And,
     Or,
     Xor,
+    /// Only with AVX-512: the first operand, or the bits that the other two share.
+    OrMasked,
+    /// Only with AVX-512: the elements of the second operand that the first numbers.
+    Permute,
     /// A count of all the bits or more shifts them all out.
     ShiftLeft,
     ShiftRight,
@@ -54,6 +60,8 @@ pub enum Instruction {
     ExtendSigned(usize),
     /// Halves the width of elements, which must fit.
     Narrow,
+    /// Each run of so many bytes changes places with its neighbour. Of 32, only the second moves.
+    Swap(usize),
     /// Floats become integers by truncation, and the lowest one if they do not fit.
     Convert(DType, DType),
 }
@@ -93,6 +101,9 @@ pub struct Opcode {
     pub is_reversed: bool,
 }
 
+/// vpternlogd
+pub const TERNARY_LOGIC: Opcode = Opcode::new(1, 3, 0x25);
+
 impl Opcode {
     pub const fn new(prefix: u8, map: u8, byte: u8) -> Self {
         Self { prefix, map, byte, w: false, immediate: None, is_reversed: false }
@@ -129,6 +140,7 @@ impl Instruction {
             (Self::SubtractFloats, _) => float(0x5C),
             (Self::MultiplyFloats, _) => float(0x59),
             (Self::DivideFloats, _) => float(0x5E),
+            (Self::MultiplyAdd, _) => in_0f38(0xB8), // vfmadd231
             (Self::MinFloats, _) => float(0x5D),
             (Self::MaxFloats, _) => float(0x5F),
             (Self::Sqrt, _) => float(0x51),
@@ -146,6 +158,8 @@ impl Instruction {
             (Self::And, _) => in_0f(0xDB),
             (Self::Or, _) => in_0f(0xEB),
             (Self::Xor, _) => in_0f(0xEF),
+            (Self::OrMasked, _) => TERNARY_LOGIC,
+            (Self::Permute, 4) => in_0f38(0x16),
             (Self::ShiftLeft, 4..) => in_0f38(0x47),
             (Self::ShiftRight, 4..) => in_0f38(0x45),
             (Self::ShiftRightSigned, 4) => in_0f38(0x46),
@@ -153,6 +167,10 @@ impl Instruction {
             (Self::ExtendSigned(from), _) if from < width => {
                 Opcode::new(1, 2, 0x20 + extension(from))
             }
+            (Self::Swap(4), _) => Opcode::new(1, 3, 0x04).with(0xB1), // vpermilps
+            (Self::Swap(8), _) => Opcode::new(1, 3, 0x04).with(0x4E),
+            (Self::Swap(16), _) => Opcode::new(1, 3, 0x01).with_w(true).with(0x4E), // vpermpd
+            (Self::Swap(32), _) => Opcode::new(1, 3, 0x1B).with(1).reversed(),      // vextractf32x8
             (Self::Narrow, 2) => in_0f(0x67),
             (Self::Narrow, 4) => in_0f38(0x2B),
             (Self::Narrow, 8) => Opcode::new(0, 1, 0xC6).with(0x88), // vshufps

@@ -1,16 +1,18 @@
 //! Gives each node its registers, and writes the body of a loop.
 
+use std::num::NonZero;
+
 use smallvec::SmallVec;
 
 use super::formulas::{Id, Node};
-use super::instructions::Set;
-use super::source::{Source, Usage};
+use super::source::Usage;
+use super::sums::Sum;
 use super::x86::{Assembler, Location};
 use crate::simd::LINE_BYTES;
 
 /// A body takes up to so many vectors through each node before the next, so that the processor need
 /// not wait for one result to start another.
-pub const MOST_VECTORS: usize = 4;
+pub const MOST_VECTORS: usize = 6;
 
 /// What one turn of a loop does.
 #[derive(Clone, Copy)]
@@ -19,50 +21,45 @@ pub struct Turn {
     /// The elements in each of those.
     pub lanes: usize,
     pub streams: bool,
+    /// Whether it reaches back over columns that are done.
+    pub overlaps: bool,
 }
 
 pub struct Body<'a> {
-    set: Set,
     nodes: &'a [Node],
     usages: &'a [Usage],
     /// `None` if nothing that is stored needs the node.
     last_readers: Vec<Option<Id>>,
     /// Whether a node is the same in every column, and so takes one register.
     are_shared: Vec<bool>,
-    pub constants: Vec<u64>,
+    /// The code's, which has all those of the nodes.
+    constants: &'a [u64],
 }
 
 impl<'a> Body<'a> {
-    pub fn new(nodes: &'a [Node], source: &'a Source) -> Self {
-        let (set, usages) = (source.set, &source.operands);
+    pub fn new(nodes: &'a [Node], usages: &'a [Usage], constants: &'a [u64]) -> Self {
         let mut last_readers = vec![None; nodes.len()];
         for (id, node) in nodes.iter().enumerate().rev() {
-            if let Node::Store { .. } = node {
+            if node.is_effect() {
                 last_readers[id] = Some(id);
             }
             if last_readers[id].is_some() {
                 node.args().iter().for_each(|&arg| _ = last_readers[arg].get_or_insert(id));
             }
         }
-        let (mut are_shared, mut constants) = (Vec::new(), Vec::new());
+        let mut are_shared = Vec::new();
         for node in nodes {
             are_shared.push(match *node {
                 Node::Load { operand, .. } => usages[operand] == Usage::Single,
-                Node::Store { .. } => false,
+                Node::Store { .. } | Node::Accumulate { .. } => false,
                 _ => node.args().iter().all(|&arg| are_shared[arg]),
             });
-            if let Node::Constant(bits) = node
-                && !constants.contains(bits)
-            {
-                constants.push(*bits);
-            }
         }
-        Self { set, nodes, usages, last_readers, are_shared, constants }
+        Self { nodes, usages, last_readers, are_shared, constants }
     }
 
-    /// `None` if there are too few registers.
-    pub fn write(&self, turn: Turn) -> Option<Assembler> {
-        let (mut code, mut free) = (Assembler::new(self.set), self.set.registers());
+    /// Goes on with `code`. `None` if the `free` registers are too few.
+    pub fn write(&self, mut code: Assembler, mut free: u32, turn: Turn) -> Option<Assembler> {
         let mut registers = vec![[0; MOST_VECTORS]; self.nodes.len()];
         let mut fetched = vec![false; self.usages.len()];
         for (id, node) in self.nodes.iter().enumerate() {
@@ -84,16 +81,23 @@ impl<'a> Body<'a> {
             for vector in 0..count {
                 let args: SmallVec<[u8; 3]> =
                     node.args().iter().map(|&arg| registers[arg][vector]).collect();
+                let mut freed = 0;
                 for (&arg, &register) in node.args().iter().zip(&args) {
                     if self.last_readers[arg] == Some(id)
                         && (!self.are_shared[arg] || vector + 1 == count)
                     {
-                        free |= 1 << register;
+                        freed |= 1 << register;
                     }
                 }
-                if !matches!(node, Node::Store { .. }) {
-                    registers[id][vector..].fill(free.trailing_zeros() as u8);
-                    free &= free.checked_sub(1)?;
+                if let Node::Accumulate { sum, width, .. } = *node {
+                    Sum::new(sum, width).add(&mut code, args[0], free, turn, vector)?;
+                }
+                free |= freed;
+                if !node.is_effect() {
+                    // Some instructions need a move unless they write over an operand.
+                    let own = NonZero::new(freed).or(NonZero::new(free))?.trailing_zeros();
+                    registers[id][vector..].fill(own as u8);
+                    free &= !(1 << own);
                 }
                 self.write_node(&mut code, node, registers[id][vector], &args, turn, vector);
             }
@@ -124,7 +128,16 @@ impl<'a> Body<'a> {
                     size_of::<u64>(),
                 )
             }
+            Node::Table(table) => {
+                code.aim_at_static(table, 0);
+                code.load(to, Location::Row, size_of_val(table))
+            }
             Node::Compute(instruction, width, _) => code.compute(instruction, width, to, args),
+            Node::Accumulate { .. } => {}
+            Node::Total(sum) => code.copy(to, Sum::total(sum)),
+            Node::Store { operand, width, .. } if self.usages[operand] == Usage::Single => {
+                code.store(Location::Row, args[0], width, false)
+            }
             Node::Store { operand, width, .. } => {
                 let streamed = turn.streams && self.usages[operand] == Usage::Streamed;
                 code.store(column(width), args[0], turn.lanes * width, streamed)

@@ -8,9 +8,14 @@ use crate::eval::operation::Operation;
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Source {
     pub set: Set,
-    pub lines: SmallVec<[Line; 16]>,
+    /// For each column.
+    pub lines: Lines,
+    /// For each row, after its columns. These see no other lines, but for their sums.
+    pub closing: Lines,
     pub operands: SmallVec<[Usage; 16]>,
 }
+
+pub type Lines = SmallVec<[Line; 16]>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Line {
@@ -19,6 +24,8 @@ pub struct Line {
     pub args: [Arg; 3],
     /// The operand that its result is written to.
     pub stored: Option<u16>,
+    /// The sum along the row that its result is added to.
+    pub summed: Option<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +33,7 @@ pub enum Arg {
     Operand(u16),
     /// The result of an earlier line.
     Line(u16),
+    Sum(u8),
 }
 
 /// How an operand's memory is used.

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use super::instructions::{Instruction, Opcode, Set};
+use super::instructions::{Instruction, Opcode, Set, TERNARY_LOGIC};
 
 /// Does the columns from `first` to `end` of at least one row. `column` is where the first row starts.
 /// The System V convention passes these in rdi, rsi, rdx, rcx, r8 and r9.
@@ -52,17 +52,39 @@ pub enum Location {
 
 pub struct Assembler {
     set: Set,
+    vector_bytes: usize,
     pub bytes: Vec<u8>,
 }
 
 impl Assembler {
     pub fn new(set: Set) -> Self {
-        Self { set, bytes: Vec::new() }
+        Self { set, vector_bytes: set.vector_bytes(), bytes: Vec::new() }
+    }
+
+    /// For single numbers, which some processors divide twice as fast in vectors of 32 bytes.
+    pub fn with_short_vectors(self) -> Self {
+        Self { vector_bytes: Set::Avx2.vector_bytes(), ..self }
+    }
+
+    pub fn vector_bytes(&self) -> usize {
+        self.vector_bytes
     }
 
     pub fn aim_at(&mut self, operand: usize) {
         // mov rax, [rdi + offset]
         self.with_number(&[0x48, 0x8B, 0x87], (operand * size_of::<Cursor>()) as isize);
+    }
+
+    pub fn aim_at_static<T>(&mut self, data: &'static T, offset: usize) {
+        let address = std::ptr::from_ref(data).expose_provenance() + offset;
+        self.bytes.extend([0x48, 0xB8]); // mov rax, address
+        self.bytes.extend((address as u64).to_le_bytes());
+    }
+
+    /// Moves the aim by the columns that were left before [`Assembler::reach_back`].
+    pub fn aim_past_new_columns(&mut self, width: usize) {
+        // lea rax, [rax + r10 * width]
+        self.bytes.extend([0x4A, 0x8D, 0x04, (width.ilog2() as u8) << 6 | 0x10]);
     }
 
     pub fn aim_ahead_of(&mut self, operand: usize) {
@@ -74,10 +96,10 @@ impl Assembler {
     /// Fills a register with so many bytes, repeated.
     pub fn load(&mut self, to: u8, from: Location, bytes: usize) {
         let opcode = match bytes {
-            _ if bytes == self.set.vector_bytes() => Opcode::new(0, 1, 0x10), // vmovups
-            1 => Opcode::new(1, 2, 0x78),                                     // vpbroadcastb
-            2 => Opcode::new(1, 2, 0x79),                                     // vpbroadcastw
-            4 => Opcode::new(1, 2, 0x18),                                     // vbroadcastss
+            _ if bytes == self.vector_bytes => Opcode::new(0, 1, 0x10), // vmovups
+            1 => Opcode::new(1, 2, 0x78),                               // vpbroadcastb
+            2 => Opcode::new(1, 2, 0x79),                               // vpbroadcastw
+            4 => Opcode::new(1, 2, 0x18),                               // vbroadcastss
             8 => Opcode::new(1, 2, 0x19), // vbroadcastsd, or vbroadcastf32x2
             16 => Opcode::new(1, 2, 0x1A), // vbroadcastf128, or vbroadcastf32x4
             _ => Opcode::new(1, 2, 0x1B), // vbroadcastf32x8
@@ -96,6 +118,10 @@ impl Assembler {
             _ => Opcode::new(0, 1, 0x11),              // vmovups
         };
         self.vector(opcode, bytes, from, 0, to);
+    }
+
+    pub fn copy(&mut self, to: u8, from: u8) {
+        self.apply(Opcode::new(0, 1, 0x28), to, &[from]); // vmovaps
     }
 
     pub fn prefetch(&mut self, at: Location) {
@@ -122,21 +148,33 @@ impl Assembler {
                 let byte = if width < 4 { 0x28 } else { 0x38 }; // vpmovm2b to vpmovm2q
                 self.apply(Opcode::new(2, 2, byte).with_w(order % 2 == 1), to, &[K1]);
             }
-            (Set::Avx512, Blend) => self.blend_bits(to, [args[0], args[1], args[2]]),
+            (Set::Avx512, Blend) => {
+                self.logic(to, args, |[unset, set, mask]| set & mask | unset & !mask)
+            }
+            (_, OrMasked) => self.logic(to, args, |[bits, others, mask]| bits | others & mask),
+            (_, MultiplyAdd) => match self.overwritten(to, args) {
+                2 => self.apply(opcode, to, &args[..2]),
+                // vfmadd213
+                i => self.apply(Opcode { byte: 0xA8, ..opcode }, to, &[args[1 - i], args[2]]),
+            },
             _ => self.apply(opcode, to, args),
         }
     }
 
-    /// vpternlogd writes over one of its operands, and takes the table of its truths.
-    fn blend_bits(&mut self, to: u8, args: [u8; 3]) {
-        let overwritten = args.iter().position(|&arg| arg == to).unwrap_or_else(|| {
-            self.apply(Opcode::new(0, 1, 0x28), to, &[args[0]]); // vmovaps
-            0
-        });
-        let mut truths = [0xF0, 0xCC, 0xAA];
+    /// Any function of three operands' bits. The instruction takes the table of its truths.
+    fn logic(&mut self, to: u8, args: &[u8], function: fn([u8; 3]) -> u8) {
+        let (overwritten, mut truths) = (self.overwritten(to, args), [0xF0, 0xCC, 0xAA]);
         truths.rotate_right(overwritten);
-        let ([unset, set, mask], others) = (truths, [1, 2].map(|i| args[(overwritten + i) % 3]));
-        self.apply(Opcode::new(1, 3, 0x25).with(set & mask | unset & !mask), to, &others);
+        let others = [1, 2].map(|i| args[(overwritten + i) % 3]);
+        self.apply(TERNARY_LOGIC.with(function(truths)), to, &others);
+    }
+
+    /// For an instruction that writes over one of its operands: which of them is in `to`.
+    fn overwritten(&mut self, to: u8, args: &[u8]) -> usize {
+        args.iter().position(|&arg| arg == to).unwrap_or_else(|| {
+            self.copy(to, args[0]);
+            0
+        })
     }
 
     fn apply(&mut self, opcode: Opcode, to: u8, args: &[u8]) {
@@ -171,6 +209,7 @@ impl Assembler {
 
     /// Goes back to so many columns before the end, if the row has them.
     pub fn reach_back(&mut self, columns: usize) {
+        self.bytes.extend([0x49, 0x89, 0xD2, 0x49, 0x29, 0xF2]); // mov r10, rdx; sub r10, rsi
         self.with_number(&[0x48, 0x89, 0xD0, 0x48, 0x2D], columns as isize); // mov rax, rdx; sub rax, columns
         self.bytes.extend([0x48, 0x0F, 0x43, 0xF0]); // cmovae rsi, rax
     }
@@ -199,7 +238,7 @@ impl Assembler {
     }
 
     fn whole(&mut self, opcode: Opcode, first: u8, second: u8, last: Location) {
-        self.vector(opcode, self.set.vector_bytes(), first, second, last);
+        self.vector(opcode, self.vector_bytes, first, second, last);
     }
 
     /// An instruction on the shortest vectors that hold `bytes`. One without a second operand has zero there.

@@ -10,6 +10,7 @@ use tenrec_core::DType;
 use tenrec_core::expr::{Binary, Compare, Expr, Fold, Form, Term, TermId, Unary};
 
 use super::chain::Chain;
+use super::fold::Summand;
 use super::operation::Operation;
 use super::plan::{Access, Action, Place, Plan, Reach, Step, Value};
 use super::{binary, cast, fold};
@@ -137,17 +138,25 @@ impl<'a> Lowering<'a> {
                     args,
                 )
             }
-            Form::Row(op, a) => {
-                let squares = self.sum_of_squares(a).filter(|_| op == Fold::Sum);
-                let (across, [a, b]) = squares.unwrap_or_else(|| {
-                    (fold::across(op, lane_of(a)), [self.whole(a, lane_of(a)); 2])
-                });
-                let out = self.value(Place::Open, self.reach(a).without(Reach::COLS));
-                self.emit(Action::Fold(across), self.reach(a), out, [a, b]);
-                out
-            }
+            Form::Row(op, a) => self.fold(op, a),
         };
         self.forms[term].in_lane = Some(value);
+    }
+
+    fn fold(&mut self, op: Fold, a: TermId) -> u16 {
+        let lane = self.expr.dtype(a).lane();
+        let squares = self.sum_of_squares(a).filter(|_| op == Fold::Sum);
+        let (summand, [a, b]) =
+            squares.unwrap_or_else(|| (Summand::Plain, [self.whole(a, lane); 2]));
+        let action = match (op, lane) {
+            (Fold::Sum, DType::F32 | DType::F64) => {
+                Action::Fold(fold::sum(summand, lane), Some((summand, lane)))
+            }
+            _ => Action::Fold(fold::across(op, lane), None),
+        };
+        let out = self.value(Place::Open, self.reach(a).without(Reach::COLS));
+        self.emit(action, self.reach(a), out, [a, b]);
+        out
     }
 
     fn literal(&mut self, n: i64, lane: DType) -> u16 {

@@ -5,8 +5,8 @@ use tenrec_core::expr::{Binary, Expr, Fold, Form, TermId, Unary};
 
 use super::{Forms, Lowering, commutes};
 use crate::eval::chain::{Chain, OPERANDS};
+use crate::eval::fold::Summand;
 use crate::eval::plan::Reach;
-use crate::eval::{Primitive, fold};
 
 /// Rows shorter than this are too short for the blocks of a chain.
 const CHAINED_ROW: usize = 64;
@@ -72,10 +72,19 @@ impl Lowering<'_> {
             pending.chain = pending.chain.through(function, &mut pending.operands)?;
             Some(pending)
         };
-        self.forms[a].pending.and_then(through).unwrap_or_else(|| {
+        let mut pending = self.forms[a].pending.and_then(through).unwrap_or_else(|| {
             let a = self.in_lane(a);
             through(self.start(DType::F32, a)).expect("an empty chain has room")
-        })
+        });
+        pending.chain.may_overflow = function == Unary::Exp && !self.is_less_its_maximum(a);
+        pending
+    }
+
+    /// As in a softmax. Such a term is never positive.
+    fn is_less_its_maximum(&self, term: TermId) -> bool {
+        let form = |term: TermId| self.expr.terms[term].form;
+        let Form::Binary(Binary::Subtract, a, b) = form(term) else { return false };
+        form(b) == Form::Row(Fold::Max, a)
     }
 
     /// Only a term with one reader can wait for it, but a sum of squared distances does not count.
@@ -88,14 +97,13 @@ impl Lowering<'_> {
         }
     }
 
-    /// A sum that makes the squares in `term` as it adds them, and its operands.
-    pub(super) fn sum_of_squares(&self, term: TermId) -> Option<(Primitive, [u16; 2])> {
-        let lane = self.expr.dtype(term);
+    /// For a sum that makes the squares in `term` as it adds them: how, and from what.
+    pub(super) fn sum_of_squares(&self, term: TermId) -> Option<(Summand, [u16; 2])> {
         if let Some(sides) = self.forms[term].squared_distances {
-            return Some((fold::sum_of_squared_distances(lane), sides));
+            return Some((Summand::SquaredDistance, sides));
         }
         let (op, a, b) = self.forms[term].pending?.only_step()?;
-        (op == Binary::Multiply && a == b).then(|| (fold::sum_of_squares(lane), [a; 2]))
+        (op == Binary::Multiply && a == b).then_some((Summand::Square, [a; 2]))
     }
 
     /// Whether the term is a square that only a row's sum reads.
