@@ -54,18 +54,20 @@ pub enum Summand {
 
 /// As [`across`], for a sum of floats.
 pub fn sum(summand: Summand, lane: DType) -> Primitive {
-    // SAFETY: each closure is only ever called as a `Primitive`.
     by_float!(lane, T => match summand {
+        // SAFETY: it is only ever called as a `Primitive`.
         Summand::Plain => |call| unsafe {
             if !row_sums::try_run::<PLAIN>(call, size_of::<T>()) {
                 fold_rows(call, T::plus);
             }
         },
+        // SAFETY: as above.
         Summand::Square => |call| unsafe {
             if !row_sums::try_run::<SQUARE>(call, size_of::<T>()) {
                 fold_terms(call, |_| |x: T| x * x, T::plus);
             }
         },
+        // SAFETY: as above.
         Summand::SquaredDistance => |call| unsafe {
             let of_row = |row| {
                 let centre = *call.start::<T>(2, row);

@@ -9,6 +9,7 @@ use super::loops::{Call, Primitive};
 use super::plan::{Action, Place, Step};
 use crate::tile::{Extent, Tile};
 
+#[expect(clippy::large_enum_variant, reason = "a box would be allocated for each series")]
 enum Stage<'a> {
     /// With the bytes by which each of the call's tiles moves.
     Call(Primitive, Call, [isize; 4]),
