@@ -1,8 +1,8 @@
 defmodule Tenrec.Alarms do
   @moduledoc false
 
-  # While the engine is busy it sends this process an alarm, on which it wakes each scheduler to
-  # look at its timers. See `native/nif/src/alarm.rs`.
+  # While the engine is busy it sends this process an alarm, on which it has each scheduler that is
+  # awake look at its timers. See `native/nif/src/alarm.rs`.
   #
   # A reference names the scheduler that made it, and only that one can cancel a timer by it. So
   # cancelling wakes that scheduler, though there is no such timer. A process that stayed bound to
@@ -15,31 +15,44 @@ defmodule Tenrec.Alarms do
   # Only an option that `spawn_opt`'s type leaves out starts a process on a given scheduler.
   @dialyzer {:nowarn_function, reference_from: 1, one_each: 1}
 
+  @typep references :: %{pos_integer() => reference()}
+
   @spec start_link(term()) :: GenServer.on_start()
   def start_link(_options), do: GenServer.start_link(__MODULE__, [], name: __MODULE__)
 
   @impl true
-  @spec init([]) :: {:ok, [reference()]}
+  @spec init([]) :: {:ok, references()}
   def init([]) do
     :ok = Native.set_alarm()
-    {:ok, one_each([])}
+    {:ok, one_each(%{})}
   end
 
   @impl true
-  @spec handle_info(:alarm, [reference()]) :: {:noreply, [reference()]}
-  def handle_info(:alarm, references) do
+  @spec handle_info({:alarm, [pos_integer()]}, references()) :: {:noreply, references()}
+  def handle_info({:alarm, awake}, references) do
     :ok = Native.set_alarm()
-    Enum.each(references, &:erlang.cancel_timer(&1, async: true, info: false))
+
+    for {_, reference} <- Map.take(references, awake),
+        do: :erlang.cancel_timer(reference, async: true, info: false)
+
     {:noreply, one_each(references)}
   end
 
   # Schedulers may have come online.
-  defp one_each(known),
-    do: known ++ Enum.map((length(known) + 1)..System.schedulers_online()//1, &reference_from/1)
+  defp one_each(known) do
+    new = (map_size(known) + 1)..System.schedulers_online()//1
+    Enum.into(new, known, &{&1, reference_from(&1)})
+  end
 
   defp reference_from(scheduler) do
     parent = self()
-    pid = Process.spawn(fn -> send(parent, {self(), make_ref()}) end, scheduler: scheduler)
+
+    report = fn ->
+      :ok = Native.watch_scheduler(scheduler)
+      send(parent, {self(), make_ref()})
+    end
+
+    pid = Process.spawn(report, scheduler: scheduler)
 
     receive do
       {^pid, reference} -> reference

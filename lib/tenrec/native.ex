@@ -40,7 +40,8 @@ defmodule Tenrec.Native do
     to_binary_aside: 2,
     to_binary_dirty: 2,
     to_pointer: 1,
-    transfer: 2
+    transfer: 2,
+    watch_scheduler: 1
   ]
 
   defp load do

@@ -14,8 +14,8 @@ defmodule Tenrec.Test.Fuzzer do
 
   @limit 256 * 1024 * 1024
   @patience 2000
-  # `panic` is meant to, and `set_alarm` would take the alarm from its process.
-  @unfuzzed [:module_info, :__info__, :panic, :set_alarm]
+  # `panic` is meant to, and the last two would misdirect the alarm.
+  @unfuzzed [:module_info, :__info__, :panic, :set_alarm, :watch_scheduler]
 
   @doc "Runs a trial for each seed. Returns how often each kind of answer came, and the faults."
   @spec run(Enumerable.t()) :: {%{atom() => pos_integer()}, [{integer(), term()}]}

@@ -82,14 +82,25 @@ defmodule Tenrec.Safety.SchedulingTest do
   end
 
   @tag skip: @on_cpu
-  test "the alarm keeps ringing while long work runs, for every scheduler" do
+  test "the alarm keeps ringing while long work runs, for every scheduler that is awake" do
     {alarms, {fun, args}} = {Process.whereis(Tenrec.Alarms), long(:matmul)}
     pid = start_busy(fn -> apply(fun, args) end)
     on_exit(fn -> Process.exit(pid, :kill) end)
 
     :erlang.trace(alarms, true, [:receive])
-    for _ <- 1..3, do: assert_receive({:trace, ^alarms, :receive, :alarm}, 60_000)
-    assert length(:sys.get_state(alarms)) >= System.schedulers_online()
+
+    for scheduler <- 1..System.schedulers_online(), _ <- 1..3 do
+      spinner = Process.spawn(fn -> Stream.run(Stream.cycle([0])) end, scheduler: scheduler)
+      assert rings_for?(alarms, scheduler)
+      Process.exit(spinner, :kill)
+    end
+
+    assert map_size(:sys.get_state(alarms)) >= System.schedulers_online()
+  end
+
+  defp rings_for?(alarms, scheduler) do
+    assert_receive {:trace, ^alarms, :receive, {:alarm, awake}}, 60_000
+    scheduler in awake or rings_for?(alarms, scheduler)
   end
 
   test "endless loops take turns with other work" do
