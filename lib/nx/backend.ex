@@ -22,7 +22,7 @@ defmodule Tenrec.Backend do
   import Tenrec.Tensors, only: [device: 1, holding: 2, run: 1, run_into: 2, run_into: 3]
 
   alias Nx.Tensor, as: T
-  alias Tenrec.Backend.Reducer
+  alias Tenrec.Backend.{Elementwise, Reducer}
   alias Tenrec.{Calls, Device, Engine, Native, Telemetry}
 
   @enforce_keys [:ref]
@@ -70,8 +70,13 @@ defmodule Tenrec.Backend do
     args = Macro.generate_arguments(arity, __MODULE__)
 
     @impl true
-    def unquote(op)(out, unquote_splicing(args)),
-      do: run_into(out, Calls.op(unquote(op), out, unquote(args)), unquote(op))
+    if Calls.typed_elementwise?(op) do
+      def unquote(op)(out, unquote_splicing(args)),
+        do: Elementwise.run(out, unquote(op), unquote_splicing(args))
+    else
+      def unquote(op)(out, unquote_splicing(args)),
+        do: run_into(out, Calls.op(unquote(op), out, unquote(args)), unquote(op))
+    end
   end
 
   @impl true

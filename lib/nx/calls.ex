@@ -54,6 +54,10 @@ defmodule Tenrec.Calls do
     for {arity, ops} <- by_arity, op <- ops, op in in_nx, do: {op, arity}
   end
 
+  @doc "Whether the call for a callback is `{op, [out.type], args}`, with one or two of those."
+  @spec typed_elementwise?(atom()) :: boolean()
+  def typed_elementwise?(op), do: op in [:as_type | @unary ++ @binary]
+
   @doc "The call for a callback, given its template and its other arguments."
   @spec op(atom(), T.t(), list()) :: t()
   def op(op, out, [_, _] = operands) when op in @binary, do: {op, [out.type], operands}

@@ -6,6 +6,8 @@ defmodule Tenrec.Tensors do
   alias Nx.Tensor, as: T
   alias Tenrec.{Backend, Calls, Collector, Engine, Native}
 
+  @compile {:inline, holding: 2}
+
   @spec device(T.t()) :: Tenrec.device()
   def device(%T{data: %{ref: ref}}),
     do: ref |> Native.describe() |> Engine.ok!(:device) |> elem(2)
@@ -18,6 +20,12 @@ defmodule Tenrec.Tensors do
   @spec run_into(T.t(), Calls.t(), atom()) :: T.t()
   def run_into(template, call, name \\ nil) do
     {bytes, [ref]} = call |> Calls.resolve(&operand/1) |> Engine.run_uncounted(nil, name)
+    received(template, ref, bytes)
+  end
+
+  @doc "Puts a result in `template`, and counts its bytes."
+  @spec received(T.t(), Engine.handle(), non_neg_integer()) :: T.t()
+  def received(template, ref, bytes) do
     # The template has an operand's data, which must not outlive a sweep.
     tensor = holding(template, ref)
     Collector.charge(bytes)

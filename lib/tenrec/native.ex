@@ -26,6 +26,7 @@ defmodule Tenrec.Native do
     resume_aside: 2,
     resume_dirty: 2,
     run: 3,
+    run_again: 5,
     run_aside: 3,
     run_dirty: 3,
     set_alarm: 0,

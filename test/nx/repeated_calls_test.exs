@@ -109,6 +109,36 @@ defmodule Tenrec.RepeatedCallsTest do
     end
   end
 
+  test "elementwise calls are told apart by op, result type and operands" do
+    calls =
+      [
+        &Nx.add/2,
+        &Nx.subtract/2,
+        &Nx.max/2,
+        fn x, _ -> Nx.negate(x) end,
+        fn x, _ -> Nx.abs(x) end
+      ] ++
+        for type <- [:f16, :bf16, :f64, :s16], do: fn x, _ -> Nx.as_type(x, type) end
+
+    for i <- @times, fun <- calls, type <- [:f32, :s32], other <- [& &1, & &1[0], & &1[1][1]] do
+      on_both(fun, [square(-i), other.(square(3 * i, type))])
+    end
+  end
+
+  @tag skip: Tenrec.Test.Case.device() != :cpu && "only the CPU's calls are remembered"
+  test "an elementwise call in parts is answered once it is known" do
+    [x, y] = for from <- [1, 20], do: square(from)
+    in_parts = &Tenrec.Native.run_again(&1, :f, 32, x.data.ref, &2)
+
+    assert Enum.find(1..100, fn _ -> Nx.subtract(x, y) && in_parts.(:subtract, y.data.ref) end)
+    assert Enum.find(1..100, fn _ -> Nx.negate(x) && in_parts.(:negate, nil) end)
+    assert in_parts.(:subtract, nil) == nil
+    assert in_parts.("subtract", y.data.ref) == nil
+
+    Nx.backend_deallocate(y)
+    assert_raise ArgumentError, ~r/subtract: .*deallocated/, fn -> Nx.subtract(x, y) end
+  end
+
   test "values and handles are still checked" do
     for n <- @times, do: on_both(&Nx.quotient/2, [square(9, :s32), Nx.tensor(n)])
     assert_raise ArithmeticError, fn -> Nx.to_binary(Nx.quotient(square(9, :s32), 0)) end

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 use tenrec_core::expr::Expr;
-use tenrec_core::{Array, Bound, Result};
+use tenrec_core::{Array, Bound, Result, Routine};
 
-use crate::eval::{Access, Evaluator, Plan};
+use crate::eval::{Access, Evaluator, Lone, Plan};
 use crate::grid::{Grid, Space, Tiles};
 use crate::groups::Groups;
 use crate::setup::Setup;
@@ -49,7 +49,7 @@ pub fn set_up(expr: &Expr, shape: &[usize], args: &[Array], outs: &[Array]) -> O
     }
     let prepared = Prepared::new(expr, shape, args, outs);
     let is_brief = prepared.grid.dims.is_empty() && prepared.nanos < WORTH_SHARING;
-    Some(if is_brief { Setup::Routine(Box::new(prepared)) } else { Setup::Map(prepared) })
+    Some(if is_brief { Setup::Routine(prepared.into_routine()) } else { Setup::Map(prepared) })
 }
 
 fn has_whole_rows(expr: &Expr, shape: &[usize], outs: &[Array]) -> bool {
@@ -99,6 +99,15 @@ impl Prepared {
         // Work that threads share in any case is cut finely enough to stop in time.
         let nanos = if nanos > WORTH_WAKING { nanos * expr.caution() } else { nanos };
         Self { plan, accesses, grid: space.cut(tile, |_| false), nanos }
+    }
+
+    /// Only for a grid of one tile.
+    fn into_routine(self) -> Routine {
+        let tile = |i| self.grid.tile_at(i, std::ptr::null_mut());
+        match Lone::find(&self.plan, tile, [self.grid.rows.size, self.grid.cols.size]) {
+            Some(lone) => Box::new(lone),
+            None => Box::new(self),
+        }
     }
 
     /// # Safety

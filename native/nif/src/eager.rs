@@ -2,16 +2,16 @@
 
 use std::time::Instant;
 
-use rustler::Term;
+use rustler::{Env, Term};
 use tenrec_core::exec::{Arrays, run_once};
-use tenrec_core::{DeviceId, Graph, Result};
+use tenrec_core::{Array, DeviceId, Graph, Result};
 
-use crate::caller::{Caller, scheduled};
+use crate::caller::{Caller, inline, scheduled};
 use crate::devices::{self, Stream};
 use crate::handle::{export, export_new, is_settled, settle};
-use crate::recall::{self, Found, Known};
+use crate::recall::{self, Known};
 use crate::signature::Signature;
-use crate::terms::read;
+use crate::terms::{atoms, read};
 use crate::wire::Reader;
 
 /// The arrays that an operand stands for, on `device` or else on that of its handles.
@@ -66,16 +66,10 @@ fn run_call<'a>(
     let is_signed = device.is_none_or(|device| device == DeviceId::Cpu)
         && signature.read(caller, call).is_some();
     let found = if is_signed { recall::find(&signature) } else { None };
-    if let Some(known) = found.as_ref().map(Found::known)
-        && let Some(brief) = &known.brief
+    if let Some(found) = &found
+        && let Some(result) = run_brief(caller, &mut signature, found.known())
     {
-        caller.spend(known.cost)?;
-        let operands = signature.operands().filter(|array| known.numbers.leave_open(array));
-        // SAFETY: the signature has the device, the specs and the strides of the operands.
-        if let Some(result) = unsafe { brief.run(operands) } {
-            signature.release();
-            return Ok(export_new(caller, result));
-        }
+        return Ok(export_new(caller, result));
     }
     let mut operands: Arrays = signature.operands().cloned().collect();
     signature.release();
@@ -95,6 +89,44 @@ fn run_call<'a>(
             .note();
     }
     Ok(export(caller, &mut arrays, device))
+}
+
+/// Takes `{op, [{family, bits}], [first, second]}` in parts, since making and reading that term is a
+/// tenth of a small call. `second` may be `nil`. Answers as `run` does, or `nil` for any call
+/// that is not known to be brief.
+#[rustler::nif]
+fn run_again<'a>(
+    env: Env<'a>,
+    op: Term<'a>,
+    family: Term<'a>,
+    bits: Term<'a>,
+    first: Term<'a>,
+    second: Term<'a>,
+) -> Term<'a> {
+    let nil = atoms::nil().to_term(env);
+    let second = (second.as_c_arg() != nil.as_c_arg()).then_some(second);
+    inline(env, |caller| {
+        let mut signature = Signature::new();
+        if signature.spell(caller, op, (family, bits), first, second).is_some()
+            && let Some(found) = recall::find(&signature)
+            && let Some(result) = run_brief(caller, &mut signature, found.known())
+        {
+            return Ok(export_new(caller, result));
+        }
+        Ok(nil)
+    })
+}
+
+/// `known` must be what the signature finds.
+#[inline(always)]
+fn run_brief(caller: &Caller, signature: &mut Signature, known: &Known) -> Option<Array> {
+    let brief = known.brief.as_ref()?;
+    caller.spend(known.cost).ok()?;
+    let operands = signature.operands().filter(|array| known.numbers.leave_open(array));
+    // SAFETY: the signature has the device, the specs and the strides of the operands.
+    let result = unsafe { brief.run(operands) }?;
+    signature.release();
+    Some(result)
 }
 
 fn repeat(

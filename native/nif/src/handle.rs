@@ -5,10 +5,10 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use rustc_hash::FxHashMap;
 use rustler::sys::{
-    enif_make_list_cell, enif_make_list_from_array, enif_make_resource, enif_make_tuple_from_array,
-    enif_make_uint64,
+    enif_make_list_cell, enif_make_list_from_array, enif_make_tuple_from_array, enif_make_uint64,
 };
-use rustler::{Encoder, Env, Resource, ResourceArc, Term};
+use rustler::{Encoder, Env, Term};
+use smallvec::SmallVec;
 use tenrec_core::exec::Arrays;
 use tenrec_core::{Array, Context, DeviceId, Error, Result, invalid};
 
@@ -16,7 +16,7 @@ use crate::caller::{Caller, dirty, inline};
 use crate::terms::{
     FromTerm, atoms, device_term, dtype_term, expected, map_term, read, tuple_term,
 };
-use crate::{devices, janitor};
+use crate::{devices, janitor, resource};
 
 /// An array that has changed hands this often is shared for good, as a model's weights are.
 const MAX_LOANS: usize = 16;
@@ -31,9 +31,6 @@ pub struct Handle {
     counted_by: AtomicUsize,
     loans: AtomicUsize,
 }
-
-#[rustler::resource_impl]
-impl Resource for Handle {}
 
 enum Place {
     Own(Slot),
@@ -78,7 +75,7 @@ impl Slot {
 
 impl Handle {
     #[inline(always)]
-    fn new(array: Array, device: DeviceId, pid: usize) -> ResourceArc<Self> {
+    fn new(array: Array, device: DeviceId, pid: usize) -> Self {
         if janitor::is_wasteful(&array) {
             return Self::at(Place::Watched(janitor::watch(Slot::new(array))), device, pid);
         }
@@ -86,8 +83,13 @@ impl Handle {
     }
 
     #[inline(always)]
-    fn at(place: Place, device: DeviceId, pid: usize) -> ResourceArc<Self> {
-        ResourceArc::new(Self { place, device, counted_by: pid.into(), loans: 0.into() })
+    fn at(place: Place, device: DeviceId, pid: usize) -> Self {
+        Self { place, device, counted_by: pid.into(), loans: 0.into() }
+    }
+
+    pub fn of(term: Term<'_>) -> Option<&Self> {
+        // SAFETY: a term is of its own environment.
+        unsafe { resource::unwrap(term.get_env(), term.as_c_arg()) }
     }
 
     #[inline]
@@ -128,7 +130,7 @@ pub fn deallocated() -> Error {
 
 impl<'a> FromTerm<'a> for &'a Handle {
     fn from_term(term: Term<'a>) -> Result<Self> {
-        term.try_get_resource().ok_or_else(|| {
+        Handle::of(term).ok_or_else(|| {
             if !term.is_ref() {
                 return expected("an array", term);
             }
@@ -153,33 +155,28 @@ pub fn settle(cx: &Context, array: Array) -> Result<Array> {
 /// `{bytes, handles}`, where `bytes` is memory that the caller keeps alive and has not yet counted.
 pub fn export<'a>(caller: &Caller<'a>, arrays: &mut Arrays, device: DeviceId) -> Term<'a> {
     let bytes = owned_bytes(arrays);
-    let handles = arrays.drain(..).map(|array| Handle::new(array, device, caller.pid()));
-    answer(caller, bytes, handles)
+    let wrap = |array| resource::wrap(caller.env, Handle::new(array, device, caller.pid()));
+    let handles: SmallVec<[_; 4]> = arrays.drain(..).map(wrap).collect();
+    answer(caller, bytes, &handles)
 }
 
 /// The same for one array of the CPU that fills a new buffer.
 #[inline(always)]
 pub fn export_new<'a>(caller: &Caller<'a>, array: Array) -> Term<'a> {
-    let bytes = array.buffer().bytes();
-    let handle = Handle::at(Place::Own(Slot::new(array)), DeviceId::Cpu, caller.pid());
-    answer(caller, bytes, [handle].into_iter())
+    let (bytes, pid) = (array.buffer().bytes(), caller.pid());
+    let handle = Handle::at(Place::Own(Slot::new(array)), DeviceId::Cpu, pid);
+    answer(caller, bytes, &[resource::wrap(caller.env, handle)])
 }
 
 /// Rustler's encoders would take a tenth of a small call.
 #[inline(always)]
-fn answer<'a>(
-    caller: &Caller<'a>,
-    bytes: usize,
-    handles: impl DoubleEndedIterator<Item = ResourceArc<Handle>>,
-) -> Term<'a> {
+fn answer<'a>(caller: &Caller<'a>, bytes: usize, handles: &[Term<'a>]) -> Term<'a> {
     let (env, bytes) = (caller.env.as_c_arg(), bytes + caller.borrowed_bytes());
-    // SAFETY: each term is made in the caller's environment, from others of it or a live resource.
+    // SAFETY: each term is made in the caller's environment, from others of it.
     unsafe {
         let empty = enif_make_list_from_array(env, std::ptr::null(), 0);
-        let prepend = |rest, handle: ResourceArc<Handle>| {
-            enif_make_list_cell(env, enif_make_resource(env, handle.as_c_arg()), rest)
-        };
-        let pair = [enif_make_uint64(env, bytes as u64), handles.rfold(empty, prepend)];
+        let prepend = |rest, handle: &Term| enif_make_list_cell(env, handle.as_c_arg(), rest);
+        let pair = [enif_make_uint64(env, bytes as u64), handles.iter().rfold(empty, prepend)];
         Term::new(caller.env, enif_make_tuple_from_array(env, pair.as_ptr(), 2))
     }
 }

@@ -13,6 +13,7 @@ mod memory;
 mod pointer;
 mod program;
 mod recall;
+mod resource;
 mod seats;
 mod signature;
 mod table;
@@ -25,7 +26,7 @@ use rustler::{Env, Term};
 fn load(env: Env, _: Term) -> bool {
     terms::load(env);
     table::load(env);
-    janitor::start().and_then(|()| alarm::start()).is_ok()
+    resource::load(env) && janitor::start().and_then(|()| alarm::start()).is_ok()
 }
 
 rustler::init!("Elixir.Tenrec.Native", load = load);

@@ -3,16 +3,17 @@
 use std::mem::transmute;
 use std::sync::RwLockReadGuard;
 
+use arrayvec::ArrayVec;
 use rustler::sys::{
-    ErlNifTerm, ErlNifTermType, enif_get_int64, enif_get_list_cell, enif_is_empty_list,
-    enif_term_type,
+    ErlNifTerm, ErlNifTermType, enif_get_int64, enif_get_list_cell, enif_get_tuple,
+    enif_is_empty_list, enif_term_type,
 };
 use rustler::{Binary, Term};
-use smallvec::SmallVec;
 use tenrec_core::{Array, DeviceId};
 
 use crate::caller::Caller;
 use crate::handle::{Handle, Held};
+use crate::resource;
 use crate::terms::elements;
 
 /// Longer calls have no signature. This also bounds the time and the depth of reading one.
@@ -49,16 +50,16 @@ impl Numbers {
 
 pub struct Signature<'a> {
     /// The call, and then the values of its numbers.
-    words: SmallVec<[u64; MOST_WORDS]>,
+    words: ArrayVec<u64, MOST_WORDS>,
     call_words: usize,
     /// In the order that `wire` reads them. Nobody can take or move these arrays meanwhile.
-    operands: SmallVec<[RwLockReadGuard<'a, Held>; 4]>,
+    operands: ArrayVec<RwLockReadGuard<'a, Held>, MOST_WORDS>,
 }
 
 impl<'a> Signature<'a> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self { words: SmallVec::new(), call_words: 0, operands: SmallVec::new() }
+        Self { words: ArrayVec::new(), call_words: 0, operands: ArrayVec::new() }
     }
 
     /// `None` if the call has no numbers to fix.
@@ -84,17 +85,77 @@ impl<'a> Signature<'a> {
         while self.operands.pop().is_some() {}
     }
 
-    /// `None` unless the term is short, and all its handles are live arrays of the CPU.
-    pub fn read(&mut self, caller: &Caller<'a>, term: Term<'a>) -> Option<()> {
+    /// `None` unless the term is a short call, and all its handles are live arrays of the CPU.
+    #[inline(always)]
+    pub fn read(&mut self, caller: &Caller<'a>, call: Term<'a>) -> Option<()> {
         // SAFETY: a term of this lifetime is the caller's.
-        unsafe { self.term(caller, term.as_c_arg()) }?;
+        unsafe { self.call(caller, call.as_c_arg()) }?;
+        self.end()
+    }
+
+    /// The same for a call of one or two handles, whose only attribute is a type.
+    #[inline(always)]
+    pub fn spell(
+        &mut self,
+        caller: &Caller<'a>,
+        op: Term<'a>,
+        (family, bits): (Term<'a>, Term<'a>),
+        first: Term<'a>,
+        second: Option<Term<'a>>,
+    ) -> Option<()> {
+        self.atom(op.as_c_arg())?;
+        self.start(Kind::List, 0)?;
+        self.start(Kind::Tuple, 2)?;
+        self.atom(family.as_c_arg())?;
+        self.start(Kind::Integer, bits.decode().ok()?)?;
+        self.start(Kind::End, 0)?;
+        self.array(caller, Handle::of(first)?)?;
+        if let Some(second) = second {
+            self.array(caller, Handle::of(second)?)?;
+        }
+        self.start(Kind::End, 0)?;
+        self.end()
+    }
+
+    #[inline(always)]
+    fn end(&mut self) -> Option<()> {
         self.call_words = self.words.len();
         for array in self.operands.iter().flat_map(|held| &held.array) {
             if let Some(element) = array.uniform_bytes() {
-                self.words.extend(padded(element)?);
+                self.words.try_extend_from_slice(&padded(element)?).ok()?;
             }
         }
         Some(())
+    }
+
+    /// # Safety
+    /// As for [`Signature::term`].
+    unsafe fn call(&mut self, caller: &Caller<'a>, term: ErlNifTerm) -> Option<()> {
+        let (env, mut arity, mut parts) = (caller.env.as_c_arg(), 0, std::ptr::null());
+        // SAFETY: passed on from the caller. The tuple has three parts, all of its environment.
+        unsafe {
+            if enif_get_tuple(env, term, &mut arity, &mut parts) == 0 || arity != 3 {
+                return None;
+            }
+            let [op, attributes, mut rest] = *parts.cast::<[ErlNifTerm; 3]>();
+            self.atom(op)?;
+            self.list(caller, attributes)?;
+            let mut operand = rest;
+            while enif_get_list_cell(env, rest, &mut operand, &mut rest) != 0 {
+                match resource::unwrap(caller.env, operand) {
+                    Some(handle) => self.array(caller, handle)?,
+                    None => self.call(caller, operand)?,
+                }
+            }
+            (enif_is_empty_list(env, rest) != 0).then(|| self.start(Kind::End, 0))?
+        }
+    }
+
+    /// An atom's word stays the same for good. Any other term has another, so it finds no call.
+    #[inline(always)]
+    fn atom(&mut self, term: ErlNifTerm) -> Option<()> {
+        // SAFETY: a term is a transparent word.
+        self.start(Kind::Atom, unsafe { transmute::<ErlNifTerm, usize>(term) } as i64)
     }
 
     /// A bare term is passed in a register. Copying rustler's would take a tenth of a small call.
@@ -105,13 +166,10 @@ impl<'a> Signature<'a> {
     unsafe fn term(&mut self, caller: &Caller<'a>, term: ErlNifTerm) -> Option<()> {
         use ErlNifTermType::*;
         let env = caller.env.as_c_arg();
-        // SAFETY: passed on from the caller. A term is a transparent word, and an atom's stays the same
-        // for good.
+        // SAFETY: passed on from the caller.
         unsafe {
             match enif_term_type(env, term) {
-                ERL_NIF_TERM_TYPE_ATOM => {
-                    self.start(Kind::Atom, transmute::<ErlNifTerm, usize>(term) as i64)
-                }
+                ERL_NIF_TERM_TYPE_ATOM => self.atom(term),
                 ERL_NIF_TERM_TYPE_INTEGER => {
                     let mut value = 0;
                     (enif_get_int64(env, term, &mut value) != 0)
@@ -119,9 +177,6 @@ impl<'a> Signature<'a> {
                 }
                 ERL_NIF_TERM_TYPE_TUPLE => self.tuple(caller, term),
                 ERL_NIF_TERM_TYPE_LIST => self.list(caller, term),
-                ERL_NIF_TERM_TYPE_REFERENCE => {
-                    self.array(caller, Term::new(caller.env, term).try_get_resource()?)
-                }
                 _ => self.other(Term::new(caller.env, term)),
             }
         }
@@ -165,7 +220,7 @@ impl<'a> Signature<'a> {
         self.push(term.decode::<f64>().ok()?.to_bits())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn array(&mut self, caller: &Caller<'a>, handle: &'a Handle) -> Option<()> {
         let held = caller.borrow(handle).try_read()?;
         let array = held.array.as_ref().filter(|_| handle.device == DeviceId::Cpu)?;
@@ -179,13 +234,14 @@ impl<'a> Signature<'a> {
         Some(())
     }
 
+    #[inline(always)]
     fn start(&mut self, kind: Kind, value: i64) -> Option<()> {
         self.push(value.checked_mul(1 << KIND_BITS)? as u64 | kind as u64)
     }
 
     #[inline(always)]
     fn push(&mut self, word: u64) -> Option<()> {
-        (self.words.len() < MOST_WORDS).then(|| self.words.push(word))
+        self.words.try_push(word).ok()
     }
 }
 

@@ -31,8 +31,7 @@ pub fn host_arrays<'a>(caller: &Caller<'a>, operand: Term<'a>) -> Result<Option<
     };
     let mut arrays = Vec::new();
     for term in list(operands)? {
-        let handle =
-            term.try_get_resource::<Handle>().filter(|handle| handle.device == DeviceId::Cpu);
+        let handle = Handle::of(term).filter(|handle| handle.device == DeviceId::Cpu);
         let Some(Ok(array)) = handle.map(|handle| caller.open(handle)) else { return Ok(None) };
         caller.spend(NANOS_PER_OPERAND + array.shape().len() as f64 * NANOS_PER_AXIS)?;
         arrays.push(array);

@@ -3,9 +3,12 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 
 use crate::{Array, Buffer, DType, Layout, Routine, Spec};
+
+/// Of operands, numbers and the output.
+pub(super) const MOST_ARRAYS: usize = 8;
 
 pub struct Brief {
     routine: Routine,
@@ -35,10 +38,8 @@ impl Brief {
     #[inline(always)]
     pub unsafe fn run<'a>(&'a self, operands: impl Iterator<Item = &'a Array>) -> Option<Array> {
         let buffer = Arc::new(Buffer::host(self.bytes).ok()?);
-        let mut addresses = SmallVec::<[_; 8]>::new();
-        for array in operands.chain(&self.numbers) {
-            addresses.push(array.address());
-        }
+        let mut addresses = ArrayVec::<_, MOST_ARRAYS>::new();
+        operands.chain(&self.numbers).for_each(|array| addresses.push(array.address()));
         addresses.push(buffer.address());
         // SAFETY: passed on from the caller. The output is new, and as large as its layout.
         unsafe {

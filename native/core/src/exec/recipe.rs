@@ -2,6 +2,7 @@
 
 use smallvec::smallvec;
 
+use super::brief::MOST_ARRAYS;
 use super::{Arrays, Brief, Slots, check_specs, memory_order, run_straight};
 use crate::graph::Values;
 use crate::op::View;
@@ -83,6 +84,9 @@ impl Recipe {
             (values[place], nodes) = (node.outs[0], rest);
         }
         let (kernel, &[out]) = sole_kernel(graph, nodes, &values)? else { return None };
+        if arrays.len() >= MOST_ARRAYS {
+            return None;
+        }
         let outs = [cx.allocate(&graph.specs[out]).ok()?];
         // SAFETY: the builder checked the node for arguments of these specs, and the output is new.
         let routine = unsafe { cx.device.routine(kernel, &arrays, &outs) }?;

@@ -9,6 +9,7 @@ mod chain;
 mod compiled;
 mod division;
 pub mod fold;
+mod lone;
 mod loops;
 mod lower;
 mod operation;
@@ -20,6 +21,7 @@ mod unary;
 
 use ahead::Ahead;
 use chain::Work;
+pub use lone::Lone;
 pub use loops::{Call, Primitive};
 pub use plan::{Access, Plan};
 use plan::{Action, Place, Reach, Step};
