@@ -151,7 +151,8 @@ impl<'a> Signature<'a> {
         }
     }
 
-    /// An atom's word stays the same for good. Any other term has another, so it finds no call.
+    /// An atom's word stays the same for good. An op that is no atom needs no check here: it has
+    /// another word, and its call fails and so is never remembered.
     #[inline(always)]
     fn atom(&mut self, term: ErlNifTerm) -> Option<()> {
         // SAFETY: a term is a transparent word.

@@ -37,6 +37,12 @@ fn is_run(offsets: &[isize], period: usize) -> bool {
         && (0..GROUP).all(|i| offsets[i * period] == offsets[0] + i as isize)
 }
 
+/// Whether a group takes every other element, as windows with a stride of 2 do.
+#[inline(always)]
+fn alternates(group: &[isize]) -> bool {
+    group.len() == GROUP && (0..GROUP).all(|i| group[i] == group[0] + 2 * i as isize)
+}
+
 /// # Safety
 /// As for [`pack`].
 #[inline(always)]
@@ -49,7 +55,7 @@ unsafe fn pack_as<E: Element>(
 ) {
     let (from, Block { depth, across, period, .. }) = (block.from.start::<E>(), block);
     let mut runs = SmallVec::<[(*mut E::Number, *const E); 64]>::new();
-    let mut depth_runs = None;
+    let (mut alternating, mut depth_runs) = (runs.clone(), None);
     // SAFETY: each access is to an element that the caller vouches for.
     unsafe {
         for first in (0..across.len().next_multiple_of(padded_to)).step_by(GROUP) {
@@ -57,6 +63,10 @@ unsafe fn pack_as<E: Element>(
             let group = &across[first.min(across.len())..across.len().min(first + GROUP)];
             if is_run(group, 1) {
                 runs.push((to, from.wrapping_offset(group[0])));
+                continue;
+            }
+            if alternates(group) {
+                alternating.push((to, from.wrapping_offset(group[0])));
                 continue;
             }
             // Padding is zeros, over which a run that ends with the last column may be written.
@@ -97,6 +107,11 @@ unsafe fn pack_as<E: Element>(
                 *to.add(k * width).cast() = widened(from.wrapping_offset(step));
             }
         }
+        for &(to, from) in &alternating {
+            for (k, &step) in depth.iter().enumerate() {
+                *to.add(k * width).cast() = every_other(from.wrapping_offset(step));
+            }
+        }
     }
 }
 
@@ -126,6 +141,15 @@ unsafe fn widened<E: Element>(from: *const E) -> [E::Number; GROUP] {
     // SAFETY: passed on from the caller.
     numbers.iter_mut().enumerate().for_each(|(i, slot)| *slot = unsafe { *from.add(i) }.widened());
     numbers
+}
+
+/// # Safety
+/// Those elements, and the ones between them, are readable.
+#[inline(always)]
+unsafe fn every_other<E: Element>(from: *const E) -> [E::Number; GROUP] {
+    // SAFETY: passed on from the caller.
+    let [early, late] = unsafe { [widened(from), widened(from.add(GROUP - 1))] };
+    std::array::from_fn(|i| if 2 * i < GROUP { early[2 * i] } else { late[2 * i + 1 - GROUP] })
 }
 
 /// # Safety

@@ -19,7 +19,7 @@ pub fn primitive(op: Binary, lane: DType) -> Primitive {
         (_, U8 | S8 | U16 | S16) => narrow(op, lane),
         (Add | Subtract | Multiply, _) => by_lane!(lane, T => arithmetic::<T>(op)),
         (Min | Max, _) => by_real_lane!(lane, T => extreme::<T>(op)),
-        (Pow, F32) => primitive!(true, |level, a: f32, b| math::single_pow(level, a, b)),
+        (Pow, F32) => single_pow,
         (Pow, F64) => double_pow,
         (Remainder, F32) => remainder::<f32>,
         (Remainder, F64) => remainder::<f64>,
@@ -88,6 +88,27 @@ unsafe fn remainder<T: Float>(call: &Call) {
             float::<T>(Remainder)(call);
         }
     }
+}
+
+/// # Safety
+/// As for a [`Primitive`].
+unsafe fn single_pow(call: &Call) {
+    vectorized(
+        #[inline(always)]
+        // SAFETY: passed on from the caller, and exponents are read only at the places of a row.
+        |level| unsafe {
+            for row in 0..call.extent[0] {
+                let (powers, bases) = (call.out_row(row), call.row(1, row));
+                let exponents = call.start::<f32>(2, row);
+                if call.tiles[2].col_stride == 0 {
+                    let exponent = *exponents;
+                    math::single_pows(level, powers, bases, |_| exponent);
+                } else {
+                    math::single_pows(level, powers, bases, |i| *exponents.add(i));
+                }
+            }
+        },
+    );
 }
 
 /// # Safety

@@ -58,7 +58,6 @@ fn single(op: Unary) -> Primitive {
     match op {
         ErfInv => by_rows!(f32, math::rough_erf_inv),
         Erfc => primitive!(true, |level, x: f32| math::single_erfc(level, x)),
-        Cbrt => primitive!(true, |level, x: f32| math::single_cbrt(level, x)),
         // In f64, so that the powers of the base come out exactly.
         Log2 => primitive!(true, |level, x: f32| (math::log(level, f64::from(x)) * LOG2_E) as f32),
         Log10 => {
@@ -80,7 +79,6 @@ fn double(op: Unary) -> Primitive {
             // SAFETY: the closure is only ever called as a `Primitive`.
             unsafe { mend(call, near, math::is_far_probability, math::far_erf_inv) }
         },
-        Cbrt => primitive!(false, |_, x: f64| x.cbrt()),
         Log2 => primitive!(false, |_, x: f64| x.log2()),
         Log10 => primitive!(false, |_, x: f64| x.log10()),
         _ => float::<f64>(op),
@@ -125,6 +123,7 @@ fn float<T: Float>(op: Unary) -> Primitive {
         IsInfinity => primitive!(false, |_, x: T| i32::from(x.is_infinite())),
         Sqrt => primitive!(true, |_, x: T| x.sqrt()),
         Rsqrt => primitive!(true, |_, x: T| x.sqrt().recip()),
+        Cbrt => primitive!(true, |level, x: T| math::cbrt(level, x)),
         Expm1 => primitive!(true, |level, x: T| math::expm1(level, x)),
         Log => primitive!(true, |level, x: T| math::log(level, x)),
         Log1p => primitive!(true, |level, x: T| math::log1p(level, x)),
@@ -167,7 +166,7 @@ fn complex<T: Float>(op: Unary) -> Primitive {
         Negate => primitive!(false, |_, z: Complex<T>| -z),
         Conjugate => primitive!(false, |_, z: Complex<T>| z.conj()),
         Imag => primitive!(false, |_, z: Complex<T>| z.im),
-        Abs => primitive!(false, |_, z: Complex<T>| z.re.hypot(z.im)),
+        Abs => primitive!(true, |level, z: Complex<T>| math::magnitude(level, z)),
         IsNan => primitive!(false, |_, z: Complex<T>| i32::from(z.re.is_nan() | z.im.is_nan())),
         IsInfinity => {
             primitive!(false, |_, z: Complex<T>| i32::from(z.re.is_infinite() | z.im.is_infinite()))

@@ -3,6 +3,7 @@
 use num_complex::{Complex, Complex64};
 
 use super::Float;
+use crate::simd::Level;
 
 pub fn widened<T: Float>(z: Complex<T>) -> Complex64 {
     Complex64::new(z.re.into(), z.im.into())
@@ -10,6 +11,23 @@ pub fn widened<T: Float>(z: Complex<T>) -> Complex64 {
 
 pub fn narrowed<T: Float>(z: Complex64) -> Complex<T> {
     Complex::new(T::of(z.re), T::of(z.im))
+}
+
+/// In f64, where parts whose squares would leave the range are scaled by a power of two.
+#[inline(always)]
+pub fn magnitude<T: Float>(level: Level, z: Complex<T>) -> T {
+    let [re, im]: [f64; 2] = [z.re.abs().into(), z.im.abs().into()];
+    let (larger, [down, up]) = (if re > im { re } else { im }, [2f64.powi(-600), 2f64.powi(600)]);
+    let [scale, back] = match larger {
+        _ if T::SINGLE => [1.0, 1.0],
+        1e150.. => [down, up],
+        ..1e-140 => [up, down],
+        _ => [1.0, 1.0],
+    };
+    let [re, im] = [re * scale, im * scale];
+    let length = T::of(level.mul_add(re, re, im * im).sqrt() * back);
+    // An infinite part outweighs a NaN.
+    if z.re.is_infinite() | z.im.is_infinite() { T::infinity() } else { length }
 }
 
 /// Smith's method, which never squares the divisor.

@@ -121,6 +121,21 @@ fn exact_unary_ops_are_exact() {
 }
 
 #[test]
+fn signs_and_complements_of_narrow_types_are_exact_in_any_layout() {
+    use DType::*;
+    check(200, |case| {
+        let dtype = case.pick(&[U8, S8, U16, S16, F16, BF16]);
+        let ops = [Unary::Negate, Unary::Abs, Unary::BitwiseNot];
+        let op = case.pick(&ops[..if dtype.kind() == Kind::Float { 2 } else { 3 }]);
+        let shape = case.shape(1);
+        let x = case.array(dtype, &shape, Values::Wild);
+        let values = Tensor::of(&x);
+        let expected = Tensor::from_fn(dtype, &shape, |i| unary(op, values.at(i), dtype));
+        run([&x], |b, [x]| b.unary(op, x, dtype)).assert_identical(&expected);
+    });
+}
+
+#[test]
 fn integer_division_is_exact_on_both_sides_of_what_floats_hold() {
     check(400, |case| {
         let dtype = case.pick(&[DType::S32, DType::U32, DType::S64, DType::U64]);

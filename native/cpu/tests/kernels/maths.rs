@@ -238,6 +238,51 @@ fn exact_powers_are_exact() {
 }
 
 #[test]
+fn cubes_have_exact_roots_at_any_scale() {
+    for (dtype, most, scales) in [(F32, 255, [-49, -20, 0, 34]), (F64, 20_000, [-358, -20, 0, 326])]
+    {
+        let shape = [scales.len(), 2 * most + 1];
+        let root = |i: &[usize]| (i[1] as f64 - most as f64) * 2f64.powi(scales[i[0]]);
+        let cubes = Tensor::from_fn(dtype, &shape, |i| Real(root(i).powi(3))).to_array();
+        run([&cubes], |b, [x]| b.unary(Unary::Cbrt, x, dtype)).assert_identical(&Tensor::from_fn(
+            dtype,
+            &shape,
+            |i| Real(root(i)),
+        ));
+    }
+}
+
+#[test]
+fn magnitudes_are_within_one_ulp_over_the_whole_range() {
+    check(1, |case| {
+        for (dtype, part) in [(C64, F32), (C128, F64)] {
+            let specials = specials(part);
+            let z = Tensor::from_fn(dtype, &[20_000], |i| match i[0] {
+                i if i < specials.len().pow(2) => {
+                    Complex(specials[i / specials.len()], specials[i % specials.len()])
+                }
+                _ => {
+                    let re = argument(case, part);
+                    Complex(re, re * 3.0 * case.rng.f64())
+                }
+            });
+            let exact: Vec<_> = z.values.iter().map(|&z| complex(z).norm()).collect();
+            let ours = run([&z.to_array()], |b, [z]| b.unary(Unary::Abs, z, part));
+            assert_ulps(&ours, &exact, 1.0, |i| format!("abs({:?})", z.values[i]));
+        }
+    });
+}
+
+#[test]
+fn whole_powers_of_f32_are_exact_with_an_exponent_for_each_row() {
+    let x = Tensor::from_fn(F32, &[333], |i| Real(i[0] as f64 - 166.0));
+    let y = Tensor::from_fn(F32, &[4, 1], |i| Real(i[0] as f64));
+    let power = |i: &[usize]| Real(x.at(&i[1..]).real().powi(i[0] as i32));
+    run([&x.to_array(), &y.to_array()], |b, [x, y]| b.binary(Binary::Pow, x, y, F32))
+        .assert_identical(&Tensor::from_fn(F32, &[4, 333], power));
+}
+
+#[test]
 fn complex_functions_take_their_principal_values() {
     let functions: [(Unary, Function<Complex64>); 23] = [
         (Unary::Abs, |z| z.norm().into()),

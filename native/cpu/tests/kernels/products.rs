@@ -293,6 +293,19 @@ fn few_rows_by_a_matrix_with_gaps_both_ways_are_exact() {
 }
 
 #[test]
+fn products_with_every_other_column_are_exact() {
+    check(30, |case| {
+        let dtype = case.pick(&[F32, F64, F16, BF16, S32]);
+        let [m, k, n] = [5..40, 1..40, 8..90].map(|sizes| case.rng.usize(sizes));
+        let (a, whole) =
+            (case.array(dtype, &[m, k], SMALL), case.array(dtype, &[k, 2 * n - 1], SMALL));
+        let b = view(&whole, |b, x| b.slice(x, &[0, 0], &[isize::MAX; 2], &[1, 2]));
+        let (dimensions, out) = ([vec![], vec![m], vec![k], vec![n]], dtype.lane());
+        dot(&a, &b, &dimensions, out).assert_equal(&product(&a, &b, &dimensions, out));
+    });
+}
+
+#[test]
 fn few_rows_by_dense_columns_are_exact() {
     check(150, |case| {
         let [m, k, n] = [case.size(16), case.rng.usize(16..500), case.rng.usize(2..150)];

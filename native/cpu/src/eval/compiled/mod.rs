@@ -75,7 +75,8 @@ impl Loop {
     /// # Safety
     /// `tiles` say where the plan's values are. Each of the loop's holds `extent` valid elements in
     /// dense rows, or one in each row if it has no columns. Those that are written overlap no other.
-    /// If any is streamed, [`crate::streaming::finish`] must follow.
+    /// If any is streamed, [`crate::streaming::finish`] must follow. Rows that are summed have the
+    /// length that the loop was joined for.
     #[inline(always)]
     pub unsafe fn run(&self, tiles: &[Tile], extent: Extent, lead: impl Fn(u16) -> isize) {
         let mut cursors = Cursors::new();
@@ -101,7 +102,8 @@ impl Loop {
         Binding { own: self, jumps: jumps.collect(), cursors, extent }
     }
 
-    /// Lists a cursor for each value, and returns the extent, with rows that adjoin as one.
+    /// Lists a cursor for each value, and returns the extent, with rows that adjoin as one. Summed
+    /// rows never do, since the loop then writes a value that has rows but no columns.
     #[inline(always)]
     fn aim(
         &self,

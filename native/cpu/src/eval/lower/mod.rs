@@ -120,8 +120,7 @@ impl<'a> Lowering<'a> {
                 self.compare(op, lane_of(a), left, right)
             }
             Form::Select(condition, a, b) => {
-                let is_stored = matches!(self.expr.terms[condition].form, Form::Input(_))
-                    || self.forms[condition].stored.is_some();
+                let is_stored = self.is_stored(condition);
                 let (mask, mask_width) = if is_stored && self.expr.dtype(condition) == DType::U8 {
                     (self.stored(condition), 1)
                 } else {
@@ -292,6 +291,11 @@ impl<'a> Lowering<'a> {
                 self.compute(Action::run(Operation::Widen(dtype)), self.reach(value), [value; 3]);
         }
         *self.forms[term].in_lane.insert(value)
+    }
+
+    /// Whether it is at hand in its own type.
+    fn is_stored(&self, term: TermId) -> bool {
+        matches!(self.expr.terms[term].form, Form::Input(_)) || self.forms[term].stored.is_some()
     }
 
     fn stored(&mut self, term: TermId) -> u16 {

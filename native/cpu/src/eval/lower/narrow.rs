@@ -1,11 +1,13 @@
-//! Arithmetic on integers of 8 and 16 bits as they are stored, where their lane would give the same.
+//! Arithmetic on numbers of 8 and 16 bits as they are stored, where their lane would give the same.
 
 use tenrec_core::DType::{self, *};
-use tenrec_core::expr::{Form, TermId};
+use tenrec_core::expr::{Binary, Form, TermId, Unary};
 
 use super::Lowering;
 use crate::eval::binary;
 use crate::eval::operation::Operation;
+
+const SIGN_OF_HALF: i64 = 1 << 15;
 
 impl Lowering<'_> {
     /// Lowers the term in that way if it can, and with it a cast that follows.
@@ -23,19 +25,42 @@ impl Lowering<'_> {
                 let (a, b) = self.operands(op, dtype, a, b);
                 (result, self.pair(Operation::Binary(op, dtype), dtype, a, b))
             }
+            Form::Unary(op, a) if self.is_stored(a) => {
+                let result = self.narrowed(term, self.expr.dtype(a))?;
+                (result, self.narrow_unary(op, a)?)
+            }
             _ => return None,
         };
         self.forms[result].stored = Some(value);
         Some(())
     }
 
+    /// Changes of sign and complements are binary ops with a constant.
+    fn narrow_unary(&mut self, op: Unary, a: TermId) -> Option<u16> {
+        let (step, dtype, constant) = match (op, self.expr.dtype(a)) {
+            (Unary::Negate, F16 | BF16) => (Binary::BitwiseXor, U16, SIGN_OF_HALF),
+            (Unary::Abs, F16 | BF16) => (Binary::BitwiseAnd, U16, SIGN_OF_HALF - 1),
+            (Unary::BitwiseNot, dtype @ (U8 | S8 | U16 | S16)) => (Binary::BitwiseXor, dtype, -1),
+            (Unary::Negate, dtype @ (U8 | S8 | U16 | S16)) | (Unary::Abs, dtype @ (S8 | S16)) => {
+                let (a, zero) = (self.stored(a), self.literal(0, dtype));
+                let negated = self.pair(Operation::Binary(Binary::Subtract, dtype), dtype, zero, a);
+                let larger = Operation::Binary(Binary::Max, dtype);
+                return Some(if op == Unary::Abs {
+                    self.pair(larger, dtype, a, negated)
+                } else {
+                    negated
+                });
+            }
+            _ => return None,
+        };
+        let (a, constant) = (self.stored(a), self.literal(constant, dtype));
+        Some(self.pair(Operation::Binary(step, dtype), dtype, a, constant))
+    }
+
     /// The type in which both are at hand. Zero has the same bits in any that is no wider than its own.
     fn narrow_type(&self, a: TermId, b: TermId) -> Option<DType> {
         let (terms, dtype) = (&self.expr.terms, self.expr.dtype(a));
-        let is_stored = |term: TermId| {
-            terms[term].dtype == dtype
-                && (matches!(terms[term].form, Form::Input(_)) || self.forms[term].stored.is_some())
-        };
+        let is_stored = |term: TermId| terms[term].dtype == dtype && self.is_stored(term);
         let is_zero = terms[b].form == Form::Literal(0) && terms[b].dtype.width() >= dtype.width();
         let suits =
             matches!(dtype, U8 | S8 | U16 | S16) && is_stored(a) && (is_stored(b) || is_zero);
