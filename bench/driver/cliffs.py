@@ -189,6 +189,7 @@ def _others() -> list[Row]:
     vectors, points = [f32(3000, 1, 32), f32(3000, 32, 5)], [f32(1000, 16), f32(500, 16)]
     narrow_conv = [f32(32, 32, 32, 32), f32(32, 32, 3, 3)]
     grouped_conv = [f32(32, 32, 28, 28), f32(32, 8, 3, 3)]
+    first_conv = [f32(8, 3, 112, 112), f32(16, 3, 3, 3)]
     return [
         _beside_torch("attention: one row", "cached_attention", [f32(1, 16, 64), cache, cache]),
         _beside_torch("other: group norm", "group_norm", [f32(2, 4096, 128)], groups=32),
@@ -196,6 +197,7 @@ def _others() -> list[Row]:
         _beside_torch("other: max along rows of integers", "max", [integers], axis=1),
         _beside_torch("other: remainder of integers", "remainder", [integers], divisor=7),
         _beside_torch("other: real FFT, 3000x400", "spectrum", [f32(3000, 400)]),
+        _beside_torch("other: real FFT of 2^17", "spectrum", [f32(2**17)]),
         _beside_torch("other: inner product of 10^6", "matmul", [line, line]),
         _beside_torch("other: 2000 products of 16x16", "batched_matmul", [small, small]),
         _beside_torch("other: 3000 products of 1x32 by 32x5", "batched_matmul", vectors),
@@ -203,6 +205,7 @@ def _others() -> list[Row]:
         _beside_torch("other: distances of 1000 by 500 points", "distances", points),
         _beside_torch("other: conv 3x3, 32 channels and filters", "conv", narrow_conv),
         _beside_torch("other: conv 3x3, 4 groups of 8 filters", "conv", grouped_conv, groups=4),
+        _beside_torch("other: conv 3x3 by 2, 16 filters", "conv", first_conv, stride=2),
         _beside_torch("other: 10000 determinants of 3x3", "determinant", [f32(10_000, 3, 3)]),
         _beside_torch("other: QR of 512x512", "qr", [f32(512, 512)]),
         _beside_torch("other: QR of 20000x20", "qr", [f32(20_000, 20)]),

@@ -86,8 +86,10 @@ defmodule Bench.Ops do
   defp eager(name, _args) when name in ~w(tanh sin tan atan cosh erfc),
     do: Function.capture(Nx, String.to_atom(name), 1)
 
-  defp eager("conv", args),
-    do: &Nx.conv(&1, &2, padding: :same, feature_group_size: Map.get(args, "groups", 1))
+  defp eager("conv", args) do
+    [groups, stride] = for key <- ["groups", "stride"], do: Map.get(args, key, 1)
+    &Nx.conv(&1, &2, padding: [{1, 1}, {1, 1}], strides: stride, feature_group_size: groups)
+  end
 
   defp eager("put_along_axis", %{"axis" => axis}),
     do: &Tenrec.put_along_axis(&1, &2, &3, axis: axis)

@@ -1,6 +1,6 @@
 //! Running folds along the middle axis of a rank-3 array.
 //!
-//! Lines are folded a chunk at a time. A sum starts afresh in each chunk, and the total of the
+//! Lines are folded a chunk at a time. A sum of floats starts afresh in each chunk, and the total of the
 //! earlier ones is added to every result, which bounds its rounding error.
 
 use num_complex::{Complex, Complex32, Complex64};
@@ -134,12 +134,13 @@ unsafe fn advance_lines<T: Widen, S: Step<T::Wide>>(
             let to = part.to.cast::<T>().add(matrix * matrix_stride);
             let carries = part.carries.wrapping_add(matrix * stride * CARRY_BYTES);
             let carry = |line: usize| carries.add(line * carry_bytes).cast::<T::Wide>();
+            let restarts = S::RESTARTS && T::ROUNDS;
             let whole = |line: usize, total| {
-                if S::RESTARTS && !is_first { S::join(*carry(line), total) } else { total }
+                if restarts && !is_first { S::join(*carry(line), total) } else { total }
             };
             for (line, total) in totals.iter_mut().enumerate() {
                 *total = match (*from.add(line * apart)).widen() {
-                    first if is_first || S::RESTARTS => first,
+                    first if is_first || restarts => first,
                     first => S::join(*carry(line), first),
                 };
                 *to.add(line * apart) = T::narrow(whole(line, *total));
@@ -161,14 +162,16 @@ unsafe fn advance_lines<T: Widen, S: Step<T::Wide>>(
 /// A lane, and the type in which its totals are kept.
 trait Widen: Lane {
     type Wide: Lane;
+    const ROUNDS: bool;
     fn widen(self) -> Self::Wide;
     fn narrow(wide: Self::Wide) -> Self;
 }
 
 macro_rules! widen {
-    ($($type:ty => $wide:ty),+: |$x:ident| $convert:expr) => {$(
+    ($($type:ty => $wide:ty),+: rounds: $rounds:literal, |$x:ident| $convert:expr) => {$(
         impl Widen for $type {
             type Wide = $wide;
+            const ROUNDS: bool = $rounds;
             #[inline(always)]
             fn widen(self) -> $wide { let $x = self; $convert }
             #[inline(always)]
@@ -177,9 +180,10 @@ macro_rules! widen {
     )+};
 }
 
-widen!(i32 => i32, u32 => u32, i64 => i64, u64 => u64, f64 => f64, Complex64 => Complex64: |x| x);
-widen!(f32 => f64: |x| x as _);
-widen!(Complex32 => Complex64: |x| Complex::new(x.re as _, x.im as _));
+widen!(i32 => i32, u32 => u32, i64 => i64, u64 => u64: rounds: false, |x| x);
+widen!(f64 => f64, Complex64 => Complex64: rounds: true, |x| x);
+widen!(f32 => f64: rounds: true, |x| x as _);
+widen!(Complex32 => Complex64: rounds: true, |x| Complex::new(x.re as _, x.im as _));
 
 trait Step<T> {
     /// Whether each chunk is folded by itself. A chunk's own product could overflow.

@@ -35,7 +35,7 @@ mod triangular;
 pub use dense::Dense;
 pub use determinant::room_for_determinant;
 pub use failure::Failure;
-pub use fourier::Fourier;
+pub use fourier::{Fourier, Room};
 pub use matmul::{ComplexProduct, Strided};
 pub use qr::room_for_qr;
 pub use solve::room_to_solve;

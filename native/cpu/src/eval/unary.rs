@@ -148,7 +148,7 @@ fn integer<T: Lane + PrimInt + WrappingNeg>(op: Unary) -> Primitive {
         Abs => primitive!(true, |_, x: T| if x < T::ZERO { x.wrapping_neg() } else { x }),
         Sign => primitive!(false, |_, x: T| if x < T::ZERO { !T::ZERO } else { x.min(T::ONE) }),
         BitwiseNot => primitive!(false, |_, x: T| !x),
-        PopulationCount => primitive!(false, |_, x: T| T::from(x.count_ones()).unwrap_or(T::ZERO)),
+        PopulationCount => primitive!(true, |_, x: T| T::from(x.count_ones()).unwrap_or(T::ZERO)),
         CountLeadingZeros => {
             primitive!(false, |_, x: T| T::from(x.leading_zeros()).unwrap_or(T::ZERO))
         }

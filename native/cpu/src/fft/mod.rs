@@ -4,16 +4,16 @@ mod butterflies;
 mod side_by_side;
 
 use std::ops::Range;
-use std::ptr;
+use std::{ptr, slice};
 
 use num_complex::{Complex32, Complex64};
 use tenrec_core::{Array, DType, Result};
-use tenrec_dense::Fourier;
+use tenrec_dense::{Failure, Fourier, Room};
 
 use crate::dot::vector::by_vector;
 use crate::element::by_type;
 use crate::factor::error_for;
-use crate::scratch::Allowance;
+use crate::scratch::{Allowance, Scratch};
 use crate::workers::Workers;
 
 const NANOS_PER_POINT_AND_STAGE: f64 = 0.2;
@@ -27,13 +27,13 @@ pub unsafe fn run(workers: &Workers, inverse: bool, x: &Array, out: &Array) -> R
         (given.max(kept), if x.dtype().is_complex() { x.dtype() } else { out.dtype() });
     let nanos = (rows * length) as f64 * f64::from(length.ilog2() + 2) * NANOS_PER_POINT_AND_STAGE;
     let at_once = workers.threads_for(nanos).min(rows);
-    let _allowance = Allowance::new(at_once * working_lines(length) * length * dtype.width())?;
+    let _allowance = Allowance::new(at_once * plan_lines(length) * length * dtype.width())?;
     // SAFETY: both arrays are row-major and have these types, and each task has rows of its own.
     by_type!(dtype, T => unsafe {
         let one_by_one = |rows: Range<usize>| match [x.dtype(), out.dtype()].map(DType::is_complex) {
-            [false, _] => T::from_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, kept),
-            [_, false] => T::to_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length),
-            _ => T::fft(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, inverse),
+            [false, _] => T::from_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, kept, &mut Lent::default()),
+            [_, false] => T::to_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, &mut Lent::default()),
+            _ => T::fft(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, inverse, &mut Lent::default()),
         }.map_err(error_for);
         let Some(lanes) = side_by_side::lanes(&x, out) else {
             return workers.ranges(rows, nanos, one_by_one);
@@ -51,12 +51,26 @@ fn rows_of<T>(matrix: &Array, rows: &Range<usize>) -> *mut [T] {
     ptr::slice_from_raw_parts_mut(start.wrapping_add(rows.start * cols), rows.len() * cols)
 }
 
-/// An estimate for a plan and its scratch. A length with a large prime factor is padded.
-fn working_lines(mut length: usize) -> usize {
+/// A task's working memory, and how many bytes it has.
+#[derive(Default)]
+struct Lent(Option<(Scratch, usize)>);
+
+impl Room for Lent {
+    fn bytes(&mut self, count: usize) -> std::result::Result<&mut [u8], Failure> {
+        let kept = self.0.take().filter(|&(_, size)| size >= count);
+        let kept = kept.or_else(|| Some((Scratch::new(count).ok()?, count)));
+        let (scratch, _) = self.0.insert(kept.ok_or(Failure::OutOfMemory)?);
+        // SAFETY: the scratch has at least so many bytes, and is borrowed for as long as they are.
+        Ok(unsafe { slice::from_raw_parts_mut(scratch.address(), count) })
+    }
+}
+
+/// An estimate of a plan's size. A length with a large prime factor is padded.
+fn plan_lines(mut length: usize) -> usize {
     for prime in [2, 3, 5, 7, 11] {
         while length > 1 && length.is_multiple_of(prime) {
             length /= prime;
         }
     }
-    if length == 1 { 2 } else { 12 }
+    if length == 1 { 1 } else { 8 }
 }

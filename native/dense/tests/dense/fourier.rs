@@ -1,18 +1,28 @@
 //! Transforms against the definition.
 
 use num_complex::{Complex32, Complex64};
-use tenrec_dense::Fourier;
+use tenrec_dense::{Failure, Fourier, Room};
 
 use crate::matrix::{Element, Matrix, Random};
+
+/// Lends memory that is full of NaN.
+struct Soiled(Vec<u128>);
+
+impl Room for Soiled {
+    fn bytes(&mut self, count: usize) -> Result<&mut [u8], Failure> {
+        self.0 = vec![u128::MAX; count.div_ceil(16)];
+        Ok(&mut pulp::bytemuck::cast_slice_mut(&mut self.0)[..count])
+    }
+}
 
 fn check<T: Element + Fourier>() {
     for n in (0..40).chain([97, 128, 360, 509]) {
         let signal = Random(3).matrix::<T>(3, n);
         let angle = |i, j| -std::f64::consts::TAU * (i * j % n) as f64 / n as f64;
         let [mut spectrum, mut back] = [(); 2].map(|()| Matrix::<T>::new(3, n, |_, _| f64::NAN));
-        T::fft(&signal.data, &mut spectrum.data, n, false).unwrap();
+        T::fft(&signal.data, &mut spectrum.data, n, false, &mut Soiled(vec![])).unwrap();
         spectrum.assert_near(&signal.dot(&Matrix::new(n, n, |i, j| Complex64::cis(angle(i, j)))));
-        T::fft(&spectrum.data, &mut back.data, n, true).unwrap();
+        T::fft(&spectrum.data, &mut back.data, n, true, &mut Soiled(vec![])).unwrap();
         back.assert_near(&signal);
     }
 }
