@@ -162,6 +162,7 @@ unsafe fn advance_lines<T: Widen, S: Step<T::Wide>>(
 /// A lane, and the type in which its totals are kept.
 trait Widen: Lane {
     type Wide: Lane;
+    /// Whether its sums are inexact, and so gain by restarting.
     const ROUNDS: bool;
     fn widen(self) -> Self::Wide;
     fn narrow(wide: Self::Wide) -> Self;
@@ -186,7 +187,7 @@ widen!(f32 => f64: rounds: true, |x| x as _);
 widen!(Complex32 => Complex64: rounds: true, |x| Complex::new(x.re as _, x.im as _));
 
 trait Step<T> {
-    /// Whether each chunk is folded by itself. A chunk's own product could overflow.
+    /// Whether each chunk of floats is folded by itself. A chunk's own product could overflow.
     const RESTARTS: bool;
     fn join(earlier: T, later: T) -> T;
 }

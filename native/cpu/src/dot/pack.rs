@@ -22,7 +22,8 @@ pub struct Block<'a> {
 /// Writes the block to `to[j / width][k][j % width]`, with columns up to a multiple of `padded_to`.
 ///
 /// # Safety
-/// Those elements are valid on either side, and `width` and `padded_to` are multiples of [`GROUP`].
+/// Those elements are valid on either side, and those that are read lie in one buffer. `width` and
+/// `padded_to` are multiples of [`GROUP`].
 pub unsafe fn pack(to: *mut u8, width: usize, padded_to: usize, block: Block) {
     by_element!(block.from.dtype, E => vectorized(
         #[inline(always)]

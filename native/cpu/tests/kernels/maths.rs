@@ -253,7 +253,7 @@ fn cubes_have_exact_roots_at_any_scale() {
 }
 
 #[test]
-fn magnitudes_are_within_one_ulp_over_the_whole_range() {
+fn magnitudes_are_within_one_ulp_of_hypot_over_the_whole_range() {
     check(1, |case| {
         for (dtype, part) in [(C64, F32), (C128, F64)] {
             let specials = specials(part);

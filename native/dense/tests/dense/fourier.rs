@@ -32,3 +32,20 @@ fn matches_the_definition_and_inverts() {
     check::<Complex32>();
     check::<Complex64>();
 }
+
+#[test]
+fn real_transforms_match_complex_ones_and_invert() {
+    for n in (2..40).chain([97, 360]) {
+        let signal: Vec<_> = (0..3 * n).map(|i| (i * i % 17) as f64).collect();
+        let widened: Vec<_> = signal.iter().map(Complex64::from).collect();
+        let (kept, room) = (n / 2 + 1, &mut Soiled(vec![]));
+        let [mut all, mut half] = [n, kept].map(|bins| vec![Complex64::ZERO; 3 * bins]);
+        Complex64::fft(&widened, &mut all, n, false, room).unwrap();
+        Complex64::from_real(&signal, &mut half, n, kept, room).unwrap();
+        let firsts = all.chunks(n).flat_map(|row| &row[..kept]);
+        assert!(firsts.zip(&half).all(|(a, b)| (a - b).norm() < 1e-10), "length {n}");
+        let mut back = vec![0.0; 3 * n];
+        Complex64::to_real(&half, &mut back, n, room).unwrap();
+        assert!(signal.iter().zip(&back).all(|(a, b)| (a - b).abs() < 1e-10), "length {n}");
+    }
+}
