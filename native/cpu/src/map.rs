@@ -14,6 +14,8 @@ use crate::workers::{WORTH_SHARING, WORTH_WAKING, Workers};
 
 /// Up to this size, cutting the work into tiles would cost more than the work.
 const ONE_LINE: usize = 2048;
+/// Less than this cost leaves no room for a function such as `tanh`, during which fetching pays.
+const BARE_ARITHMETIC: f64 = 0.8;
 
 /// # Safety
 /// As for [`tenrec_core::Device::launch`].
@@ -89,6 +91,10 @@ impl Prepared {
             access.streamed = pays(out.bytes(), read)
                 && space.fills_lines(out.dtype().width())
                 && access.col_stride == 1;
+        }
+        let only_runs = space.has_long_runs() && !whole_rows && expr.cost() < BARE_ARITHMETIC;
+        if only_runs && streaming::crowds_cache(outs.iter().map(Array::bytes).sum(), read) {
+            accesses.iter_mut().for_each(|access| access.far = false);
         }
         let size = shape.iter().product();
         let plan = Plan::storing(expr, &accesses, size);

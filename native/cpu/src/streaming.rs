@@ -18,6 +18,12 @@ pub fn pays_for_runs(written_bytes: usize, read_bytes: usize) -> bool {
         && (maker() != Maker::Amd || written_bytes + read_bytes >= 40 << 20)
 }
 
+/// Whether such work, if it is not streamed, is quicker with nothing fetched ahead. On AMD's processors
+/// fetching costs up to a fifth once the arrays fill most of the last-level cache.
+pub fn crowds_cache(written_bytes: usize, read_bytes: usize) -> bool {
+    maker() == Maker::Amd && (18 << 20..40 << 20).contains(&(written_bytes + read_bytes))
+}
+
 pub fn pays_for_copy(bytes: usize) -> bool {
     pays_for_runs(bytes, bytes)
 }

@@ -230,7 +230,7 @@ mod f16c {
         call: &Call,
         vector: impl Fn([A; N]) -> [O; N],
     ) {
-        let streams = call.extent[0] * call.extent[1] >= STREAMING_ELEMENTS;
+        let streams = call.fetches && call.extent[0] * call.extent[1] >= STREAMING_ELEMENTS;
         let convert = std::convert::identity(
             #[inline(always)]
             |out: &mut [O], from: &[A]| {

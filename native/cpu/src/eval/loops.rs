@@ -9,6 +9,8 @@ use crate::tile::{Extent, Tile};
 pub struct Call {
     pub tiles: [Tile; 4],
     pub extent: Extent,
+    /// Whether a loop that only streams memory should fetch it ahead.
+    pub fetches: bool,
 }
 
 /// # Safety
@@ -21,7 +23,7 @@ pub type Search = unsafe fn(&Call) -> Option<i64>;
 
 impl Call {
     pub fn of(out: Tile, a: Tile, extent: Extent) -> Self {
-        Self { tiles: [out, a, a, a], extent }
+        Self { tiles: [out, a, a, a], extent, fetches: false }
     }
 
     #[inline(always)]

@@ -215,7 +215,7 @@ impl Plan {
                 unsafe { chain.run(&work) };
                 continue;
             }
-            let call = step.call(tiles, [rows, cols]);
+            let call = Call { fetches: self.has_far_arrays, ..step.call(tiles, [rows, cols]) };
             // SAFETY: the plan gives each action operands of the types and layouts that it needs,
             // and an output that overlaps none of them.
             unsafe {
@@ -273,7 +273,7 @@ impl Step {
     #[inline(always)]
     fn call(&self, tiles: &[Tile], extent: Extent) -> Call {
         let tiles = self.call_values().map(|value| tiles[usize::from(value)]);
-        let mut call = Call { tiles, extent: self.extent(extent) };
+        let mut call = Call { tiles, extent: self.extent(extent), fetches: false };
         if call.extent[0] > 1 && !matches!(self.action, Action::Fold(..)) {
             straighten(&mut call.tiles, &mut call.extent, self.reach.has(Reach::COLS));
         }

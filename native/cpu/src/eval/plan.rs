@@ -36,7 +36,7 @@ pub struct Access {
     pub fixed: bool,
     /// Whether it is an output that is written past the caches.
     pub streamed: bool,
-    /// Whether it is too large for the core's own caches.
+    /// Whether it is fetched ahead, being too large for the core's own caches.
     pub far: bool,
     /// How long its rows are, if that is known and they are not very long.
     pub row_length: Option<u16>,
@@ -194,7 +194,7 @@ pub struct Plan {
     /// Whether it has several steps for each tile, all of which can be part of a series.
     pub(super) suits_series: bool,
     pub(super) has_folds: bool,
-    has_far_arrays: bool,
+    pub(super) has_far_arrays: bool,
     pub(super) result: u16,
     pub(super) registers: usize,
     pub(super) columns: usize,
