@@ -6,6 +6,9 @@ use std::{arch::x86_64, mem::transmute_copy};
 use crate::simd::{LINE_BYTES, Level, Maker, maker, prefetch, vectorized};
 use crate::tile::{Extent, Tile};
 
+/// Work along runs that moves this much overflows AMD's last-level cache.
+const AMD_OVERFLOW_BYTES: usize = 40 << 20;
+
 /// Whether a result would leave the caches before it is read again.
 pub fn pays(written_bytes: usize, read_bytes: usize) -> bool {
     written_bytes >= 8 << 20 && written_bytes + read_bytes >= 32 << 20
@@ -15,13 +18,13 @@ pub fn pays(written_bytes: usize, read_bytes: usize) -> bool {
 /// fast as memory does, so there it has to overflow that.
 pub fn pays_for_runs(written_bytes: usize, read_bytes: usize) -> bool {
     pays(written_bytes, read_bytes)
-        && (maker() != Maker::Amd || written_bytes + read_bytes >= 40 << 20)
+        && (maker() != Maker::Amd || written_bytes + read_bytes >= AMD_OVERFLOW_BYTES)
 }
 
 /// Whether such work, if it is not streamed, is quicker with nothing fetched ahead. On AMD's processors
 /// fetching costs up to a fifth once the arrays fill most of the last-level cache.
 pub fn crowds_cache(written_bytes: usize, read_bytes: usize) -> bool {
-    maker() == Maker::Amd && (18 << 20..40 << 20).contains(&(written_bytes + read_bytes))
+    maker() == Maker::Amd && (18 << 20..AMD_OVERFLOW_BYTES).contains(&(written_bytes + read_bytes))
 }
 
 pub fn pays_for_copy(bytes: usize) -> bool {

@@ -30,11 +30,14 @@ pub unsafe fn run(workers: &Workers, inverse: bool, x: &Array, out: &Array) -> R
     let _allowance = Allowance::new(at_once * plan_lines(length) * length * dtype.width())?;
     // SAFETY: both arrays are row-major and have these types, and each task has rows of its own.
     by_type!(dtype, T => unsafe {
-        let one_by_one = |rows: Range<usize>| match [x.dtype(), out.dtype()].map(DType::is_complex) {
-            [false, _] => T::from_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, kept, &mut Lent::default()),
-            [_, false] => T::to_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, &mut Lent::default()),
-            _ => T::fft(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, inverse, &mut Lent::default()),
-        }.map_err(error_for);
+        let one_by_one = |rows: Range<usize>| {
+            let room = &mut Lent::default();
+            match [x.dtype(), out.dtype()].map(DType::is_complex) {
+                [false, _] => T::from_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, kept, room),
+                [_, false] => T::to_real(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, room),
+                _ => T::fft(&*rows_of(&x, &rows), &mut *rows_of(out, &rows), length, inverse, room),
+            }.map_err(error_for)
+        };
         let Some(lanes) = side_by_side::lanes(&x, out) else {
             return workers.ranges(rows, nanos, one_by_one);
         };

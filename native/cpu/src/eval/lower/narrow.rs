@@ -37,24 +37,30 @@ impl Lowering<'_> {
 
     /// Changes of sign and complements are binary ops with a constant.
     fn narrow_unary(&mut self, op: Unary, a: TermId) -> Option<u16> {
-        let (step, dtype, constant) = match (op, self.expr.dtype(a)) {
-            (Unary::Negate, F16 | BF16) => (Binary::BitwiseXor, U16, SIGN_OF_HALF),
-            (Unary::Abs, F16 | BF16) => (Binary::BitwiseAnd, U16, SIGN_OF_HALF - 1),
-            (Unary::BitwiseNot, dtype @ (U8 | S8 | U16 | S16)) => (Binary::BitwiseXor, dtype, -1),
-            (Unary::Negate, dtype @ (U8 | S8 | U16 | S16)) | (Unary::Abs, dtype @ (S8 | S16)) => {
-                let (a, zero) = (self.stored(a), self.literal(0, dtype));
-                let negated = self.pair(Operation::Binary(Binary::Subtract, dtype), dtype, zero, a);
-                let larger = Operation::Binary(Binary::Max, dtype);
-                return Some(if op == Unary::Abs {
-                    self.pair(larger, dtype, a, negated)
-                } else {
-                    negated
-                });
+        let dtype = self.expr.dtype(a);
+        Some(match (op, dtype) {
+            (Unary::Negate, F16 | BF16) => self.masked(Binary::BitwiseXor, U16, a, SIGN_OF_HALF),
+            (Unary::Abs, F16 | BF16) => self.masked(Binary::BitwiseAnd, U16, a, SIGN_OF_HALF - 1),
+            (Unary::BitwiseNot, U8 | S8 | U16 | S16) => {
+                self.masked(Binary::BitwiseXor, dtype, a, -1)
+            }
+            (Unary::Negate, U8 | S8 | U16 | S16) => self.negated(dtype, a),
+            (Unary::Abs, S8 | S16) => {
+                let (a, negated) = (self.stored(a), self.negated(dtype, a));
+                self.pair(Operation::Binary(Binary::Max, dtype), dtype, a, negated)
             }
             _ => return None,
-        };
-        let (a, constant) = (self.stored(a), self.literal(constant, dtype));
-        Some(self.pair(Operation::Binary(step, dtype), dtype, a, constant))
+        })
+    }
+
+    fn masked(&mut self, op: Binary, dtype: DType, a: TermId, mask: i64) -> u16 {
+        let (a, mask) = (self.stored(a), self.literal(mask, dtype));
+        self.pair(Operation::Binary(op, dtype), dtype, a, mask)
+    }
+
+    fn negated(&mut self, dtype: DType, a: TermId) -> u16 {
+        let (a, zero) = (self.stored(a), self.literal(0, dtype));
+        self.pair(Operation::Binary(Binary::Subtract, dtype), dtype, zero, a)
     }
 
     /// The type in which both are at hand. Zero has the same bits in any that is no wider than its own.
