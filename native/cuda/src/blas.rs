@@ -7,6 +7,7 @@ use cudarc::cublas::sys::{
     self as cublas, cublasComputeType_t::*, cublasGemmAlgo_t, cublasHandle_t, cublasMath_t,
     cublasOperation_t::*, cublasStatus_t, cudaDataType, cudaDataType_t::*,
 };
+use rustc_hash::FxHashSet;
 use tenrec_core::{DType, Error, ErrorKind, Result};
 
 use crate::Call;
@@ -14,11 +15,20 @@ use crate::driver::{Handle, with_large_stack};
 use crate::gpu::lock;
 use crate::stream::Queue;
 
+/// Beyond this many kinds of product, they are all forgotten.
+const MAX_KNOWN: usize = 1024;
+/// cuBLAS chooses a kernel by the alignment of addresses, up to this many bytes.
+const WIDEST_ALIGNMENT: u64 = 256;
+
 /// A handle that queues on one stream. Like the stream, it is never destroyed.
-pub struct Blas(Handle<cublasHandle_t>);
+pub struct Blas {
+    handle: Handle<cublasHandle_t>,
+    /// The kinds of product made so far. cuBLAS loads its kernels as it first needs them.
+    known: FxHashSet<(Product, bool)>,
+}
 
 /// A batch of matrices whose rows, or if `by_columns` whose columns, are contiguous.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Matrices {
     pub address: u64,
     pub dtype: DType,
@@ -29,12 +39,23 @@ pub struct Matrices {
 }
 
 /// `c[m, n] = a[m, k] b[k, n]`, `count` times. `c` is by rows.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Product {
     pub a: Matrices,
     pub b: Matrices,
     pub c: Matrices,
     pub sizes: [usize; 3],
     pub count: usize,
+}
+
+impl Product {
+    /// All that the choice of a kernel depends on.
+    fn kind(mut self) -> Self {
+        for x in [&mut self.a, &mut self.b, &mut self.c] {
+            x.address = (x.address | WIDEST_ALIGNMENT).trailing_zeros().into();
+        }
+        self
+    }
 }
 
 impl Blas {
@@ -48,7 +69,7 @@ impl Blas {
             check(cublas::cublasSetStream_v2(handle, queue.unflushed().cast()))?;
             check(cublas::cublasSetMathMode(handle, mode))?;
         }
-        Ok(Self(Handle(handle)))
+        Ok(Self { handle: Handle(handle), known: FxHashSet::default() })
     }
 
     /// cuBLAS is column-major, so it is asked for the transpose: `c' = b' a'`.
@@ -70,7 +91,7 @@ impl Blas {
         let zero = Factor([0, 0]);
         let [one, zero] = [&one, &zero].map(|factor| ptr::from_ref(factor).cast::<c_void>());
         let [op_a, op_b] = [a, b].map(|x| if x.by_columns { CUBLAS_OP_T } else { CUBLAS_OP_N });
-        let (handle, algorithm) = (self.0.0, cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);
+        let (handle, algorithm) = (self.handle.0, cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);
 
         macro_rules! gemm {
             ($function:ident, $int:ty $(, [$a_stride:expr, $b_stride:expr, $c_stride:expr], $count:expr)?) => {
@@ -109,14 +130,31 @@ impl Blas {
 
 impl Call<'_> {
     pub(crate) fn multiply(&self, product: &Product) -> Result<()> {
-        // cuBLAS loads its kernels as it first needs them.
-        self.may_wait()?;
-        let queue = self.stream.queue;
-        let multiply = || match &mut *lock(&queue.blas) {
-            Some(blas) => blas.multiply(product, self.options.tf32),
-            none => none.insert(Blas::new(queue)?).multiply(product, self.options.tf32),
+        let (queue, tf32) = (self.stream.queue, self.options.tf32);
+        let multiply = || {
+            // Another thread may hold it while kernels are loaded.
+            let mut held = queue
+                .blas
+                .try_lock()
+                .ok()
+                .map_or_else(|| self.may_wait().map(|()| lock(&queue.blas)), Ok)?;
+            let kind = (product.kind(), tf32);
+            let is_known = held.as_ref().is_some_and(|blas| blas.known.contains(&kind));
+            if !is_known {
+                self.may_wait()?;
+            }
+            let blas = match &mut *held {
+                Some(blas) => blas,
+                none => none.insert(Blas::new(queue)?),
+            };
+            blas.multiply(product, tf32)?;
+            if !is_known && blas.known.len() == MAX_KNOWN {
+                blas.known.clear();
+            }
+            blas.known.insert(kind);
+            Ok(())
         };
-        queue.submit_by(|| with_large_stack(multiply))
+        queue.submit_by(|| self.may_wait(), || with_large_stack(multiply))
     }
 }
 

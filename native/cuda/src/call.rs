@@ -46,20 +46,19 @@ pub struct Call<'a> {
 }
 
 /// Whether running the graph is likely to wait, so that trying it without would be wasted.
-pub fn will_wait(graph: &Graph) -> bool {
+pub fn will_wait(graph: &Graph, args: &[Array]) -> bool {
     let ops = || graph.nodes().iter().map(|node| &node.op);
-    let is_checked = |op: &Op| match op {
-        Op::Constant(array) => {
-            memory::with_checks(array.buffer(), |checks| checks.passed().next().is_some())
-        }
-        _ => None,
+    let constants =
+        || ops().filter_map(|op| if let Op::Constant(array) = op { Some(array) } else { None });
+    let is_checked = |array: &Array| {
+        memory::with_checks(array.buffer(), |checks| checks.passed().next().is_some()) == Some(true)
     };
     let kernels =
         ops().filter_map(|op| if let Op::Kernel(kernel) = op { Some(kernel) } else { None });
     kernels.enumerate().any(|(earlier, kernel)| match kernel {
-        // Only a large product waits, and trying that wastes no more than what came before it.
+        // Only a new kind of large product waits, and trying that wastes no more than what came before it.
         Kernel::Dot { .. } => earlier > 0,
-        Kernel::Gather(_) | Kernel::Scatter { .. } => !ops().any(|op| is_checked(op) == Some(true)),
+        Kernel::Gather(_) | Kernel::Scatter { .. } => !constants().chain(args).any(is_checked),
         Kernel::Fft { .. } | Kernel::Factor(_) => true,
         _ => false,
     })

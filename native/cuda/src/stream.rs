@@ -117,8 +117,12 @@ impl Queue {
     }
 
     /// The same for a library's launch, which `work` makes.
-    pub fn submit_by(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.make_way(|| Ok(()))?;
+    pub fn submit_by(
+        &self,
+        may_wait: impl Fn() -> Result<()>,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.make_way(may_wait)?;
         self.launches.fetch_add(1, Relaxed);
         work()
     }

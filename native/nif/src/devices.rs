@@ -6,7 +6,7 @@ use std::time::Duration;
 use once_cell::sync::OnceCell;
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::memory::{HOST, HostMemory, Stats};
-use tenrec_core::{Device, DeviceId, Graph, Node, Op, Result};
+use tenrec_core::{Array, Device, DeviceId, Graph, Node, Op, Result};
 use tenrec_cpu::{Cpu, default_threads, simd_level};
 use tenrec_cuda::{Gpu, Options};
 
@@ -65,18 +65,18 @@ pub fn get(id: DeviceId) -> Result<Queue<'static>> {
 pub fn cost(graph: &Graph, id: DeviceId) -> f64 {
     match id {
         DeviceId::Cpu => graph.cost(),
-        DeviceId::Cuda(_) => queueing_cost(graph),
+        DeviceId::Cuda(_) => queueing_cost(graph, &[]),
     }
 }
 
-/// The same on any GPU.
-pub fn queueing_cost(graph: &Graph) -> f64 {
+/// The same on any GPU, with `args` for the parameters.
+pub fn queueing_cost(graph: &Graph, args: &[Array]) -> f64 {
     let launches = |node: &Node| match node.op {
         Op::Constant(_) => 0,
         Op::Kernel(_) => 1,
         _ => node.args.len(),
     };
-    if tenrec_cuda::will_wait(graph) {
+    if tenrec_cuda::will_wait(graph, args) {
         return f64::INFINITY;
     }
     graph.nodes().iter().map(launches).sum::<usize>() as f64 * LAUNCH

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use rustler::{Env, Term};
 use tenrec_core::exec::{Arrays, run_once};
-use tenrec_core::{Array, DeviceId, Graph, Result};
+use tenrec_core::{Array, Context, DeviceId, Graph, Result};
 
 use crate::caller::{Caller, inline, scheduled};
-use crate::devices::{self, Stream};
+use crate::devices::{self, Queue, Stream};
 use crate::handle::{export, export_new, is_settled, settle};
 use crate::recall::{self, Known};
 use crate::signature::Signature;
@@ -36,10 +36,7 @@ fn evaluate_after<'a>(
     let mut reader = Reader::new(caller);
     let outputs = reader.values(operand)?;
     let device = device.unwrap_or(reader.device);
-    let mut graph = reader.builder.finish(&outputs)?;
-    if device != DeviceId::Cpu {
-        graph.round_in_last_product();
-    }
+    let graph = reader.eager_graph(&outputs, device)?;
     let cost = devices::cost(&graph, device);
     if device == DeviceId::Cpu {
         offer(&graph, cost);
@@ -47,12 +44,17 @@ fn evaluate_after<'a>(
     caller.spend(cost)?;
     caller.on(devices::queue(device, stream)?, |cx| {
         let mut arrays = run_once(cx, &graph)?;
-        for array in arrays.iter_mut().filter(|array| !is_settled(array, device)) {
-            caller.block()?;
-            *array = settle(cx, array.clone())?;
-        }
+        settle_all(caller, cx, &mut arrays)?;
         Ok((arrays, device))
     })
+}
+
+fn settle_all(caller: &Caller, cx: &Context, arrays: &mut [Array]) -> Result<()> {
+    for array in arrays.iter_mut().filter(|array| !is_settled(array, cx.device.id())) {
+        caller.block()?;
+        *array = settle(cx, array.clone())?;
+    }
+    Ok(())
 }
 
 fn run_call<'a>(
@@ -63,8 +65,7 @@ fn run_call<'a>(
 ) -> Result<Term<'a>> {
     let (device, stream) = (read::<Option<DeviceId>>(device)?, read(stream)?);
     let mut signature = Signature::new();
-    let is_signed = device.is_none_or(|device| device == DeviceId::Cpu)
-        && signature.read(caller, call).is_some();
+    let is_signed = signature.read(caller, call, device).is_some();
     let found = if is_signed { recall::find(&signature) } else { None };
     if let Some(found) = &found
         && let Some(result) = run_brief(caller, &mut signature, found.known())
@@ -76,8 +77,14 @@ fn run_call<'a>(
     if let Some(known) = found.map(|found| found.known().clone()) {
         let mut results = Arrays::new();
         operands.retain(|array| known.numbers.leave_open(array));
-        repeat(caller, &known, &mut operands, &mut results, stream)?;
-        return Ok(export(caller, &mut results, DeviceId::Cpu));
+        caller.work_for(stream);
+        match signature.device {
+            DeviceId::Cpu => repeat(caller, &known, &mut operands, &mut results, stream),
+            gpu => {
+                requeue(caller, &known, &mut operands, &mut results, devices::queue(gpu, stream)?)
+            }
+        }?;
+        return Ok(export(caller, &mut results, signature.device));
     }
     let mut cost = 0.0;
     let (mut arrays, device) = evaluate_after(caller, call, device, stream, |graph, nanos| {
@@ -136,7 +143,6 @@ fn repeat(
     results: &mut Arrays,
     stream: Option<&Stream>,
 ) -> Result<()> {
-    caller.work_for(stream);
     let is_timed = caller.may_try(*cost, timing) && !recipe.graph().has_library_calls();
     if !(is_timed && caller.try_inline_again(*cost, timing)) {
         caller.try_inline(recipe.graph(), *cost);
@@ -146,6 +152,21 @@ fn repeat(
     caller.on(devices::queue(DeviceId::Cpu, stream)?, |cx| recipe.run(cx, operands, results))?;
     since.inspect(|&since| timing.ended(since));
     Ok(())
+}
+
+/// The same on a GPU.
+fn requeue(
+    caller: &Caller,
+    Known { recipe, .. }: &Known,
+    operands: &mut Arrays,
+    results: &mut Arrays,
+    queue: Queue,
+) -> Result<()> {
+    caller.spend(devices::queueing_cost(recipe.graph(), operands))?;
+    caller.on(queue, |cx| {
+        recipe.run(cx, operands, results)?;
+        settle_all(caller, cx, results)
+    })
 }
 
 scheduled!(run, run_aside, run_dirty: run_call(call, device, stream));

@@ -91,7 +91,7 @@ fn compile<'a>(env: Env<'a>, calls: Term<'a>, results: Term<'a>) -> Term<'a> {
         let gpu = gpu.map_or_else(|| cpu.clone(), |graph| Program::new(graph).into());
         let can_fail = |node: &Node| matches!(&node.op, Op::Kernel(kernel) if kernel.can_fail());
         let queueing = if is_steady && !gpu.graph().nodes().iter().any(can_fail) {
-            devices::queueing_cost(gpu.graph())
+            devices::queueing_cost(gpu.graph(), &[])
         } else {
             f64::INFINITY
         };
@@ -148,17 +148,15 @@ fn begin<'a>(
     Ok(answer)
 }
 
-/// Most arguments are handles of the CPU, for which no graph need be built.
+/// Most arguments are handles of one device, for which no graph need be built.
 fn arguments<'a>(
     caller: &Caller<'a>,
     args: Term<'a>,
     device: Option<DeviceId>,
     stream: Option<&Stream>,
 ) -> Result<(Vec<Array>, DeviceId)> {
-    if device.is_none_or(|device| device == DeviceId::Cpu)
-        && let Some(arrays) = wire::host_arrays(caller, args)?
-    {
-        return Ok((arrays, DeviceId::Cpu));
+    if let Some(gathered) = wire::gathered(caller, args, device)? {
+        return Ok(gathered);
     }
     evaluate(caller, args, device, stream).map(|(arrays, device)| (arrays.into_vec(), device))
 }

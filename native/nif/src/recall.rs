@@ -1,4 +1,4 @@
-//! Remembers recent eager calls on the CPU, so that one like them is not checked and planned again.
+//! Remembers recent eager calls, so that one like them is not checked and planned again.
 
 use std::hash::BuildHasher;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -33,7 +33,7 @@ pub struct Known {
     pub numbers: Numbers,
     pub recipe: Recipe,
     pub brief: Option<Brief>,
-    /// That of the call's own graph, which knew which views copy.
+    /// On the CPU, that of the call's own graph, which knew which views copy.
     pub cost: f64,
     pub timing: Timing,
 }
@@ -107,10 +107,11 @@ impl Call<'_, '_> {
         if numbers == Numbers::Open && signature.has_numbers() && reader.builder.missed_a_number() {
             return None;
         }
-        let recipe = Recipe::new(reader.builder.finish(&outputs).ok()?)?;
+        let recipe = Recipe::new(reader.eager_graph(&outputs, signature.device).ok()?)?;
         let args: Vec<_> =
             operands.iter().filter(|array| numbers.leave_open(array)).cloned().collect();
-        let brief = |cx: &Context| Ok((cost < SHORTEST).then(|| recipe.brief(cx, &args)).flatten());
+        let is_short = signature.device == DeviceId::Cpu && cost < SHORTEST;
+        let brief = |cx: &Context| Ok(is_short.then(|| recipe.brief(cx, &args)).flatten());
         let brief = caller.on(devices::get(DeviceId::Cpu).ok()?, brief).ok()?;
         let timing = Timing::new(recipe.graph());
         Some(Known { words: words.into(), numbers, recipe, brief, cost, timing })

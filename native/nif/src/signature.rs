@@ -28,8 +28,18 @@ enum Kind {
     Bytes,
     Tuple,
     List,
+    /// Of a list, or with a value, a GPU.
     End,
     Array,
+}
+
+/// Tells the devices apart within a word.
+#[inline(always)]
+fn device_number(device: DeviceId) -> i64 {
+    match device {
+        DeviceId::Cpu => 0,
+        DeviceId::Cuda(ordinal) => ordinal as i64 + 1,
+    }
 }
 
 /// What a remembered call makes of its numbers: the operands that have one value everywhere.
@@ -52,6 +62,8 @@ pub struct Signature<'a> {
     /// The call, and then the values of its numbers.
     words: ArrayVec<u64, MOST_WORDS>,
     call_words: usize,
+    /// Where the work goes.
+    pub device: DeviceId,
     /// In the order that `wire` reads them. Nobody can take or move these arrays meanwhile.
     operands: ArrayVec<RwLockReadGuard<'a, Held>, MOST_WORDS>,
 }
@@ -59,7 +71,12 @@ pub struct Signature<'a> {
 impl<'a> Signature<'a> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self { words: ArrayVec::new(), call_words: 0, operands: ArrayVec::new() }
+        Self {
+            words: ArrayVec::new(),
+            call_words: 0,
+            device: DeviceId::Cpu,
+            operands: ArrayVec::new(),
+        }
     }
 
     /// `None` if the call has no numbers to fix.
@@ -85,11 +102,17 @@ impl<'a> Signature<'a> {
         while self.operands.pop().is_some() {}
     }
 
-    /// `None` unless the term is a short call, and all its handles are live arrays of the CPU.
+    /// `None` unless the term is a short call, and all its handles are live. The `device` overrides theirs.
     #[inline(always)]
-    pub fn read(&mut self, caller: &Caller<'a>, call: Term<'a>) -> Option<()> {
+    pub fn read(
+        &mut self,
+        caller: &Caller<'a>,
+        call: Term<'a>,
+        device: Option<DeviceId>,
+    ) -> Option<()> {
         // SAFETY: a term of this lifetime is the caller's.
         unsafe { self.call(caller, call.as_c_arg()) }?;
+        self.device = device.unwrap_or(self.device);
         self.end()
     }
 
@@ -119,6 +142,9 @@ impl<'a> Signature<'a> {
 
     #[inline(always)]
     fn end(&mut self) -> Option<()> {
+        if self.device != DeviceId::Cpu {
+            self.start(Kind::End, device_number(self.device))?;
+        }
         self.call_words = self.words.len();
         for array in self.operands.iter().flat_map(|held| &held.array) {
             if let Some(element) = array.uniform_bytes() {
@@ -224,8 +250,13 @@ impl<'a> Signature<'a> {
     #[inline(always)]
     fn array(&mut self, caller: &Caller<'a>, handle: &'a Handle) -> Option<()> {
         let held = caller.borrow(handle).try_read()?;
-        let array = held.array.as_ref().filter(|_| handle.device == DeviceId::Cpu)?;
+        let array = held.array.as_ref()?;
         let (layout, rank) = (array.layout(), array.shape().len() as i64);
+        if handle.device != DeviceId::Cpu {
+            self.device = handle.device;
+            let is_resident = array.device() == handle.device;
+            self.start(Kind::End, device_number(handle.device) << 1 | i64::from(is_resident))?;
+        }
         self.start(Kind::Array, rank << 8 | array.dtype() as i64)?;
         for (size, stride) in layout.axes() {
             self.push(size as u64)?;

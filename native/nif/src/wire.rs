@@ -5,7 +5,7 @@
 
 use rustler::{Atom, Term};
 use smallvec::SmallVec;
-use tenrec_core::{Array, Builder, DeviceId, Error, Result, Value, ensure, invalid};
+use tenrec_core::{Array, Builder, DeviceId, Error, Graph, Result, Value, ensure, invalid};
 
 use crate::caller::Caller;
 use crate::handle::Handle;
@@ -21,8 +21,13 @@ const MAX_OPERANDS: usize = 1 << 23;
 const NANOS_PER_OPERAND: f64 = 200.0;
 pub const NANOS_PER_AXIS: f64 = 100.0;
 
-/// The arrays of an operand that only gathers live handles of the CPU.
-pub fn host_arrays<'a>(caller: &Caller<'a>, operand: Term<'a>) -> Result<Option<Vec<Array>>> {
+/// The arrays of an operand that only gathers live handles of one device, with that device. It must
+/// be `device`, if that is given.
+pub fn gathered<'a>(
+    caller: &Caller<'a>,
+    operand: Term<'a>,
+    mut device: Option<DeviceId>,
+) -> Result<Option<(Vec<Array>, DeviceId)>> {
     let call = operand.decode::<(Atom, Term, Term)>().ok();
     let Some((.., operands)) =
         call.filter(|(op, attributes, _)| *op == atoms::tuple() && attributes.is_empty_list())
@@ -31,12 +36,13 @@ pub fn host_arrays<'a>(caller: &Caller<'a>, operand: Term<'a>) -> Result<Option<
     };
     let mut arrays = Vec::new();
     for term in list(operands)? {
-        let handle = Handle::of(term).filter(|handle| handle.device == DeviceId::Cpu);
+        let handle =
+            Handle::of(term).filter(|handle| handle.device == *device.get_or_insert(handle.device));
         let Some(Ok(array)) = handle.map(|handle| caller.open(handle)) else { return Ok(None) };
         caller.spend(NANOS_PER_OPERAND + array.shape().len() as f64 * NANOS_PER_AXIS)?;
         arrays.push(array);
     }
-    Ok(Some(arrays))
+    Ok(Some((arrays, device.unwrap_or(DeviceId::Cpu))))
 }
 
 pub struct Reader<'c, 'a> {
@@ -81,6 +87,15 @@ impl<'c, 'a> Reader<'c, 'a> {
         let mut values = Values::new();
         self.operand(operand, 0, &mut values)?;
         Ok(values)
+    }
+
+    /// The graph of one call, to be run on `device` without the compiler's passes.
+    pub fn eager_graph(self, outputs: &[Value], device: DeviceId) -> Result<Graph> {
+        let mut graph = self.builder.finish(outputs)?;
+        if device != DeviceId::Cpu {
+            graph.round_in_last_product();
+        }
+        Ok(graph)
     }
 
     fn operand(&mut self, term: Term<'a>, depth: usize, values: &mut Values) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use smallvec::smallvec;
 
+use super::apply::is_foreign;
 use super::brief::MOST_ARRAYS;
 use super::{Arrays, Brief, Slots, check_specs, memory_order, run_straight};
 use crate::graph::Values;
@@ -45,13 +46,13 @@ impl Recipe {
     /// Puts in `results` what [`super::run_once`] would give, with `args` as constants.
     ///
     /// # Panics
-    /// Unless the context and the arguments are the host's, and `results` is empty.
+    /// Unless `results` is empty.
     pub fn run(&self, cx: &Context, args: &mut Arrays, results: &mut Arrays) -> Result<()> {
         let Self { graph, numbers, memos, .. } = self;
         assert!(results.is_empty());
-        self.check(cx, args)?;
+        self.check(args)?;
         numbers.iter().for_each(|(_, number)| args.push(number.clone()));
-        if self.is_one_kernel {
+        if self.is_one_kernel && !args.iter().any(|arg| is_foreign(cx, arg)) {
             return self.launch(cx, args, results);
         }
         let mut slots: Slots = smallvec![None; graph.specs.len()];
@@ -65,10 +66,13 @@ impl Recipe {
     /// The recipe for operands that are laid out like these, if it is one short kernel.
     ///
     /// # Panics
-    /// As [`Recipe::run`] does.
+    /// Unless the context and the arguments are the host's.
     pub fn brief(&self, cx: &Context, args: &[Array]) -> Option<Brief> {
         let Self { graph, numbers, .. } = self;
-        self.check(cx, args).ok()?;
+        assert!(
+            args.iter().map(Array::device).chain([cx.device.id()]).all(|id| id == DeviceId::Cpu)
+        );
+        self.check(args).ok()?;
         // Work on large transposed operands may give a transposed result.
         if args.iter().any(|arg| arg.size() >= memory_order::LARGE && !arg.layout().is_row_major())
         {
@@ -93,9 +97,7 @@ impl Recipe {
         Some(Brief::new(routine, numbers, &graph.specs[graph.outputs[0]]))
     }
 
-    fn check(&self, cx: &Context, args: &[Array]) -> Result<()> {
-        let mut devices = args.iter().map(Array::device).chain([cx.device.id()]);
-        assert!(devices.all(|id| id == DeviceId::Cpu));
+    fn check(&self, args: &[Array]) -> Result<()> {
         let specs = self.graph.params.iter().map(|&param| &self.graph.specs[param]);
         check_specs("operand", specs, args)
     }

@@ -43,7 +43,6 @@ pub fn run(
     if let Some(thin) = ThinDot::plan(call, [&a, &b], (batch, contracted), &rest) {
         return thin.run(call, epilogue);
     }
-    call.may_wait()?;
     let lane = a.dtype.lane();
     let too_old =
         a.dtype == DType::BF16 && call.stream.gpu.description.capability < FIRST_WITH_BF16;
