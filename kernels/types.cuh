@@ -95,8 +95,14 @@ struct BF16 : Narrow<BF16, u16> {
   static INLINE f32 load(u16 bits) { return bits_as<f32>(u32(bits) << 16); }
 
   static INLINE u16 store(f32 x) {
+#if __CUDA_ARCH__ >= 800
+    u16 bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+#else
     u32 bits = bits_as<u32>(x);
     return (x != x ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+#endif
   }
 };
 

@@ -143,7 +143,10 @@ impl Grouping<'_> {
 pub fn items(expression: &Expression, wanted: usize) -> usize {
     let inputs = &expression.operands[..expression.inputs];
     let loads = inputs.iter().filter(|(_, access)| *access != Access::Scalar).count().max(1);
-    let affordable =
-        (MAX_TERMS / (expression.group * expression.expr.terms.len())).min(MAX_LOADS / loads);
-    wanted.min(1 << affordable.max(1).ilog2())
+    wanted.min(1 << most_items(expression).min(MAX_LOADS / loads).max(1).ilog2())
+}
+
+/// How many groups a kernel has room to evaluate at once.
+pub fn most_items(expression: &Expression) -> usize {
+    (MAX_TERMS / (expression.group * expression.expr.terms.len())).max(1)
 }
