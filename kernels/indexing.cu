@@ -27,6 +27,7 @@ struct Params {
   Claim* claims;
   u32* contested;
   i64 from_end;
+  i64 origin[OPERANDS];
   List lists[LISTS];
   Space<RANK, OPERANDS> space;
 };
@@ -53,11 +54,12 @@ INLINE Fault resolve(const Params& p, Index (&at)[OPERANDS]) {
 template <Step WHICH> INLINE void take_step(const Params& p) {
   if (WHICH == PUT_AGAIN && !*p.contested) return;
   if (WHICH == CLAIM && thread_number() == 0) *p.contested = 0;
-  Index at[ITEMS][OPERANDS] = {}, size = Index(p.space.size);
+  Index at[ITEMS][OPERANDS], size = Index(p.space.size);
   bool exists[ITEMS], valid[ITEMS];
   Fault faults[ITEMS];
   UNROLL for (int item = 0; item < ITEMS; item++) {
     Index position = p.space.position(item, ITEMS);
+    UNROLL for (int i = 0; i < OPERANDS; i++) at[item][i] = Index(p.origin[i]);
     p.space.locate(least(position, size - 1), at[item]);
     faults[item] = resolve(p, at[item]);
     exists[item] = position < size;

@@ -28,6 +28,8 @@ pub struct Description {
     /// The compute capability without its dot: 90 for 9.0.
     pub capability: i32,
     pub(crate) multiprocessors: usize,
+    /// The bytes of its last-level cache.
+    pub(crate) cache: usize,
     has_pools: bool,
     device: CUdevice,
     opened: OnceCell<Gpu>,
@@ -76,6 +78,7 @@ impl Description {
             capability: 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                 + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            cache: attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
             has_pools: attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
             device,
             opened: OnceCell::new(),

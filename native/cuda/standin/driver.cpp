@@ -74,7 +74,8 @@ int cuDeviceGetCount(int* count) {
 }
 
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
-  enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76, POOLS = 115 };
+  enum { MULTIPROCESSORS = 16, CACHE = 38, MAJOR = 75, MINOR = 76, POOLS = 115 };
+  if (attribute == CACHE) return *value = 64 << 10, 0;
   REQUIRE(attribute == MULTIPROCESSORS || attribute == MAJOR || attribute == MINOR || attribute == POOLS, "attribute %d", attribute);
   return *value = attribute == MULTIPROCESSORS ? 4 : attribute == MAJOR ? 9 - device : attribute == POOLS, 0;
 }

@@ -27,6 +27,9 @@ const ITEMS: usize = 4;
 /// How many puts are worth a block, and how many claims it has room for.
 const LINE_PUTS: RangeInclusive<usize> = 64..=16_384;
 const LINE_CLAIMS: usize = 8192;
+/// What a strip of the indexed array may take of the cache, and the least bytes in each of its rows.
+const CACHE_SHARE: usize = 6;
+const NARROWEST_STRIP: usize = 64;
 
 struct Job<'a> {
     call: &'a Call<'a>,
@@ -45,7 +48,7 @@ struct Job<'a> {
 pub fn gather(call: &Call, indexing: &Indexing, args: &[Array], out: &Array) -> Result<()> {
     let mut job = Job::checked(call, indexing, out.into(), call.resident(&args[0])?, &args[1..])?;
     let (dims, dtype) = job.widened();
-    job.call.queue(job.launch("GATHER", &dims, dtype))
+    job.take_step("GATHER", &dims, dtype)
 }
 
 pub fn scatter(
@@ -59,18 +62,18 @@ pub fn scatter(
     if add {
         let dtype =
             if out.dtype().is_integer() { bits_of_width(out.dtype().width()) } else { out.dtype() };
-        return call.queue(job.launch("ADD", &job.merged(|_| true), dtype));
+        return job.take_step("ADD", &job.merged(|_| true), dtype);
     }
     if let Some(launch) = job.put_by_lines() {
         return call.queue(launch);
     }
     job.prepare_claims()?;
     if job.claims.is_some() {
-        call.queue(job.launch("CLAIM", &job.merged(|dim| dim.strides[ORDER] != 0), DType::U8))?;
+        job.take_step("CLAIM", &job.merged(|dim| dim.strides[ORDER] != 0), DType::U8)?;
     }
     let (dims, dtype) = job.widened();
     let steps = if job.claims.is_some() { &["PUT", "PUT_AGAIN"][..] } else { &["PUT_ALONE"] };
-    steps.iter().try_for_each(|step| call.queue(job.launch(step, &dims, dtype)))
+    steps.iter().try_for_each(|step| job.take_step(step, &dims, dtype))
 }
 
 impl<'a> Job<'a> {
@@ -236,7 +239,47 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// Where each column has indices of its own, every access would miss the cache. So a strip of
+    /// columns that fits there is finished before the next is begun.
+    fn take_step(&self, step: &'static str, dims: &[Dim], dtype: DType) -> Result<()> {
+        let (columns, outer) = dims.split_last().expect("an axis");
+        let width = self.indexed.dtype.width();
+        let fitting = self.call.stream.gpu.description.cache
+            / CACHE_SHARE
+            / (space::size(&self.addressed) * width).max(1);
+        let strip = (1 << fitting.max(1).ilog2()).max(NARROWEST_STRIP / width);
+        let (apart, revisiting): (Dims, Dims) =
+            outer.iter().cloned().partition(|dim| dim.strides[INDEXED] != 0);
+        let suits = columns.strides[INDEXED].abs() == 1 && indices_vary(columns);
+        if !suits || revisiting.is_empty() || columns.size < 2 * strip {
+            return self.call.queue(self.launch(step, dims, dtype));
+        }
+        let whole = columns.size / strip * strip;
+        let some = |size| Dim { size, ..columns.clone() };
+        let strips =
+            [&apart[..], &[space::in_groups(&some(whole), strip)], &revisiting, &[some(strip)]]
+                .concat();
+        self.call.queue(self.launch(step, &strips, dtype))?;
+        if whole < columns.size {
+            let rest = [outer, &[some(columns.size - whole)]].concat();
+            let origin = space::in_groups(columns, whole).strides;
+            self.call.queue(self.launch_from(&origin, step, &rest, dtype))?;
+        }
+        Ok(())
+    }
+
     fn launch(&self, step: &'static str, dims: &[Dim], dtype: DType) -> Launch {
+        self.launch_from(&Dim::unit(FIRST_LIST + self.lists.len()).strides, step, dims, dtype)
+    }
+
+    /// `origin` has the offsets of the first position.
+    fn launch_from(
+        &self,
+        origin: &[isize],
+        step: &'static str,
+        dims: &[Dim],
+        dtype: DType,
+    ) -> Launch {
         let mut params = Params::with_fault_slot();
         let (claims, contested) = self
             .claims
@@ -247,7 +290,7 @@ impl<'a> Job<'a> {
             .word(self.indexed.address())
             .word(claims)
             .word(contested);
-        params.word(self.indexing.from_end.into());
+        params.word(self.indexing.from_end.into()).strides(origin);
         for (list, axis) in self.lists.iter().zip(&self.addressed) {
             params.word(list.address()).count(axis.size).strides(&axis.strides[INDEXED..=CLAIMS]);
         }

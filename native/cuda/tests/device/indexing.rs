@@ -5,7 +5,7 @@ use tenrec_core::{Array, DType::*, ErrorKind, Scalar};
 use tenrec_cuda::Options;
 
 use crate::arrays::{below, integers, noise, random, scalar, tabulate};
-use crate::harness::{agree, alone, both_fail, call, execute, graph, options, program};
+use crate::harness::{agree, alone, both_fail, call, execute, graph, is_real, options, program};
 
 const NX: IndexRules = IndexRules { name: "take", from_end: false };
 const NUMPY: IndexRules = IndexRules { name: "take", from_end: true };
@@ -35,6 +35,28 @@ fn gathers_along_axes_and_by_coordinates() {
             b.take(x[0], x[3], 2, NUMPY)?,
         ])
     });
+}
+
+#[test]
+fn columns_with_indices_of_their_own_are_right_in_every_strip() {
+    let rows = if is_real() { 70_000 } else { 120 };
+    for columns in [64, 75] {
+        let (listed, few) = ([2, 40, columns], below(7, S32, &[2, 40, columns], 4));
+        let target = random(S32, &[2, rows, columns], 1);
+        agree(
+            0.0,
+            &[target, below(rows, S32, &listed, 2), random(S32, &listed, 3), few],
+            |b, x| {
+                let reversed = b.reverse(x[0], &[2])?;
+                Ok(vec![
+                    b.take_along_axis(x[0], x[1], 1, NX)?,
+                    b.take_along_axis(reversed, x[1], 1, NX)?,
+                    b.scatter_along_axis([x[0], x[1], x[2]], 1, true, NX, S32)?,
+                    b.scatter_along_axis([x[0], x[3], x[2]], 1, false, NX, S32)?,
+                ])
+            },
+        );
+    }
 }
 
 #[test]
