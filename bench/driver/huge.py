@@ -1,12 +1,14 @@
 """The `huge` suite: arrays far larger than a GPU's cache, whose speed is not that of a launch."""
 
-from .rows import Row, f32, in_bf16, indices, mask, matmul
+from dataclasses import replace
+
+from .rows import Row, f32, f64, in_bf16, indices, mask, matmul
 
 X = f32(8192, 4096)
 INDEXING = ("indexing",)
 CUBE = matmul("matmul 4096 cube", f32(4096, 4096), f32(4096, 4096))
 
-ROWS = [
+PLAIN = [
     Row("add", "add", [X, X]),
     Row("tanh", "tanh", [X]),
     Row("cast to f16", "to_f16", [X]),
@@ -66,3 +68,51 @@ ROWS = [
     Row("softmax", "softmax", [X]),
     Row("layer norm", "layer_norm", [X, f32(4096), f32(4096)]),
 ]
+
+
+def _odd_size() -> list[Row]:
+    odd, thin = f32(4099, 4097), f32(5_000_011, 3)
+    anywhere = indices(*odd.shape, below=4097)
+    return [
+        Row("odd: add 4099x4097 and a row", "add", [odd, f32(4097)]),
+        Row("odd: add 5000011x3 and a column", "add", [thin, f32(5_000_011, 1)]),
+        Row("odd: 4099x4099 plus its transpose", "add_transpose", [f32(4099, 4099)]),
+        Row("odd: slice_update", "slice_update", [odd, f32(2001, 4097)], {"start": 513}),
+        Row("odd: take rows", "take", [odd, indices(4099, below=4099)], {"axis": 0}),
+        Row("odd: take columns", "take", [odd, indices(4097, below=4097)], {"axis": 1}),
+        Row("odd: take_along_axis 0", "take_along_axis", [odd, anywhere], {"axis": 0}),
+        Row(
+            "odd: put_along_axis 1",
+            "put_along_axis",
+            [f32(1021, 20_011), indices(1021, 1001, below=20_011, distinct=True), f32(1021, 1001)],
+            {"axis": 1},
+        ),
+        Row("odd: scatter_add_axis 0", "scatter_add_axis", [odd, anywhere, odd], {"axis": 0}),
+        Row("odd: scatter_add_axis 1", "scatter_add_axis", [odd, anywhere, odd], {"axis": 1}),
+        Row("odd: sum along rows", "sum", [odd], {"axis": 1}),
+        Row("odd: sum along columns", "sum", [odd], {"axis": 0}),
+        Row("odd: cumsum along rows", "cumsum", [odd], {"axis": 1}),
+        Row("odd: cumsum along columns", "cumsum", [odd], {"axis": 0}),
+    ]
+
+
+def _row_lengths() -> list[Row]:
+    rows = []
+    for length in (37, 128, 768, 1031, 12_288, 50_257):
+        x, scale = f32(2**24 // length, length), f32(length)
+        rows.append(Row(f"rows of {length}: softmax", "softmax", [x]))
+        rows.append(Row(f"rows of {length}: layer norm", "layer_norm", [x, scale, scale]))
+    return rows
+
+
+def _types() -> list[Row]:
+    double, halved = f64(4096, 4096), {"add", "tanh", "GELU (erf)", "softmax", "layer norm"}
+    return [
+        *(replace(in_bf16(row), tolerance=3e-2) for row in PLAIN if row.name in halved),
+        Row("tanh in f64", "tanh", [double], tolerance=1e-12),
+        Row("cast of f64 to f16", "to_f16", [double], tolerance=1e-3),
+        Row("softmax in f64", "softmax", [double], tolerance=1e-12),
+    ]
+
+
+ROWS = [*PLAIN, *_odd_size(), *_row_lengths(), *_types()]

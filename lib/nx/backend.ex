@@ -45,6 +45,13 @@ defmodule Tenrec.Backend do
           "constant: #{Kernel.inspect(value)} is not of type #{Kernel.inspect(type)}"
         )
 
+  def constant(%T{shape: {}, vectorized_axes: []} = out, value, options) do
+    case Native.number(value, out.type, Device.from_options!(options)) do
+      {_negligible_bytes, [ref]} -> holding(out, ref)
+      nil -> create(:constant, out, [value], options)
+    end
+  end
+
   def constant(out, value, options), do: create(:constant, out, [value], options)
 
   @impl true

@@ -19,6 +19,7 @@ defmodule Tenrec.Native do
     info: 1,
     memory_stats: 0,
     new_stream: 3,
+    number: 3,
     open_device: 1,
     panic: 1,
     reset_peak: 0,

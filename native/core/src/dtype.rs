@@ -74,6 +74,11 @@ impl DType {
         matches!(self.kind(), Kind::Unsigned | Kind::Signed)
     }
 
+    /// Whether it is an integer of 8 or 16 bits.
+    pub fn is_narrow_integer(self) -> bool {
+        matches!(self, Self::U8 | Self::S8 | Self::U16 | Self::S16)
+    }
+
     pub fn is_complex(self) -> bool {
         self.kind() == Kind::Complex
     }

@@ -78,7 +78,8 @@ pub enum Kernel {
     Reduce { expr: Expr, shape: Shape, fold: Fold, axes: Axes },
     /// 0, 1, 2... as s32 or s64.
     Iota,
-    /// The s64 position of each row's extreme, for a matrix of a real lane type. NaN is extreme.
+    /// The s64 position of each row's extreme, for a matrix of a real lane type or of narrow
+    /// integers. NaN is extreme.
     ArgExtreme { largest: bool, last_tie: bool },
     /// A running fold along the middle axis of a rank-3 array of a lane type.
     Scan(Fold),

@@ -5,7 +5,7 @@ use std::slice;
 use tenrec_core::{Array, Result};
 
 use crate::contest::{Contest, STRIP};
-use crate::element::by_real_lane;
+use crate::element::by_ordered;
 use crate::extreme::Extreme;
 use crate::scratch::Scratch;
 use crate::workers::{Shared, Workers};
@@ -33,7 +33,7 @@ pub unsafe fn run(
         workers.cx.dense(x)?
     };
     let search =
-        by_real_lane!(x.dtype(), T => if largest { search::<T, true> } else { search::<T, false> });
+        by_ordered!(x.dtype(), T => if largest { search::<T, true> } else { search::<T, false> });
     // SAFETY: passed on from the caller.
     unsafe { search(workers, last_tie, &x, out) }
 }

@@ -25,6 +25,17 @@ macro_rules! by_narrow {
     }};
 }
 
+/// Evaluates `$body` with `$T` standing for a lane type that has an order, or a narrow integer.
+macro_rules! by_ordered {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        if $dtype.is_narrow_integer() {
+            $crate::element::by_narrow!($dtype, $T => $body)
+        } else {
+            $crate::element::by_real_lane!($dtype, $T => $body)
+        }
+    };
+}
+
 /// Evaluates `$body` with `$T` standing for f32 or f64.
 macro_rules! by_float {
     ($dtype:expr, $T:ident => $body:expr) => {{
@@ -57,7 +68,7 @@ macro_rules! by_type {
     };
 }
 
-pub(crate) use {by_float, by_lane, by_narrow, by_real_lane, by_type, by_width};
+pub(crate) use {by_float, by_lane, by_narrow, by_ordered, by_real_lane, by_type, by_width};
 
 /// A type that arithmetic is done in. Integers wrap.
 pub trait Lane: bytemuck::Pod + PartialEq + Send + Sync + std::fmt::Debug {

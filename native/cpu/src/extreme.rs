@@ -159,17 +159,19 @@ floats! {
         [splat_f64s, equal_f64s, select_f64s];
 }
 
-impl Extreme for u8 {
-    #[inline(always)]
-    fn extreme<S: Simd, const LARGEST: bool>(
-        _: S,
-        run: &[Self],
-        meanwhile: impl Fn(&[Self]),
-    ) -> Self {
-        meanwhile(run);
-        run.iter().fold(run[0], |best, &x| if LARGEST { best.max(x) } else { best.min(x) })
-    }
+macro_rules! narrow_integers {
+    ($($type:ty),+) => {$(
+        impl Extreme for $type {
+            #[inline(always)]
+            fn extreme<S: Simd, const LARGEST: bool>(_: S, run: &[Self], meanwhile: impl Fn(&[Self])) -> Self {
+                meanwhile(run);
+                run.iter().fold(run[0], |best, &x| if LARGEST { best.max(x) } else { best.min(x) })
+            }
+        }
+    )+};
 }
+
+narrow_integers!(u8, i8, u16, i16);
 
 impl Extreme for i32 {}
 impl Extreme for u32 {}

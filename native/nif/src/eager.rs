@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use rustler::{Env, Term};
 use tenrec_core::exec::{Arrays, run_once};
-use tenrec_core::{Array, Context, DeviceId, Graph, Result};
+use tenrec_core::{Array, Context, DeviceId, Error, Graph, Result};
 
 use crate::caller::{Caller, inline, scheduled};
 use crate::devices::{self, Queue, Stream};
@@ -70,7 +70,7 @@ fn run_call<'a>(
     if let Some(found) = &found
         && let Some(result) = run_brief(caller, &mut signature, found.known())
     {
-        return Ok(export_new(caller, result));
+        return Ok(export_new(caller, result, DeviceId::Cpu));
     }
     let mut operands: Arrays = signature.operands().cloned().collect();
     signature.release();
@@ -118,9 +118,22 @@ fn run_again<'a>(
             && let Some(found) = recall::find(&signature)
             && let Some(result) = run_brief(caller, &mut signature, found.known())
         {
-            return Ok(export_new(caller, result));
+            return Ok(export_new(caller, result, DeviceId::Cpu));
         }
         Ok(nil)
+    })
+}
+
+/// Answers as `run` does for `{:full, [value, type, {}], []}`, or `nil` if that would fail.
+/// Nx makes a tensor of each number that it is given.
+#[rustler::nif]
+fn number<'a>(env: Env<'a>, value: Term<'a>, dtype: Term<'a>, device: Term<'a>) -> Term<'a> {
+    inline(env, |caller| {
+        let make = || {
+            let array = Array::scalar(read(value)?, read(dtype)?)?;
+            Ok(export_new(caller, array, read(device)?))
+        };
+        Ok(make().unwrap_or_else(|_: Error| atoms::nil().to_term(env)))
     })
 }
 

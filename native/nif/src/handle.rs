@@ -160,11 +160,11 @@ pub fn export<'a>(caller: &Caller<'a>, arrays: &mut Arrays, device: DeviceId) ->
     answer(caller, bytes, &handles)
 }
 
-/// The same for one array of the CPU that fills a new buffer.
+/// The same for one array that fills a new buffer.
 #[inline(always)]
-pub fn export_new<'a>(caller: &Caller<'a>, array: Array) -> Term<'a> {
+pub fn export_new<'a>(caller: &Caller<'a>, array: Array, device: DeviceId) -> Term<'a> {
     let (bytes, pid) = (array.buffer().bytes(), caller.pid());
-    let handle = Handle::at(Place::Own(Slot::new(array)), DeviceId::Cpu, pid);
+    let handle = Handle::at(Place::Own(Slot::new(array)), device, pid);
     answer(caller, bytes, &[resource::wrap(caller.env, handle)])
 }
 

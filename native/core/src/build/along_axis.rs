@@ -5,6 +5,9 @@ use super::{Builder, Padding, axis_of, inverse, join, pick, split_axes};
 use crate::expr::Fold;
 use crate::{DType, Kernel, Result, Value, ensure};
 
+/// Shorter lines of narrow integers do not fill vectors, and are searched sooner in their lane.
+const LONG_LINE: usize = 128;
+
 impl Builder {
     /// Runs `kernel` on the lines along `axis`, as the rows of a matrix. Lines come out `length` long.
     fn on_lines(
@@ -19,7 +22,10 @@ impl Builder {
         let (line, rest) = split_axes(&[axis], shape.len())?;
         let (order, outer) = (join(&[&rest, &line]), pick(&shape, &rest));
         let count = outer.iter().product();
-        let x = self.cast(x, self.dtype(x).lane())?;
+        let is_read_as_stored = matches!(kernel, Kernel::ArgExtreme { .. })
+            && self.dtype(x).is_narrow_integer()
+            && shape[line[0]] >= LONG_LINE;
+        let x = if is_read_as_stored { x } else { self.cast(x, self.dtype(x).lane())? };
         let x = self.permute(x, &order);
         let rows = self.reshape(x, &[count, shape[line[0]]])?;
         let result = self.kernel(kernel, &[rows], out, &[count, length])?;

@@ -5,7 +5,7 @@ use tenrec_core::expr::Fold;
 
 use super::fold::joined;
 use super::loops::{Call, Primitive};
-use crate::element::{Lane, Real, by_lane, by_real_lane};
+use crate::element::{Lane, Real, by_lane, by_narrow, by_real_lane};
 use crate::simd::{LINE_BYTES, vectorized};
 
 /// The totals of rows up to this long stay in registers, a strip at a time.
@@ -16,15 +16,19 @@ const DEEP: bool = true;
 const SHALLOW: bool = false;
 
 /// Folds each element of the argument into the output, whose rows may all be the same one.
-/// Extremes may also be of u8.
+/// Extremes may also be of narrow integers.
 pub fn primitive(fold: Fold, lane: DType) -> Primitive {
     // SAFETY: each closure is only ever called as a `Primitive`.
     unsafe {
         match fold {
             Fold::Sum => by_lane!(lane, T => |call| accumulate::<_, DEEP>(call, T::plus)),
             Fold::Product => by_lane!(lane, T => |call| accumulate::<_, DEEP>(call, T::times)),
-            Fold::Min if lane == DType::U8 => |call| accumulate::<_, DEEP>(call, u8::min),
-            Fold::Max if lane == DType::U8 => |call| accumulate::<_, DEEP>(call, u8::max),
+            Fold::Min if lane.is_narrow_integer() => {
+                by_narrow!(lane, T => |call| accumulate::<_, DEEP>(call, T::min))
+            }
+            Fold::Max if lane.is_narrow_integer() => {
+                by_narrow!(lane, T => |call| accumulate::<_, DEEP>(call, T::max))
+            }
             Fold::Min => {
                 by_real_lane!(lane, T => |call| accumulate::<_, SHALLOW>(call, T::smaller))
             }

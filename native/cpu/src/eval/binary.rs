@@ -37,7 +37,7 @@ pub fn primitive(op: Binary, lane: DType) -> Primitive {
 }
 
 pub fn works_narrowly(op: Binary) -> bool {
-    matches!(op, Add | Subtract | Multiply | BitwiseAnd | BitwiseOr | BitwiseXor | Min | Max)
+    !matches!(op, Divide | Pow | Atan2)
 }
 
 fn narrow(op: Binary, dtype: DType) -> Primitive {
@@ -46,6 +46,8 @@ fn narrow(op: Binary, dtype: DType) -> Primitive {
             by_type!(dtype.width(), T => arithmetic::<T>(op), { 1 => u8, 2 => u16 })
         }
         Min | Max => by_narrow!(dtype, T => extreme::<T>(op)),
+        Quotient | Remainder => by_narrow!(dtype, T => division::narrow::<T>(op)),
+        RightShift => by_narrow!(dtype, T => right_shift::<T>()),
         _ => by_type!(dtype.width(), T => bitwise::<T>(op), { 1 => u8, 2 => u16 }),
     }
 }
@@ -178,19 +180,20 @@ where
 {
     match op {
         Quotient | Remainder => division::primitive::<T>(op),
-        _ => primitive!(true, |_, a: T, b| {
-            if b.shifts_all_out() { a >> (T::BITS - 1) >> 1 } else { a >> (b.count() % T::BITS) }
-        }),
+        _ => right_shift::<T>(),
     }
+}
+
+fn right_shift<T: Integer>() -> Primitive {
+    primitive!(true, |_, a: T, b| {
+        if b.shifts_all_out() { a >> (T::BITS - 1) >> 1 } else { a >> (b.count() % T::BITS) }
+    })
 }
 
 /// The ops that do the same to the bits of signed and unsigned numbers.
 fn signless<T: Integer>(op: Binary) -> Primitive {
     match op {
-        BitwiseAnd | BitwiseOr | BitwiseXor => bitwise::<T>(op),
-        LeftShift => primitive!(true, |_, a: T, b| {
-            if b.shifts_all_out() { T::ZERO } else { a << (b.count() % T::BITS) }
-        }),
+        BitwiseAnd | BitwiseOr | BitwiseXor | LeftShift => bitwise::<T>(op),
         Pow => primitive!(false, |_, a: T, b| power(a, b)),
         _ => unreachable!("the builder refuses {op:?} of integers"),
     }
@@ -200,6 +203,9 @@ fn bitwise<T: Integer>(op: Binary) -> Primitive {
     match op {
         BitwiseAnd => primitive!(true, |_, a: T, b| a & b),
         BitwiseOr => primitive!(true, |_, a: T, b| a | b),
+        LeftShift => primitive!(true, |_, a: T, b| {
+            if b.shifts_all_out() { T::ZERO } else { a << (b.count() % T::BITS) }
+        }),
         _ => primitive!(true, |_, a: T, b| a ^ b),
     }
 }
@@ -266,15 +272,17 @@ pub fn comparison(op: Compare, dtype: DType) -> Primitive {
 pub fn guard(op: Binary, lane: DType) -> Option<Search> {
     match op {
         Quotient | Remainder if lane.is_integer() => Some(find_zero(lane)),
-        Pow | LeftShift | RightShift if lane.kind() == Kind::Signed => {
-            Some(if lane == DType::S32 { find::<i32, true> } else { find::<i64, true> })
-        }
+        Pow | LeftShift | RightShift if lane.kind() == Kind::Signed => Some(search::<true>(lane)),
         _ => None,
     }
 }
 
 pub fn find_zero(lane: DType) -> Search {
-    if lane.width() == 4 { find::<i32, false> } else { find::<i64, false> }
+    search::<false>(lane)
+}
+
+fn search<const NEGATIVE: bool>(lane: DType) -> Search {
+    by_type!(lane.width(), T => find::<T, NEGATIVE>, { 1 => i8, 2 => i16, 4 => i32, 8 => i64 })
 }
 
 /// # Safety

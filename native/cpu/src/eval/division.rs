@@ -1,4 +1,4 @@
-//! Integer division. Processors divide vectors only of floats, so it is done in f64 where that is exact.
+//! Integer division. Processors divide vectors only of floats, so it is done in those where that is exact.
 
 use num_traits::AsPrimitive;
 use tenrec_core::expr::Binary;
@@ -11,6 +11,8 @@ use crate::simd::vectorized;
 /// quotients never round up to a whole number.
 const EXACT_BITS: usize = 51;
 const SHIFT: f64 = (3u64 << EXACT_BITS) as f64;
+/// The same in f32, for narrow integers.
+const SINGLE_SHIFT: f32 = (3 << 22) as f32;
 
 /// For a quotient or a remainder, where no divisor is zero.
 pub fn primitive<T: Integer>(op: Binary) -> Primitive
@@ -18,6 +20,26 @@ where
     i64: AsPrimitive<T>,
 {
     if op == Binary::Quotient { divide::<T, false> } else { divide::<T, true> }
+}
+
+/// The same for narrow integers. Half a unit more than the dividend is far enough from every multiple
+/// for a rounded reciprocal, which a loop works out once if there is one divisor.
+pub fn narrow<T: Integer + AsPrimitive<f32>>(op: Binary) -> Primitive
+where
+    u32: AsPrimitive<T>,
+{
+    #[inline(always)]
+    fn quotient<T: Integer + AsPrimitive<f32>>(a: T, b: T) -> T
+    where
+        u32: AsPrimitive<T>,
+    {
+        let [a, b]: [f32; 2] = [a.as_(), b.as_()];
+        (((a + 0.5f32.copysign(a)) * b.recip()).trunc() + SINGLE_SHIFT).to_bits().as_()
+    }
+    match op {
+        Binary::Quotient => primitive!(true, |_, a: T, b| quotient(a, b)),
+        _ => primitive!(true, |_, a: T, b| result::<T, true>(a, b, quotient(a, b))),
+    }
 }
 
 /// # Safety

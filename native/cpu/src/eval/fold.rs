@@ -8,7 +8,7 @@ use tenrec_core::expr::Fold;
 
 use super::loops::{Call, Primitive};
 use super::row_sums::{self, PLAIN, SQUARE, SQUARED_DISTANCE};
-use crate::element::{Lane, by_float, by_lane, by_real_lane};
+use crate::element::{Lane, by_float, by_lane, by_ordered};
 use crate::extreme::{self, Extreme};
 use crate::simd::{Level, prefetch_run, vectorized, with_instructions};
 use crate::transpose::transpose_8x8;
@@ -24,13 +24,11 @@ const FAR_ELEMENTS: usize = 1 << 15;
 const LEAD_BYTES: usize = 2048;
 
 /// Folds each row of the argument to the one element in that row of the output. Extremes may also
-/// be of u8.
+/// be of narrow integers.
 pub fn across(fold: Fold, lane: DType) -> Primitive {
     match fold {
-        Fold::Min if lane == DType::U8 => extremes::<u8, false>,
-        Fold::Max if lane == DType::U8 => extremes::<u8, true>,
-        Fold::Min => by_real_lane!(lane, T => extremes::<T, false>),
-        Fold::Max => by_real_lane!(lane, T => extremes::<T, true>),
+        Fold::Min => by_ordered!(lane, T => extremes::<T, false>),
+        Fold::Max => by_ordered!(lane, T => extremes::<T, true>),
         Fold::Sum if lane.is_integer() && lane.width() == 4 => integer_sums::<u32>,
         Fold::Sum if lane.is_integer() => integer_sums::<u64>,
         // SAFETY: each closure is only ever called as a `Primitive`.
@@ -114,8 +112,8 @@ unsafe fn integer_sums<T: Lane>(call: &Call) {
 unsafe fn extremes<T: Extreme, const LARGEST: bool>(call: &Call) {
     // SAFETY: passed on from the caller.
     unsafe {
-        // Bytes are slow to turn, and quick to compare one by one.
-        if call.extent[1] < extreme::SHORTEST && size_of::<T>() > 1 {
+        // Narrow integers are slow to turn, and quick to compare one by one.
+        if call.extent[1] < extreme::SHORTEST && size_of::<T>() > 2 {
             return fold_rows(call, extreme::better::<T, LARGEST>);
         }
         with_instructions!(|simd, _level, _VECTORS| for row in 0..call.extent[0] {

@@ -5,7 +5,7 @@ use std::slice;
 use smallvec::SmallVec;
 use tenrec_core::expr::{Compare, Expr, Fold, Form, Term};
 use tenrec_core::layout::Strides;
-use tenrec_core::{Array, Axes, DType, Layout, Result, Shape, Spec};
+use tenrec_core::{Array, Axes, Kind, Layout, Result, Shape, Spec};
 
 use super::Prepared;
 use super::all_pairs::AllPairs;
@@ -33,8 +33,8 @@ pub enum Shortcut<'a> {
     Groups(Groups<'a>),
     /// Likewise each column of windows that adjoin along this axis.
     Columns(usize),
-    /// The extremes of bytes are found as they are stored, and the expression is applied to those.
-    Bytes(Fold),
+    /// The extremes of narrow integers are found as they are stored, and the expression is applied to those.
+    Narrow(Fold),
 }
 
 impl<'a> Shortcut<'a> {
@@ -47,9 +47,9 @@ impl<'a> Shortcut<'a> {
     ) -> Option<Self> {
         if fold != Fold::Sum {
             let suits = fold != Fold::Product
-                && keeps_order_of_bytes(expr)
+                && keeps_narrow_order(expr)
                 && args[0].size() >= LEAST_ELEMENTS;
-            return suits.then_some(Self::Bytes(fold));
+            return suits.then_some(Self::Narrow(fold));
         }
         let stencil = Stencil::find(expr, shape, args, out).map(Self::Stencil);
         let groups = || Groups::find(shape, args.iter().chain([out]));
@@ -83,17 +83,17 @@ impl<'a> Shortcut<'a> {
                 Self::InnerProducts(products) => return products.run(workers),
                 Self::AllPairs(pairs) => return pairs.run(workers),
                 Self::ShortRows(rows) => return rows.run(workers),
-                &Self::Bytes(fold) => {
-                    let bytes = workers.cx.allocate(&Spec::new(DType::U8, out.shape())?)?;
-                    Prepared::new(&Expr::identity(DType::U8), shape, fold, args, &bytes)
-                        .run(workers, args, &bytes)?;
+                &Self::Narrow(fold) => {
+                    let stored = workers.cx.allocate(&Spec::new(args[0].dtype(), out.shape())?)?;
+                    Prepared::new(&Expr::identity(stored.dtype()), shape, fold, args, &stored)
+                        .run(workers, args, &stored)?;
                     let mut widened = expr.clone();
                     widened.outputs[0] = widened.cast(expr.outputs[0], out.dtype());
                     return map::run(
                         workers,
                         &widened,
                         out.shape(),
-                        &[bytes],
+                        &[stored],
                         slice::from_ref(out),
                     );
                 }
@@ -137,13 +137,15 @@ impl<'a> Shortcut<'a> {
     }
 }
 
-/// Whether the expression is an input of u8, or whether that is true.
-fn keeps_order_of_bytes(expr: &Expr) -> bool {
+/// Whether the expression is an input of narrow integers, or whether an unsigned one is true.
+fn keeps_narrow_order(expr: &Expr) -> bool {
     let forms: SmallVec<[Form; 3]> = expr.terms.iter().take(4).map(|term| term.form).collect();
     let is_truth =
         matches!(forms[..], [_, Form::Literal(0), Form::Compare(Compare::NotEqual, 0, 1)]);
-    expr.terms[0] == Term { form: Form::Input(0), dtype: DType::U8 }
-        && (forms.len() == 1 || is_truth)
+    let Term { form, dtype } = expr.terms[0];
+    form == Form::Input(0)
+        && dtype.is_narrow_integer()
+        && (forms.len() == 1 || is_truth && dtype.kind() == Kind::Unsigned)
         && expr.outputs[0] == forms.len() - 1
 }
 

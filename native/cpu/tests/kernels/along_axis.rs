@@ -56,6 +56,18 @@ fn many_short_rows_each_have_their_own_extreme() {
 }
 
 #[test]
+fn long_lines_of_narrow_integers_have_their_extremes() {
+    check(120, |case| {
+        let (dtype, axis) = (case.dtype(DType::is_narrow_integer), case.rng.usize(..2));
+        let mut shape = [case.size(5); 2];
+        shape[axis] = case.pick(&[120, 1000, 2040, 1 << 15]) + case.rng.usize(..40);
+        let values = case.pick(&[Values::Wild, Values::Whole(0, 2)]);
+        let x = case.array(dtype, &shape, values);
+        assert_arg_extremes(case, &x, axis);
+    });
+}
+
+#[test]
 fn a_few_ties_anywhere_in_long_rows_of_floats_are_told_apart() {
     check(300, |case| {
         let (dtype, length) = (case.pick(&[DType::F32, DType::F64]), case.rng.usize(32..700));

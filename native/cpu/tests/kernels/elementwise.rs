@@ -160,6 +160,30 @@ fn integer_division_is_exact_on_both_sides_of_what_floats_hold() {
     });
 }
 
+#[test]
+fn every_narrow_integer_is_divided_and_shifted_exactly() {
+    use Binary::*;
+    check(200, |case| {
+        let dtype = case.dtype(DType::is_narrow_integer);
+        let (low, high) = crate::numbers::integer_range(dtype);
+        let op = case.pick(&[Quotient, Remainder, LeftShift, RightShift]);
+        let any = case.rng.i128(low..=high) >> case.rng.u32(..dtype.bits() as u32);
+        let right = match op {
+            Quotient | Remainder => Some(case.pick(&[any, any, low, high, low.max(-1)]))
+                .filter(|&n| n != 0)
+                .unwrap_or(1),
+            _ => any.clamp(0, high),
+        };
+        let shape = [(high - low + 1) as usize];
+        let left = Tensor::from_fn(dtype, &shape, |i| Integer(low + i[0] as i128));
+        let rights = Tensor::from_fn(dtype, &shape[..case.rng.usize(..2)], |_| Integer(right));
+        run([&left.to_array(), &rights.to_array()], |b, [x, y]| b.binary(op, x, y, dtype))
+            .assert_identical(&Tensor::from_fn(dtype, &shape, |i| {
+                binary(op, left.at(i), Integer(right))
+            }));
+    });
+}
+
 fn operand_shapes(case: &mut Case) -> (Vec<usize>, [Vec<usize>; 2]) {
     let shape = case.maybe_empty_shape(0);
     let mut shapes = [shape.clone(), case.part_of(&shape)];

@@ -77,15 +77,16 @@ fn all_and_any_find_a_rare_exception() {
 }
 
 #[test]
-fn the_extremes_of_many_bytes_are_found_along_either_axis() {
-    check(40, |case| {
+fn the_extremes_of_many_narrow_integers_are_found_along_either_axis() {
+    check(120, |case| {
         let (fold, axes) = (case.pick(&[Fold::Min, Fold::Max]), some_axes(case, 2));
         let rows = case.pick(&[3, 70, 3001]);
         let shape = [rows, 9000 / rows + case.rng.usize(1..40)];
-        let x = case.array(DType::U8, &shape, Values::Whole(0, 255));
+        let dtype = case.dtype(DType::is_narrow_integer);
+        let x = case.array(dtype, &shape, Values::Wild);
         let folded =
-            run([&x], |b, [x]| b.reduce(Aggregate::Fold(fold), x, &signed(&axes), true, DType::U8));
-        folded.assert_identical(&Tensor::of(&x).fold(fold, &axes, DType::U8));
+            run([&x], |b, [x]| b.reduce(Aggregate::Fold(fold), x, &signed(&axes), true, dtype));
+        folded.assert_identical(&Tensor::of(&x).fold(fold, &axes, dtype));
     });
 }
 

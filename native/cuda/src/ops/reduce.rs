@@ -44,7 +44,7 @@ pub fn extreme(call: &Call, largest: bool, last_tie: bool, x: &Array, out: &Arra
         call,
         &Expr::identity(x.dtype()),
         x.shape(),
-        Folding::Extreme { lane: x.dtype(), largest, last_tie },
+        Folding::Extreme { lane: x.dtype().lane(), largest, last_tie },
         &[1],
         &[x.into()],
         out,

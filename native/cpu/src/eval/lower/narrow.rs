@@ -68,8 +68,7 @@ impl Lowering<'_> {
         let (terms, dtype) = (&self.expr.terms, self.expr.dtype(a));
         let is_stored = |term: TermId| terms[term].dtype == dtype && self.is_stored(term);
         let is_zero = terms[b].form == Form::Literal(0) && terms[b].dtype.width() >= dtype.width();
-        let suits =
-            matches!(dtype, U8 | S8 | U16 | S16) && is_stored(a) && (is_stored(b) || is_zero);
+        let suits = dtype.is_narrow_integer() && is_stored(a) && (is_stored(b) || is_zero);
         suits.then_some(dtype)
     }
 
