@@ -7,6 +7,7 @@ defmodule Tenrec.CudaTest do
 
   defp on(device, values), do: Nx.tensor(values, backend: {Tenrec.Backend, device: device})
   defp device_of(tensor), do: Tenrec.info(tensor).device
+  defp gpus_of(tensors), do: Enum.uniq(Enum.map(tensors, &device_of/1)) -- [:cpu]
 
   test ":auto is the first GPU, else the CPU" do
     assert device_of(on(:auto, [1, 2])) == List.first(@gpus, :cpu)
@@ -32,6 +33,22 @@ defmodule Tenrec.CudaTest do
 
       back = Nx.backend_transfer(sum, {Tenrec.Backend, device: :cpu})
       assert {device_of(back), Nx.to_list(back)} == {:cpu, [11, 22]}
+    end
+
+    test "a repeated call follows its operands' devices" do
+      operands = for device <- [:cpu | @gpus], values <- [[5, 7], 3], do: on(device, values)
+      # One value, but in a GPU's memory.
+      operands = [Nx.sum(on(:cuda, [1, 2])) | operands]
+
+      for _ <- 1..4, x <- operands, y <- operands, gpus = gpus_of([x, y]), length(gpus) < 2 do
+        difference = Nx.subtract(x, y)
+        assert device_of(difference) == List.first(gpus, :cpu)
+        assert_same(difference, on_binary_backend(&Nx.subtract/2, [x, y]))
+      end
+
+      for _ <- 1..4, device <- [:cpu | @gpus] do
+        assert device_of(Nx.iota({3}, backend: {Tenrec.Backend, device: device})) == device
+      end
     end
 
     test "a bad index raises at once, and the GPU goes on" do

@@ -125,7 +125,7 @@ defmodule Tenrec.RepeatedCallsTest do
     end
   end
 
-  @tag skip: Tenrec.Test.Case.device() != :cpu && "only the CPU's calls are remembered"
+  @tag skip: Tenrec.Test.Case.device() != :cpu && "only the CPU takes calls in parts"
   test "an elementwise call in parts is answered once it is known" do
     [x, y] = for from <- [1, 20], do: square(from)
     in_parts = &Tenrec.Native.run_again(&1, :f, 32, x.data.ref, &2)

@@ -136,7 +136,8 @@ impl Prepared {
             _ if plan.is_empty() && size >= LARGE => LARGE_TILE,
             elements => elements,
         };
-        let mut tile = space.tile(if folds[1] { elements } else { elements.min(OPEN_SUMS) });
+        let open = OPEN_SUMS * (size_of::<f32>() / out.dtype().width()).max(1);
+        let mut tile = space.tile(if folds[1] { elements } else { elements.min(open) });
         if folds == [true, false] {
             tile[0] = (elements / tile[1])
                 .max(tile[0])
