@@ -3,7 +3,8 @@
 
 use tenrec_core::build::{Conv, DotAxes, Padding};
 use tenrec_core::expr::{Binary, Unary};
-use tenrec_core::{Builder, DType, DType::*, Result, Scalar, Value};
+use tenrec_core::{Array, Builder, DType, DType::*, Result, Scalar, Value};
+use tenrec_cuda::Options;
 
 use crate::arrays::{assert_close, random, scalar, tabulate, values};
 use crate::harness::{
@@ -248,4 +249,23 @@ fn tf32_is_used_only_on_request() {
     assert_eq!(first(false), precise);
     // A GPU may keep the precision that it was allowed to drop.
     assert!(first(true) == 1.0 || crate::harness::is_real() && first(true) == precise);
+}
+
+#[test]
+fn only_a_new_kind_of_large_product_has_to_wait() {
+    let product = |depth| [random(F32, &[LARGE, depth], 1), random(F32, &[depth, LARGE], 2)];
+    alone(|stream| {
+        let run = |inputs: &[Array], may_wait| {
+            let program = program(graph(inputs, |b, x| Ok(vec![matmul(b, x[0], x[1], F32)?])));
+            let args = call(stream, options(), |cx| place(cx, inputs)).0.unwrap();
+            call(stream, Options { may_wait, ..options() }, |cx| execute(cx, &program, args))
+        };
+        let waited = run(&product(333), true).0.unwrap().remove(0);
+        run(&product(333), true).0.unwrap();
+        let queued = run(&product(333), false).0.unwrap().remove(0);
+        assert!(run(&product(334), false).1.gave_up);
+        let [waited, queued] =
+            [waited, queued].map(|x| call(stream, options(), |cx| cx.to_host(x)).0.unwrap());
+        assert_close(&queued, &waited, 0.0, "the product");
+    });
 }

@@ -9,10 +9,9 @@ use tenrec_core::{Array, Result};
 
 use super::panel::multiples;
 use super::product::{A, B, Operand, Product, step, tabulate};
-use super::vector::{Element, by_element, widths};
+use super::vector::{Element, Vector, by_element, widths};
 use crate::grid::FAR_BYTES;
 use crate::scratch::Scratch;
-use crate::simd::vectorized;
 use crate::workers::Workers;
 
 const FEW: usize = 32;
@@ -106,15 +105,35 @@ impl Pair {
         let mut copy = Scratch::new(product.m * depth.len() * product.lane().width())?;
         for (i, &row) in rows[..product.m].iter().enumerate() {
             // SAFETY: the row has these steps, and the copy has room for them.
-            by_element!(a.dtype, E => unsafe {
-                let (to, from) = (copy.address::<<E as Element>::Number>().add(i * depth.len()), a.at(row).start::<E>());
-                let widen = std::convert::identity(#[inline(always)] |stride| for k in 0..depth.len() {
-                    *to.add(k) = (*from.offset(k as isize * stride)).widened();
-                });
-                // A constant stride lets the loop vectorise.
-                if stride == 1 { vectorized(#[inline(always)] |_| widen(1)) } else { widen(stride) }
+            by_element!(a.dtype, E, V => unsafe {
+                widen::<V, E>(copy.address::<<V as Vector>::Number>().add(i * depth.len()), a.at(row).start(), stride, depth.len());
             });
         }
         Ok(Self { a: copy.address(), rows: multiples(depth.len()), b, _copy: Some(copy) })
+    }
+}
+
+/// # Safety
+/// The processor has the level of `V`, and there are `count` elements and room for as many numbers.
+unsafe fn widen<V: Vector, E: Element<Number = V::Number>>(
+    to: *mut V::Number,
+    from: *const E,
+    stride: isize,
+    count: usize,
+) {
+    let in_vectors = if stride == 1 { count - count % V::LANES } else { 0 };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        V::enable(
+            #[inline(always)]
+            |_| {
+                for k in (0..in_vectors).step_by(V::LANES) {
+                    E::load::<V>(from.add(k)).store(to.add(k));
+                }
+                for k in in_vectors..count {
+                    *to.add(k) = (*from.offset(k as isize * stride)).widened();
+                }
+            },
+        );
     }
 }
