@@ -49,10 +49,10 @@ pub struct Product {
 }
 
 impl Product {
-    /// All that the choice of a kernel depends on.
+    /// All that the choice of a kernel depends on: each address is the lowest that is aligned alike.
     fn kind(mut self) -> Self {
         for x in [&mut self.a, &mut self.b, &mut self.c] {
-            x.address = (x.address | WIDEST_ALIGNMENT).trailing_zeros().into();
+            x.address = 1 << (x.address | WIDEST_ALIGNMENT).trailing_zeros();
         }
         self
     }
@@ -133,22 +133,21 @@ impl Call<'_> {
         let (queue, tf32) = (self.stream.queue, self.options.tf32);
         let multiply = || {
             // Another thread may hold it while kernels are loaded.
-            let mut held = queue
-                .blas
-                .try_lock()
-                .ok()
-                .map_or_else(|| self.may_wait().map(|()| lock(&queue.blas)), Ok)?;
+            let mut held = match queue.blas.try_lock().ok() {
+                Some(held) => held,
+                None => self.may_wait().map(|()| lock(&queue.blas))?,
+            };
             let kind = (product.kind(), tf32);
-            let is_known = held.as_ref().is_some_and(|blas| blas.known.contains(&kind));
-            if !is_known {
-                self.may_wait()?;
+            if let Some(blas) = held.as_ref().filter(|blas| blas.known.contains(&kind)) {
+                return blas.multiply(product, tf32);
             }
+            self.may_wait()?;
             let blas = match &mut *held {
                 Some(blas) => blas,
                 none => none.insert(Blas::new(queue)?),
             };
             blas.multiply(product, tf32)?;
-            if !is_known && blas.known.len() == MAX_KNOWN {
+            if blas.known.len() == MAX_KNOWN {
                 blas.known.clear();
             }
             blas.known.insert(kind);

@@ -56,7 +56,7 @@ pub fn will_wait(graph: &Graph, args: &[Array]) -> bool {
     let kernels =
         ops().filter_map(|op| if let Op::Kernel(kernel) = op { Some(kernel) } else { None });
     kernels.enumerate().any(|(earlier, kernel)| match kernel {
-        // Only a new kind of large product waits, and trying that wastes no more than what came before it.
+        // Only a new kind of large product waits. Trying that wastes its packing, and what came before it.
         Kernel::Dot { .. } => earlier > 0,
         Kernel::Gather(_) | Kernel::Scatter { .. } => !constants().chain(args).any(is_checked),
         Kernel::Fft { .. } | Kernel::Factor(_) => true,

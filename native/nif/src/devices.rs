@@ -6,7 +6,7 @@ use std::time::Duration;
 use once_cell::sync::OnceCell;
 use rustler::{Encoder, Env, Resource, ResourceArc, Term};
 use tenrec_core::memory::{HOST, HostMemory, Stats};
-use tenrec_core::{Array, Device, DeviceId, Graph, Node, Op, Result};
+use tenrec_core::{Array, Device, DeviceId, Graph, Kernel, Node, Op, Result};
 use tenrec_cpu::{Cpu, default_threads, simd_level};
 use tenrec_cuda::{Gpu, Options};
 
@@ -73,6 +73,8 @@ pub fn cost(graph: &Graph, id: DeviceId) -> f64 {
 pub fn queueing_cost(graph: &Graph, args: &[Array]) -> f64 {
     let launches = |node: &Node| match node.op {
         Op::Constant(_) => 0,
+        // Both factors may be packed, and cuBLAS is slower to call.
+        Op::Kernel(Kernel::Dot { .. }) => 4,
         Op::Kernel(_) => 1,
         _ => node.args.len(),
     };

@@ -115,6 +115,7 @@ fn run_again<'a>(
     inline(env, |caller| {
         let mut signature = Signature::new();
         if signature.spell(caller, op, (family, bits), first, second).is_some()
+            && signature.device == DeviceId::Cpu
             && let Some(found) = recall::find(&signature)
             && let Some(result) = run_brief(caller, &mut signature, found.known())
         {

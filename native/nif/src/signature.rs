@@ -18,7 +18,7 @@ use crate::terms::elements;
 
 /// Longer calls have no signature. This also bounds the time and the depth of reading one.
 const MOST_WORDS: usize = 96;
-const KIND_BITS: u32 = 3;
+const KIND_BITS: u32 = 4;
 
 /// The lowest bits of a word say what it starts, so that different calls never spell the same.
 enum Kind {
@@ -28,9 +28,12 @@ enum Kind {
     Bytes,
     Tuple,
     List,
-    /// Of a list, or with a value, a GPU.
     End,
     Array,
+    /// The GPU of the array that follows.
+    Place,
+    /// The GPU that the work goes to.
+    Target,
 }
 
 /// Tells the devices apart within a word.
@@ -143,7 +146,7 @@ impl<'a> Signature<'a> {
     #[inline(always)]
     fn end(&mut self) -> Option<()> {
         if self.device != DeviceId::Cpu {
-            self.start(Kind::End, device_number(self.device))?;
+            self.start(Kind::Target, device_number(self.device))?;
         }
         self.call_words = self.words.len();
         for array in self.operands.iter().flat_map(|held| &held.array) {
@@ -255,7 +258,7 @@ impl<'a> Signature<'a> {
         if handle.device != DeviceId::Cpu {
             self.device = handle.device;
             let is_resident = array.device() == handle.device;
-            self.start(Kind::End, device_number(handle.device) << 1 | i64::from(is_resident))?;
+            self.start(Kind::Place, device_number(handle.device) << 1 | i64::from(is_resident))?;
         }
         self.start(Kind::Array, rank << 8 | array.dtype() as i64)?;
         for (size, stride) in layout.axes() {

@@ -63,15 +63,12 @@ impl Recipe {
         Ok(())
     }
 
-    /// The recipe for operands that are laid out like these, if it is one short kernel.
-    ///
-    /// # Panics
-    /// Unless the context and the arguments are the host's.
+    /// The recipe for operands that are laid out like these, if it is one short kernel on the host.
     pub fn brief(&self, cx: &Context, args: &[Array]) -> Option<Brief> {
         let Self { graph, numbers, .. } = self;
-        assert!(
-            args.iter().map(Array::device).chain([cx.device.id()]).all(|id| id == DeviceId::Cpu)
-        );
+        if args.iter().map(Array::device).chain([cx.device.id()]).any(|id| id != DeviceId::Cpu) {
+            return None;
+        }
         self.check(args).ok()?;
         // Work on large transposed operands may give a transposed result.
         if args.iter().any(|arg| arg.size() >= memory_order::LARGE && !arg.layout().is_row_major())

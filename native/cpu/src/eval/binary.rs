@@ -37,7 +37,8 @@ pub fn primitive(op: Binary, lane: DType) -> Primitive {
 }
 
 pub fn works_narrowly(op: Binary) -> bool {
-    !matches!(op, Divide | Pow | Atan2)
+    matches!(op, Add | Subtract | Multiply | Quotient | Remainder | Min | Max)
+        || matches!(op, BitwiseAnd | BitwiseOr | BitwiseXor | LeftShift | RightShift)
 }
 
 fn narrow(op: Binary, dtype: DType) -> Primitive {

@@ -11,7 +11,7 @@ use crate::simd::vectorized;
 /// quotients never round up to a whole number.
 const EXACT_BITS: usize = 51;
 const SHIFT: f64 = (3u64 << EXACT_BITS) as f64;
-/// The same in f32, for narrow integers.
+/// Likewise, a narrow integer is the low bits of its sum with this.
 const SINGLE_SHIFT: f32 = (3 << 22) as f32;
 
 /// For a quotient or a remainder, where no divisor is zero.
