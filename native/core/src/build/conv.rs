@@ -17,6 +17,25 @@ pub struct Conv {
     pub permutations: [Vec<isize>; 3],
 }
 
+/// Up to so many filters in a group leave most of a vector idle.
+const FEW_FILTERS: usize = 8;
+const SHORTEST_LINE: usize = 12;
+
+impl Conv {
+    /// Whether vectors are better laid along lines of pixels than across the filters. Padding copies
+    /// the input in any case, and can put its channels first as it does. Both shapes have those first.
+    fn is_better_in_planes(&self, input: &[usize], weights: &[usize]) -> bool {
+        // With one filter in each group, the groups fill the vectors.
+        let few = self.feature_groups.min(2)..=FEW_FILTERS;
+        let line = input[input.len() - 1];
+        few.contains(&(weights[0] / self.feature_groups))
+            && self.batch_groups == 1
+            && self.steps.iter().all(|&step| step == 1)
+            && self.padding.iter().any(|padding| *padding != Padding::default())
+            && line >= SHORTEST_LINE.max(weights[weights.len() - 1] + 1)
+    }
+}
+
 impl Builder {
     pub fn conv(&mut self, x: Value, kernel: Value, conv: &Conv, out: DType) -> Result<Value> {
         let rank = self.rank(x);
@@ -55,7 +74,13 @@ impl Builder {
             return self.conv_in_phases(x, kernel, conv, &phases, &out_axes, out);
         }
 
-        let patches = self.patches(x, &x_axes, field, conv, out)?;
+        let in_planes = conv.is_better_in_planes(&input, &weights);
+        let patches = if in_planes {
+            let planes = self.permute(x, &x_axes);
+            self.patches(planes, &(0..rank).collect::<Axes>(), field, conv, out)?
+        } else {
+            self.patches(x, &x_axes, field, conv, out)?
+        };
         let places = Shape::from_slice(&self.spec(patches).shape[2..rank]);
         let (images, filters) = (input[0] / by_batch, filters / groups);
         let patches = self.reshape(
@@ -70,7 +95,7 @@ impl Builder {
         // too few places for a product of its own, as in the gradient of a kernel.
         let [place_count, taps] = [&places[..], field].map(|sizes| sizes.iter().product::<usize>());
         let channels_last =
-            out_axes[1] == rank - 1 || place_count <= taps && images.min(filters) > 1;
+            out_axes[1] == rank - 1 && !in_planes || place_count <= taps && images.min(filters) > 1;
         let result = if channels_last && groups > 1 && filters == 1 {
             // Each result is then a product of its own, and the groups can be the innermost axis.
             let order = join(&[&[1], &place_axes, &[0, 2], &field_axes, &[3]]);

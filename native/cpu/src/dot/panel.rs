@@ -176,6 +176,8 @@ pub struct Windows<'a, T> {
     /// As in [`Panels`].
     pub rows: &'a [isize],
     pub steps: [&'a [isize]; 2],
+    /// Whether the products are added to what is there.
+    pub adds: bool,
     pub to: Sums<T>,
 }
 
@@ -204,7 +206,7 @@ pub fn for_windows<V: Vector>(rows: usize, vectors: usize) -> unsafe fn(&Windows
 /// # Safety
 /// The processor has the level of `V`, and all that [`Windows`] describes is valid.
 unsafe fn multiply_windows<V: Vector, const ROWS: usize, const WIDTH: usize>(
-    &Windows { a, b, rows, steps: [in_a, in_b], to }: &Windows<V::Number>,
+    &Windows { a, b, rows, steps: [in_a, in_b], adds, to }: &Windows<V::Number>,
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
@@ -218,7 +220,8 @@ unsafe fn multiply_windows<V: Vector, const ROWS: usize, const WIDTH: usize>(
                         let b = b.offset(in_b);
                         accumulate::<V, _, ROWS, WIDTH, false>(&mut sums, &a, in_a, b, None);
                     }
-                    store(sums, V::LANES, None, to.at(strip * ROWS, 0));
+                    let to = to.at(strip * ROWS, 0);
+                    store(sums, V::LANES, adds.then_some(to), to);
                 }
             },
         );

@@ -13,7 +13,7 @@ use tenrec_core::{Array, Result};
 use super::epilogue::Epilogue;
 use super::panel::{self, Sums, Windows};
 use super::pass::DEEPEST;
-use super::product::{A, B, Product, tabulate};
+use super::product::{A, B, Product, parts, tabulate};
 use super::strips::groups;
 use super::vector::{Vector, by_element, widths};
 use crate::scratch::Scratch;
@@ -24,6 +24,9 @@ use crate::workers::Workers;
 
 /// Bounds the time of a task. More rows of A repay the packing in any case.
 const MOST_FILTERS: usize = 64;
+/// With so few, the sums can be longer for as much work. They are then added up in parts.
+const FEW_FILTERS: usize = 8;
+const DEEPEST_FOR_FEW: usize = DEEPEST * MOST_FILTERS / FEW_FILTERS;
 /// A piece has about so many sums, unless it would then be shorter than `SHORTEST_PIECE`.
 const PIECE_SUMS: usize = 2048;
 const SHORTEST_PIECE: usize = 256;
@@ -54,7 +57,7 @@ impl<'a> Runs<'a> {
         let suits = !product.lane().is_complex()
             && [product.a.dtype, product.b.dtype] == [product.lane(); 2]
             && product.m <= MOST_FILTERS
-            && product.k <= DEEPEST
+            && product.k <= if product.m <= FEW_FILTERS { DEEPEST_FOR_FEW } else { DEEPEST }
             && line.strides[B] == 1
             && stencil::overlaps(b);
         if !suits {
@@ -143,15 +146,18 @@ impl<'a> Runs<'a> {
                 let vectors = (length - place).div_ceil(V::LANES).min(V::WIDEST);
                 let place = place.min(length - vectors * V::LANES);
                 for (strips, height) in groups(m, m) {
-                    let windows = Windows {
-                        a: a.start(),
-                        b: b.at(place as isize).start(),
-                        to: margined.at(strips.start, V::LANES + place - piece.start),
-                        rows: &rows[strips],
-                        steps: [&steps[A], &steps[B]],
-                    };
-                    // SAFETY: the panel lies in the run, whose gaps are inside the buffer of B.
-                    unsafe { panel::for_windows::<V>(height, vectors)(&windows) };
+                    for depth in parts(0..self.product.k, DEEPEST, 1) {
+                        let windows = Windows {
+                            a: a.start(),
+                            b: b.at(place as isize).start(),
+                            to: margined.at(strips.start, V::LANES + place - piece.start),
+                            rows: &rows[strips.clone()],
+                            steps: [A, B].map(|side| &steps[side][depth.clone()]),
+                            adds: depth.start > 0,
+                        };
+                        // SAFETY: the panel lies in the run, whose gaps are inside the buffer of B.
+                        unsafe { panel::for_windows::<V>(height, vectors)(&windows) };
+                    }
                 }
             }
             let (sums, col) = (margined.at(0, V::LANES), run * self.lines * self.line + first);

@@ -31,7 +31,7 @@ pub fn convolution(operands: [&Array; 2], conv: &Conv, out: DType) -> Tensor {
 }
 
 /// Over two axes, with no padding or dilation.
-fn grouped(step: usize, groups: usize, orders: [[usize; 4]; 3]) -> Conv {
+pub fn grouped(step: usize, groups: usize, orders: [[usize; 4]; 3]) -> Conv {
     Conv {
         steps: [step; 2][..].into(),
         padding: vec![Padding::default(); 2],
@@ -47,6 +47,15 @@ fn convolutions_take_every_option() {
     check(300, |case| {
         let spatial = case.pick(&[1, 2, 2, 2, 3]);
         check_convolution(case, spatial, 1, [3, 2, 2, 2]);
+    });
+}
+
+#[test]
+fn long_lines_with_few_filters_are_exact_in_any_layout() {
+    check(80, |case| {
+        let spatial = case.pick(&[1, 2]);
+        case.budget = 400;
+        check_convolution(case, spatial, [70, 12][spatial - 1], [3, 1, 2, 1]);
     });
 }
 

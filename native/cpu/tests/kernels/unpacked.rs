@@ -2,12 +2,11 @@
 
 use tenrec_core::DType::{self, F32, F64};
 use tenrec_core::Scalar::Real;
-use tenrec_core::build::{Conv, Padding};
 use tenrec_core::expr::{Binary, Expr, Form};
 use tenrec_core::{Array, Kernel, Spec};
 
 use crate::cases::{Case, Values, check};
-use crate::convolutions::convolution;
+use crate::convolutions::{convolution, grouped};
 use crate::engine::{launch, view};
 use crate::tensor::{Tensor, each_index};
 
@@ -50,15 +49,20 @@ fn what_lies_between_lines_reaches_no_result() {
     check(80, |case| {
         let (dtype, groups) = (case.pick(&[F32, F32, F64]), case.size(2));
         let operands = operands(case, dtype, groups);
-        let conv = Conv {
-            steps: [1, 1][..].into(),
-            padding: vec![Padding::default(); 2],
-            kernel_dilations: [1, 1][..].into(),
-            feature_groups: groups,
-            batch_groups: 1,
-            permutations: [0; 3].map(|_| vec![0, 1, 2, 3]),
-        };
+        let conv = grouped(1, groups, [[0, 1, 2, 3]; 3]);
         convolution(operands.each_ref(), &conv, dtype).assert_equal(&plain(&operands, groups));
+    });
+}
+
+#[test]
+fn long_sums_are_added_up_in_parts() {
+    check(6, |case| {
+        let (dtype, channels) = (case.pick(&[F32, F64]), case.rng.usize(129..400));
+        let image = [1, channels, case.rng.usize(3..6), case.rng.usize(66..90)];
+        let operands = [image, [case.size(8), channels, 3, 3]]
+            .map(|shape| Tensor::of(&case.array(dtype, &shape, Values::Whole(-3, 3))).to_array());
+        let conv = grouped(1, 1, [[0, 1, 2, 3]; 3]);
+        convolution(operands.each_ref(), &conv, dtype).assert_equal(&plain(&operands, 1));
     });
 }
 
