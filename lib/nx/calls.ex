@@ -163,6 +163,7 @@ defmodule Tenrec.Calls do
   def block(%Tenrec.AlongAxis{op: op, axis: axis}, [out], args),
     do: {op, [axis, out.type, @from_end], args}
 
+  def block(%Block.LogicalNot{}, _outs, [x]), do: {:equal, [], [x, Engine.full(0, x.type, {})]}
   def block(%Block.TopK{k: k}, [_, indices], args), do: {:top_k, [k, indices.type], args}
   def block(%Block.LinAlg.Solve{}, [out], args), do: {:solve, [out.type], args}
 

@@ -162,10 +162,10 @@ impl Formulas {
         let (width, zero) = (lane.width(), self.constant(0, 8));
         match op {
             Unary::Negate => self.compute(Subtract, width, [zero, x]),
+            Unary::Abs if lane.kind() == Kind::Unsigned => Some(x),
             Unary::Abs => {
                 let negated = self.compute(Subtract, width, [zero, x])?;
-                let is_negative = self.compare(Compare::Less, lane, [x, zero])?;
-                self.compute(Blend, width, [x, negated, is_negative])
+                self.of_integers(Binary::Max, lane, [x, negated])
             }
             Unary::BitwiseNot => self.not(x),
             _ => None,
@@ -190,6 +190,7 @@ impl Formulas {
     }
 
     fn of_integers(&mut self, op: Binary, dtype: DType, [a, b]: [Id; 2]) -> Option<Id> {
+        let is_signed = dtype.kind() == Kind::Signed;
         let instruction = match op {
             Binary::Add => Add,
             Binary::Subtract => Subtract,
@@ -198,13 +199,17 @@ impl Formulas {
             Binary::BitwiseOr => Or,
             Binary::BitwiseXor => Xor,
             Binary::LeftShift => ShiftLeft,
-            Binary::RightShift if dtype.kind() == Kind::Signed => ShiftRightSigned,
+            Binary::RightShift if is_signed => ShiftRightSigned,
             Binary::RightShift => ShiftRight,
-            Binary::Min | Binary::Max => {
+            Binary::Min | Binary::Max if dtype.width() == 8 => {
                 let better = if op == Binary::Min { Compare::Less } else { Compare::Greater };
                 let is_better = self.compare(better, dtype, [b, a])?;
                 return self.compute(Blend, dtype.width(), [a, b, is_better]);
             }
+            Binary::Min if is_signed => MinSigned,
+            Binary::Min => Min,
+            Binary::Max if is_signed => MaxSigned,
+            Binary::Max => Max,
             _ => return None,
         };
         self.compute(instruction, dtype.width(), [a, b])

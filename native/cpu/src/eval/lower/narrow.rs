@@ -1,7 +1,7 @@
 //! Arithmetic on numbers of 8 and 16 bits as they are stored, where their lane would give the same.
 
 use tenrec_core::DType::{self, *};
-use tenrec_core::expr::{Binary, Form, TermId, Unary};
+use tenrec_core::expr::{Binary, Compare, Form, TermId, Unary};
 
 use super::Lowering;
 use crate::eval::binary;
@@ -13,6 +13,12 @@ impl Lowering<'_> {
     /// Lowers the term in that way if it can, and with it a cast that follows.
     pub(super) fn lower_narrowly(&mut self, term: TermId) -> Option<()> {
         let (result, value) = match self.expr.terms[term].form {
+            Form::Compare(Compare::NotEqual, a, b)
+                if self.narrow_type(a, b)?.width() == 1
+                    && self.expr.terms[b].form == Form::Literal(0) =>
+            {
+                (term, self.with_constant(Binary::Min, U8, a, 1))
+            }
             Form::Compare(op, a, b) => {
                 let dtype = self.narrow_type(a, b)?;
                 let [a, b] = [a, b].map(|term| self.stored(term));
@@ -39,10 +45,14 @@ impl Lowering<'_> {
     fn narrow_unary(&mut self, op: Unary, a: TermId) -> Option<u16> {
         let dtype = self.expr.dtype(a);
         Some(match (op, dtype) {
-            (Unary::Negate, F16 | BF16) => self.masked(Binary::BitwiseXor, U16, a, SIGN_OF_HALF),
-            (Unary::Abs, F16 | BF16) => self.masked(Binary::BitwiseAnd, U16, a, SIGN_OF_HALF - 1),
+            (Unary::Negate, F16 | BF16) => {
+                self.with_constant(Binary::BitwiseXor, U16, a, SIGN_OF_HALF)
+            }
+            (Unary::Abs, F16 | BF16) => {
+                self.with_constant(Binary::BitwiseAnd, U16, a, SIGN_OF_HALF - 1)
+            }
             (Unary::BitwiseNot, U8 | S8 | U16 | S16) => {
-                self.masked(Binary::BitwiseXor, dtype, a, -1)
+                self.with_constant(Binary::BitwiseXor, dtype, a, -1)
             }
             (Unary::Negate, U8 | S8 | U16 | S16) => self.negated(dtype, a),
             (Unary::Abs, S8 | S16) => {
@@ -53,9 +63,9 @@ impl Lowering<'_> {
         })
     }
 
-    fn masked(&mut self, op: Binary, dtype: DType, a: TermId, mask: i64) -> u16 {
-        let (a, mask) = (self.stored(a), self.literal(mask, dtype));
-        self.pair(Operation::Binary(op, dtype), dtype, a, mask)
+    fn with_constant(&mut self, op: Binary, dtype: DType, a: TermId, constant: i64) -> u16 {
+        let (a, b) = (self.stored(a), self.literal(constant, dtype));
+        self.pair(Operation::Binary(op, dtype), dtype, a, b)
     }
 
     fn negated(&mut self, dtype: DType, a: TermId) -> u16 {
