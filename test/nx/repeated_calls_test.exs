@@ -57,6 +57,39 @@ defmodule Tenrec.RepeatedCallsTest do
     end
   end
 
+  test "copies, searches and views follow their operands' layouts and offsets" do
+    calls = [
+      &Nx.concatenate([&1, &2, &1], axis: 1),
+      &Nx.put_slice(&1, [1, 1, 2], &2[[0..1, 1..2, 0..2]]),
+      &Nx.pad(&1, &2[0][0][0], [{1, 0, 0}, {0, 2, 1}, {-1, 1, 0}]),
+      fn x, _ -> Nx.reverse(x[1..2]) end,
+      fn x, _ -> Nx.reshape(x, {:auto}) end,
+      fn x, _ -> Nx.logical_not(x) end
+      | for(axis <- [nil, 0, 1, 2], do: fn x, _ -> Nx.argmax(x, axis: axis) end)
+    ]
+
+    views = [& &1, &Nx.reverse/1, &Nx.transpose(&1, axes: [2, 0, 1])]
+    whole = {6, 5, 5, 5} |> Nx.iota() |> Nx.pow(2) |> Nx.remainder(101)
+
+    # The operands share a buffer while the call is learnt, and later do not.
+    for fun <- calls, view <- views, i <- [2, 3, 0, 5, 1] do
+      other = if i in [2, 3], do: whole[i], else: Nx.negate(whole[i])
+      on_both(fun, [view.(whole[i]), other])
+    end
+  end
+
+  test "starts that are tensors may be others each time" do
+    for start <- [0, 0, 0, 1, 2, 7, -1] do
+      on_both(&Nx.put_slice(&1, [&3, 0], &2[0..0]), [square(1), square(20), Nx.tensor(start)])
+    end
+  end
+
+  test "transposed operands give the same as dense ones" do
+    for i <- @times, fun <- [&Nx.add(&1, 1), &Nx.multiply(&1, &1), &Nx.greater(&1, &1[7])] do
+      on_both(fun, [{33, 35} |> Nx.iota() |> Nx.multiply(i) |> Nx.transpose()])
+    end
+  end
+
   test "an update leaves a remembered number as it was" do
     for i <- @times do
       number = Nx.reshape(Nx.tensor(7), {1})

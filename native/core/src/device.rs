@@ -112,6 +112,14 @@ pub trait Device: Send + Sync {
     unsafe fn routine(&self, _: &Kernel, _args: &[Array], _outs: &[Array]) -> Option<Routine> {
         None
     }
+
+    /// The same for a copy, whose argument is `from`.
+    ///
+    /// # Safety
+    /// As for [`Device::copy`].
+    unsafe fn copy_routine(&self, _to: &Array, _from: &Array) -> Option<Routine> {
+        None
+    }
 }
 
 pub type Routine = Box<dyn Bound>;

@@ -1,10 +1,12 @@
 //! Strided copies.
 
 use tenrec_core::layout::Dim;
-use tenrec_core::{Array, Result};
+use tenrec_core::{Array, Bound, Result, Routine};
 
 use crate::grid::{FAR_BYTES, Space};
 use crate::simd::LINE_BYTES;
+use crate::tile::Tile;
+use crate::walk::{Walk, points};
 use crate::workers::{WORTH_SHARING, Workers};
 use crate::{streaming, tile};
 
@@ -30,12 +32,7 @@ pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
     let tile_bytes =
         if has_runs { (to.bytes() / 16).clamp(TILE_BYTES, LONGEST_RUN) } else { TILE_BYTES };
     let tile = space.tile(tile_bytes / width);
-    let grid = space.cut(tile, |_| false);
-    let strided = grid.cols.strides.iter().any(|&stride| stride != 0 && stride != 1);
-    let is_apart = |dim: &Dim| dim.size == 1 || dim.strides[0].unsigned_abs() * width >= LINE_BYTES;
-    let touched = if is_apart(&grid.rows) && is_apart(&grid.cols) { LINE_BYTES } else { width };
-    let nanos =
-        to.size() as f64 * (touched as f64 * NANOS_PER_BYTE + if strided { 0.3 } else { 0.0 });
+    let (nanos, grid) = (nanos(&space, to), space.cut(tile, |_| false));
     let streams = has_runs && streaming::pays_for_copy(to.bytes());
     let next = [0, 1].map(|i| if to.bytes() >= FAR_BYTES { grid.step(i) } else { 0 });
     workers.ranges(grid.count(), nanos, |range| {
@@ -55,4 +52,54 @@ pub unsafe fn run(workers: &Workers, to: &Array, from: &Array) -> Result<()> {
         }
         outcome
     })
+}
+
+/// `to` is the first array of the space.
+fn nanos(space: &Space, to: &Array) -> f64 {
+    let width = to.dtype().width();
+    let strided = space.cols.strides.iter().any(|&stride| stride != 0 && stride != 1);
+    let is_apart = |dim: &Dim| dim.size == 1 || dim.strides[0].unsigned_abs() * width >= LINE_BYTES;
+    let touched = if is_apart(&space.rows) && is_apart(&space.cols) { LINE_BYTES } else { width };
+    to.size() as f64 * (touched as f64 * NANOS_PER_BYTE + if strided { 0.3 } else { 0.0 })
+}
+
+/// A copy that is not cut into tiles.
+struct Short {
+    space: Space,
+    width: usize,
+}
+
+pub fn routine(to: &Array, from: &Array) -> Option<Routine> {
+    let space = Space::of_copy(to.shape(), &[to, from]);
+    (nanos(&space, to) < WORTH_SHARING)
+        .then(|| Box::new(Short { space, width: to.dtype().width() }) as Routine)
+}
+
+impl Bound for Short {
+    unsafe fn run(&self, addresses: &[*mut u8]) -> bool {
+        let (&Self { space: Space { ref outer, ref rows, ref cols, .. }, width }, &[from, to]) =
+            (self, addresses)
+        else {
+            return false;
+        };
+        let copy = |offsets: &[isize]| {
+            let tile = |i: usize, start: *mut u8| Tile {
+                start: start.wrapping_offset(offsets[i] * width as isize),
+                row_stride: rows.strides[i],
+                col_stride: cols.strides[i],
+            };
+            // SAFETY: the space is that of such arrays, so these tiles lie inside them.
+            unsafe { tile::copy(width, tile(0, to), tile(1, from), [rows.size, cols.size]) }
+        };
+        if outer.is_empty() {
+            copy(&[0, 0]);
+            return true;
+        }
+        let mut walk = Walk::new(outer, 2, 0);
+        for _ in 0..points(outer) {
+            copy(&walk.offsets);
+            walk.advance();
+        }
+        true
+    }
 }

@@ -130,6 +130,10 @@ impl Device for Cpu {
         }
     }
 
+    unsafe fn copy_routine(&self, to: &Array, from: &Array) -> Option<Routine> {
+        copy::routine(to, from)
+    }
+
     unsafe fn launch(
         &self,
         cx: &Context,

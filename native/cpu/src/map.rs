@@ -92,18 +92,24 @@ impl Prepared {
                 && space.fills_lines(out.dtype().width())
                 && access.col_stride == 1;
         }
-        let only_runs = space.has_long_runs() && !whole_rows && expr.cost() < BARE_ARITHMETIC;
+        let is_bare = !whole_rows && expr.cost() < BARE_ARITHMETIC;
+        let only_runs = is_bare && space.has_long_runs();
         if only_runs && streaming::crowds_cache(outs.iter().map(Array::bytes).sum(), read) {
             accesses.iter_mut().for_each(|access| access.far = false);
         }
         let size = shape.iter().product();
         let plan = Plan::storing(expr, &accesses, size);
-        let elements = plan.tile_elements();
+        let nanos = match size as f64 * expr.cost() {
+            // The cost allows for memory, but arrays this small are in the core's own cache.
+            nanos if nanos < 2.0 * WORTH_SHARING && is_bare => nanos / 2.0,
+            // Work that threads share in any case is cut finely enough to stop in time.
+            nanos if nanos > WORTH_WAKING => nanos * expr.caution(),
+            nanos => nanos,
+        };
+        let is_one_tile = nanos < WORTH_SHARING && plan.takes_any_tile();
+        let elements = plan.tile_elements().max(if is_one_tile { size } else { 0 });
         let tile =
             if whole_rows { space.tile_of_whole_rows(elements) } else { space.tile(elements) };
-        let nanos = size as f64 * expr.cost();
-        // Work that threads share in any case is cut finely enough to stop in time.
-        let nanos = if nanos > WORTH_WAKING { nanos * expr.caution() } else { nanos };
         Self { plan, accesses, grid: space.cut(tile, |_| false), nanos }
     }
 

@@ -5,7 +5,7 @@ use tenrec_core::layout::Strides;
 use tenrec_core::{Array, Kernel, Memo, Result, Routine};
 
 use crate::workers::Workers;
-use crate::{indexing, map, reduce};
+use crate::{arg_extreme, indexing, map, reduce};
 
 /// All that follows from a kernel and the specs and strides of its arrays.
 pub enum Setup {
@@ -22,6 +22,9 @@ impl Setup {
                 reduce::set_up(expr, shape, *fold, args, &outs[0])
             }
             Kernel::Gather(how) => indexing::Single::find(how, args, &outs[0]).map(Self::Routine),
+            &Kernel::ArgExtreme { largest, last_tie } => {
+                arg_extreme::routine(largest, last_tie, &args[0]).map(Self::Routine)
+            }
             _ => None,
         }
     }

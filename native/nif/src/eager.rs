@@ -8,7 +8,7 @@ use tenrec_core::{Array, Context, DeviceId, Error, Graph, Result};
 
 use crate::caller::{Caller, inline, scheduled};
 use crate::devices::{self, Queue, Stream};
-use crate::handle::{export, export_new, is_settled, settle};
+use crate::handle::{export, export_one, is_settled, settle};
 use crate::recall::{self, Known};
 use crate::signature::Signature;
 use crate::terms::{atoms, read};
@@ -70,7 +70,7 @@ fn run_call<'a>(
     if let Some(found) = &found
         && let Some(result) = run_brief(caller, &mut signature, found.known())
     {
-        return Ok(export_new(caller, result, DeviceId::Cpu));
+        return Ok(export_one(caller, result, DeviceId::Cpu));
     }
     let mut operands: Arrays = signature.operands().cloned().collect();
     signature.release();
@@ -119,7 +119,7 @@ fn run_again<'a>(
             && let Some(found) = recall::find(&signature)
             && let Some(result) = run_brief(caller, &mut signature, found.known())
         {
-            return Ok(export_new(caller, result, DeviceId::Cpu));
+            return Ok(export_one(caller, result, DeviceId::Cpu));
         }
         Ok(nil)
     })
@@ -132,7 +132,7 @@ fn number<'a>(env: Env<'a>, value: Term<'a>, dtype: Term<'a>, device: Term<'a>) 
     inline(env, |caller| {
         let make = || {
             let array = Array::scalar(read(value)?, read(dtype)?)?;
-            Ok(export_new(caller, array, read(device)?))
+            Ok(export_one(caller, array, read(device)?))
         };
         Ok(make().unwrap_or_else(|_: Error| atoms::nil().to_term(env)))
     })

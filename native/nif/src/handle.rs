@@ -160,11 +160,11 @@ pub fn export<'a>(caller: &Caller<'a>, arrays: &mut Arrays, device: DeviceId) ->
     answer(caller, bytes, &handles)
 }
 
-/// The same for one array that fills a new buffer.
+/// The same for one array.
 #[inline(always)]
-pub fn export_new<'a>(caller: &Caller<'a>, array: Array, device: DeviceId) -> Term<'a> {
-    let (bytes, pid) = (array.buffer().bytes(), caller.pid());
-    let handle = Handle::at(Place::Own(Slot::new(array)), device, pid);
+pub fn export_one<'a>(caller: &Caller<'a>, array: Array, device: DeviceId) -> Term<'a> {
+    let bytes = owned_bytes(std::slice::from_ref(&array));
+    let handle = Handle::new(array, device, caller.pid());
     answer(caller, bytes, &[resource::wrap(caller.env, handle)])
 }
 
@@ -181,6 +181,7 @@ fn answer<'a>(caller: &Caller<'a>, bytes: usize, handles: &[Term<'a>]) -> Term<'
     }
 }
 
+#[inline(always)]
 pub fn owned_bytes(arrays: &[Array]) -> usize {
     let owned = |array: &Array, claims| {
         if Arc::strong_count(array.buffer()) == claims { array.buffer().bytes() } else { 0 }

@@ -8,10 +8,10 @@ use rustler::Term;
 use tenrec_core::exec::{Brief, Recipe};
 use tenrec_core::{Array, Context, DeviceId};
 
-use crate::caller::Caller;
+use crate::caller::{Caller, INLINE_BUDGET};
 use crate::devices;
 use crate::signature::{Numbers, Signature};
-use crate::trials::{SHORTEST, Timing};
+use crate::trials::Timing;
 use crate::wire::Reader;
 
 /// Each call can have one of these places, and takes it from whichever had it.
@@ -110,7 +110,7 @@ impl Call<'_, '_> {
         let recipe = Recipe::new(reader.eager_graph(&outputs, signature.device).ok()?)?;
         let args: Vec<_> =
             operands.iter().filter(|array| numbers.leave_open(array)).cloned().collect();
-        let is_short = signature.device == DeviceId::Cpu && cost < SHORTEST;
+        let is_short = signature.device == DeviceId::Cpu && cost < INLINE_BUDGET;
         let brief = |cx: &Context| Ok(is_short.then(|| recipe.brief(cx, &args)).flatten());
         let brief = caller.on(devices::get(DeviceId::Cpu).ok()?, brief).ok()?;
         let timing = Timing::new(recipe.graph());

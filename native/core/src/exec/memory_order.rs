@@ -7,7 +7,7 @@ use crate::layout::inverse;
 use crate::{Array, Context, Graph, Kernel, Node, Op, Result, Shape, Spec};
 
 /// Smaller arrays are quickly transposed.
-pub const LARGE: usize = 1 << 14;
+const LARGE: usize = 1 << 10;
 
 /// Returns whether the node is such work, and then gives its `results`.
 pub fn run(

@@ -8,6 +8,7 @@ mod machine;
 mod memory_order;
 mod program;
 mod recipe;
+mod rehearsal;
 mod spares;
 
 pub(crate) use apply::clamped_spans;

@@ -3,11 +3,10 @@
 use smallvec::smallvec;
 
 use super::apply::is_foreign;
-use super::brief::MOST_ARRAYS;
-use super::{Arrays, Brief, Slots, check_specs, memory_order, run_straight};
+use super::{Arrays, Brief, Slots, check_specs, memory_order, rehearsal, run_straight};
 use crate::graph::Values;
 use crate::op::View;
-use crate::{Array, Context, DeviceId, Graph, Kernel, Memo, Node, Op, Result, Value};
+use crate::{Array, Context, Graph, Kernel, Memo, Node, Op, Result, Value};
 
 pub struct Recipe {
     /// Without its constants.
@@ -34,7 +33,7 @@ impl Recipe {
         }
         graph.nodes.retain(|node| !matches!(node.op, Op::Constant(_)));
         let inputs: Values = inputs(&graph, &numbers).collect();
-        let is_one_kernel = sole_kernel(&graph, &graph.nodes, &inputs).is_some();
+        let is_one_kernel = is_one_kernel(&graph, &inputs);
         let memos = graph.nodes.iter().map(|_| Memo::new()).collect();
         Some(Self { graph, numbers, memos, is_one_kernel })
     }
@@ -63,35 +62,13 @@ impl Recipe {
         Ok(())
     }
 
-    /// The recipe for operands that are laid out like these, if it is one short kernel on the host.
+    /// The recipe for operands that are laid out like these, if all its work is short and on the host.
     pub fn brief(&self, cx: &Context, args: &[Array]) -> Option<Brief> {
-        let Self { graph, numbers, .. } = self;
-        if args.iter().map(Array::device).chain([cx.device.id()]).any(|id| id != DeviceId::Cpu) {
-            return None;
-        }
-        self.check(args).ok()?;
-        // Work on large transposed operands may give a transposed result.
-        if args.iter().any(|arg| arg.size() >= memory_order::LARGE && !arg.layout().is_row_major())
-        {
-            return None;
-        }
-        let mut values: Values = inputs(graph, numbers).collect();
-        let numbers: Vec<_> = numbers.iter().map(|(_, number)| number.clone()).collect();
-        let (mut arrays, mut nodes) = ([args, &numbers].concat(), &graph.nodes[..]);
-        // A reshaped operand, such as the indices of rows, keeps its address.
-        while let [node @ Node { op: Op::View(view @ View::Reshape), .. }, rest @ ..] = nodes {
-            let place = values.iter().position(|&value| value == node.args[0])?;
-            arrays[place] = arrays[place].viewed(view, &graph.specs[node.outs[0]])?;
-            (values[place], nodes) = (node.outs[0], rest);
-        }
-        let (kernel, &[out]) = sole_kernel(graph, nodes, &values)? else { return None };
-        if arrays.len() >= MOST_ARRAYS {
-            return None;
-        }
-        let outs = [cx.allocate(&graph.specs[out]).ok()?];
-        // SAFETY: the builder checked the node for arguments of these specs, and the output is new.
-        let routine = unsafe { cx.device.routine(kernel, &arrays, &outs) }?;
-        Some(Brief::new(routine, numbers, &graph.specs[graph.outputs[0]]))
+        rehearsal::brief(cx, self, args)
+    }
+
+    pub(super) fn has_number(&self, value: Value) -> bool {
+        self.numbers.iter().any(|&(number, _)| number == value)
     }
 
     fn check(&self, args: &[Array]) -> Result<()> {
@@ -121,15 +98,11 @@ fn inputs(graph: &Graph, numbers: &[(Value, Array)]) -> impl Iterator<Item = Val
     graph.params.iter().copied().chain(numbers.iter().map(|&(value, _)| value))
 }
 
-/// The kernel and its results, if the last `nodes` of the graph are one that reads just the `inputs`,
-/// but for the dropping of the axes that it has folded.
-fn sole_kernel<'a>(
-    graph: &Graph,
-    nodes: &'a [Node],
-    inputs: &[Value],
-) -> Option<(&'a Kernel, &'a [Value])> {
-    let (node @ Node { op: Op::Kernel(kernel), .. }, rest) = nodes.split_first()? else {
-        return None;
+/// Whether the graph is a kernel that reads just the `inputs`, but for the dropping of the axes that
+/// it has folded.
+fn is_one_kernel(graph: &Graph, inputs: &[Value]) -> bool {
+    let [node @ Node { op: Op::Kernel(kernel), .. }, rest @ ..] = &graph.nodes[..] else {
+        return false;
     };
     let is_last = match (kernel, rest) {
         (_, []) => node.outs == graph.outputs,
@@ -138,9 +111,8 @@ fn sole_kernel<'a>(
         }
         _ => false,
     };
-    let suits = is_last
+    is_last
         && !node.op.overwrites_first_argument()
         && node.args[..] == *inputs
-        && node.outs.iter().any(|&out| graph.specs[out].size() > 0);
-    suits.then_some((kernel, &node.outs))
+        && node.outs.iter().any(|&out| graph.specs[out].size() > 0)
 }

@@ -120,8 +120,7 @@ impl<'a> Evaluator<'a> {
 
     /// Whether tiles may be of any size, as nothing has to stay in the cache or be fetched between steps.
     pub fn takes_any_tile(&self) -> bool {
-        let Plan { registers, columns, long_steps, .. } = *self.plan;
-        registers + columns == 0 && long_steps <= 1 && !self.ahead.fetches_between_steps()
+        self.plan.takes_any_tile() && !self.ahead.fetches_between_steps()
     }
 
     /// Where the last run of a [`Plan::keeping`] left its result, in dense rows.
@@ -131,6 +130,11 @@ impl<'a> Evaluator<'a> {
 }
 
 impl Plan {
+    /// Whether nothing has to stay in the cache from one step to the next.
+    pub fn takes_any_tile(&self) -> bool {
+        self.registers + self.columns == 0 && self.long_steps <= 1
+    }
+
     /// Evaluates arrays that are one tile.
     ///
     /// # Safety
