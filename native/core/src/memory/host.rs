@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::block::Block;
-use super::{Ledger, Stats, machine};
+use super::{Ledger, Stats, heap, machine};
 use crate::{Error, ErrorKind, Result};
 
 /// Smaller blocks are recycled by the thread that frees them.
@@ -124,6 +124,7 @@ impl HostMemory {
     pub fn trim(&self, idle: Duration) {
         let bound = MAX_CACHED_BYTES.min(self.ledger.stats(0).limit / 8).min(self.room());
         self.evict_while(|cache| cache.bytes > bound || cache.blocks[0].0.elapsed() >= idle);
+        heap::trim();
     }
 
     pub fn clear_cache(&self) {
