@@ -13,6 +13,7 @@ use super::moves::{Ahead, Block, GROUP, Mover, Owner, Steps};
 use crate::simd::LINE_BYTES;
 use crate::tile::Tile;
 use crate::walk::{Walk, points};
+use crate::workers::WORTH_SHARING;
 
 /// The operands' places in a [`Dim`]. The index arguments follow.
 pub const INDEXED: usize = 0;
@@ -176,10 +177,11 @@ impl Space {
         Tile { start: self.address(operand, 0), row_stride, col_stride }
     }
 
-    /// All the positions, with the first index argument, if they are one block.
+    /// All the positions, with the first index argument, if they are one block or too few to share.
     pub fn only_block(&self) -> Option<Block> {
         let [rows, cols, run] = self.dims.last_chunk()?.each_ref().map(|dim| steps(dim, dim.size));
-        (self.blocks() == 1).then(|| Block {
+        let is_short = self.dims.len() == 3 && self.nanos() < WORTH_SHARING;
+        (is_short || self.blocks() == 1).then(|| Block {
             indexed: self.address(INDEXED, 0),
             listed: self.address(LISTED, 0),
             indices: self.tile(INDICES),
