@@ -16,6 +16,18 @@ def _mid_size(n: int) -> list[Row]:
     ]
 
 
+def _mid_square(side: int) -> list[Row]:
+    x, name = f32(side, side), f"{side}x{side}"
+    return [
+        Row(f"mid: cast {name} to f16", "to_f16", [x]),
+        Row(f"mid: slice_update {name}", "slice_update", [x, f32(side // 8, side)], {"start": 1}),
+        Row(f"mid: take rows of {name}", "take", [x, indices(side, below=side)], {"axis": 0}),
+        Row(f"mid: argmax along rows, {name}", "argmax", [x], {"axis": 1}),
+        Row(f"mid: transposed {name} plus 1", "add_one", [f32(side, side, view="transposed")]),
+        matmul(f"mid: matmul 1x{side} by {name}", f32(1, side), x),
+    ]
+
+
 def _odd_size() -> list[Row]:
     odd, thin = f32(1021, 1031), f32(333_331, 3)
     return [
@@ -216,6 +228,7 @@ def _others() -> list[Row]:
 
 ROWS = [
     *(row for n in (1_000, 10_000, 100_000) for row in _mid_size(n)),
+    *(row for side in (32, 100, 316) for row in _mid_square(side)),
     *_odd_size(),
     *_double(),
     *_wide_indices(),
