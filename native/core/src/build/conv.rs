@@ -23,7 +23,8 @@ const SHORTEST_LINE: usize = 12;
 
 impl Conv {
     /// Whether vectors are better laid along lines of pixels than across the filters. Padding copies
-    /// the input in any case, and can put its channels first as it does. Both shapes have those first.
+    /// the input in any case, and can put its channels first as it does. The shapes are in the order
+    /// of the permutations.
     fn is_better_in_planes(&self, input: &[usize], weights: &[usize]) -> bool {
         // With one filter in each group, the groups fill the vectors.
         let few = self.feature_groups.min(2)..=FEW_FILTERS;
@@ -31,7 +32,11 @@ impl Conv {
         few.contains(&(weights[0] / self.feature_groups))
             && self.batch_groups == 1
             && self.steps.iter().all(|&step| step == 1)
-            && self.padding.iter().any(|padding| *padding != Padding::default())
+            && self
+                .padding
+                .iter()
+                .any(|padding| padding.low.max(padding.high).max(padding.interior) > 0)
+            && weights[2..].iter().any(|&taps| taps > 1)
             && line >= SHORTEST_LINE.max(weights[weights.len() - 1] + 1)
     }
 }
@@ -91,8 +96,8 @@ impl Builder {
         let run = |from: usize, count: usize| (from..from + count).collect::<Axes>();
         let (place_axes, field_axes) = (run(4, spatial), run(4 + spatial, spatial));
 
-        // Each product writes its result in the order that the output asks for, unless an image has
-        // too few places for a product of its own, as in the gradient of a kernel.
+        // Each product writes its result in the order that the output asks for, unless it is made in
+        // planes, or an image has too few places for a product of its own, as in the gradient of a kernel.
         let [place_count, taps] = [&places[..], field].map(|sizes| sizes.iter().product::<usize>());
         let channels_last =
             out_axes[1] == rank - 1 && !in_planes || place_count <= taps && images.min(filters) > 1;

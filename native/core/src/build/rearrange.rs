@@ -9,7 +9,7 @@ use crate::op::{Span, Spans};
 use crate::{Axes, DType, Kernel, Op, Result, Shape, Spec, Value, ensure, invalid};
 
 /// The padding of one axis. Negative edges crop.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Padding {
     pub low: isize,
     pub high: isize,

@@ -25,7 +25,8 @@ struct Notes {
     bases: usize,
 }
 
-/// Owns a second buffer over a base's memory. Operands that share a buffer are told apart by that.
+/// Each base gets a buffer of its own over the real one, so that operands that share memory are told
+/// apart. This is that buffer's owner.
 struct Base {
     index: usize,
     start: usize,
@@ -64,6 +65,7 @@ fn follows_layouts(graph: &Graph, recipe: &Recipe, node: &Node) -> bool {
     match node.op {
         Op::Slice { .. } => are_numbers(&node.args[1..]),
         Op::Update => are_numbers(&node.args[2..]),
+        // With another width, copying would depend on alignment, and offsets would count other elements.
         Op::View(_) => width(node.args[0]) == width(node.outs[0]),
         _ => true,
     }

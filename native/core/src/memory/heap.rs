@@ -4,7 +4,7 @@
 
 use std::alloc::{Layout, alloc, dealloc};
 use std::cell::RefCell;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 /// Sizes are whole numbers of this.
 const STEP: usize = 128;
@@ -19,7 +19,7 @@ thread_local! {
     static KEPT: RefCell<Kept> = const { RefCell::new(Kept::new()) };
 }
 
-/// Nobody waits for its lock, since malloc will do.
+/// A thread that finds it locked turns to malloc.
 static SPARE: Mutex<Kept> = Mutex::new(Kept::new());
 
 struct Kept {
@@ -53,7 +53,8 @@ pub unsafe fn give_back(block: *mut u8, bytes: usize) {
 
 /// Frees the blocks that no thread keeps.
 pub fn trim() {
-    let _freed = SPARE.try_lock().map(|mut spare| std::mem::replace(&mut *spare, Kept::new()));
+    let spare = || SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+    let _freed_unlocked = std::mem::replace(&mut *spare(), Kept::new());
 }
 
 fn class(bytes: usize) -> Option<usize> {

@@ -120,7 +120,8 @@ impl HostMemory {
         }
     }
 
-    /// Frees blocks that went unused for `idle`, and any beyond the cache's bound.
+    /// Frees blocks that went unused for `idle`, any beyond the cache's bound, and the small ones that
+    /// no thread keeps.
     pub fn trim(&self, idle: Duration) {
         let bound = MAX_CACHED_BYTES.min(self.ledger.stats(0).limit / 8).min(self.room());
         self.evict_while(|cache| cache.bytes > bound || cache.blocks[0].0.elapsed() >= idle);
