@@ -3,10 +3,9 @@
 use tenrec_core::layout::Dim;
 use tenrec_core::{Array, Bound, Result, Routine};
 
-use crate::grid::{FAR_BYTES, Space};
+use crate::grid::{FAR_BYTES, Grid, Space};
 use crate::simd::LINE_BYTES;
-use crate::tile::Tile;
-use crate::walk::{Walk, points};
+use crate::walk::Walk;
 use crate::workers::{WORTH_SHARING, Workers};
 use crate::{streaming, tile};
 
@@ -63,41 +62,31 @@ fn nanos(space: &Space, to: &Array) -> f64 {
     to.size() as f64 * (touched as f64 * NANOS_PER_BYTE + if strided { 0.3 } else { 0.0 })
 }
 
-/// A copy that is not cut into tiles.
+/// A copy whose tiles have all the rows and columns.
 struct Short {
-    space: Space,
+    grid: Grid,
     width: usize,
 }
 
 pub fn routine(to: &Array, from: &Array) -> Option<Routine> {
     let space = Space::of_copy(to.shape(), &[to, from]);
-    (nanos(&space, to) < WORTH_SHARING)
-        .then(|| Box::new(Short { space, width: to.dtype().width() }) as Routine)
+    (nanos(&space, to) < WORTH_SHARING).then(|| {
+        let whole = [space.rows.size, space.cols.size];
+        Box::new(Short { grid: space.cut(whole, |_| false), width: to.dtype().width() }) as Routine
+    })
 }
 
 impl Bound for Short {
     unsafe fn run(&self, addresses: &[*mut u8]) -> bool {
-        let (&Self { space: Space { ref outer, ref rows, ref cols, .. }, width }, &[from, to]) =
-            (self, addresses)
-        else {
-            return false;
-        };
-        let copy = |offsets: &[isize]| {
-            let tile = |i: usize, start: *mut u8| Tile {
-                start: start.wrapping_offset(offsets[i] * width as isize),
-                row_stride: rows.strides[i],
-                col_stride: cols.strides[i],
+        let &[from, to] = addresses else { return false };
+        let (grid, width) = (&self.grid, self.width);
+        let mut walk = Walk::new(&grid.dims, 2, 0);
+        for _ in 0..grid.count() {
+            let tile = |i: usize, start: *mut u8| {
+                grid.tile_at(i, start.wrapping_offset(walk.offsets[i] * width as isize))
             };
-            // SAFETY: the space is that of such arrays, so these tiles lie inside them.
-            unsafe { tile::copy(width, tile(0, to), tile(1, from), [rows.size, cols.size]) }
-        };
-        if outer.is_empty() {
-            copy(&[0, 0]);
-            return true;
-        }
-        let mut walk = Walk::new(outer, 2, 0);
-        for _ in 0..points(outer) {
-            copy(&walk.offsets);
+            // SAFETY: the grid is that of such arrays, so these tiles lie inside them.
+            unsafe { tile::copy(width, tile(0, to), tile(1, from), grid.tile) };
             walk.advance();
         }
         true

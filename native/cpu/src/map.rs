@@ -92,14 +92,15 @@ impl Prepared {
                 && space.fills_lines(out.dtype().width())
                 && access.col_stride == 1;
         }
-        let is_bare = !whole_rows && expr.cost() < BARE_ARITHMETIC;
+        let cost = expr.cost();
+        let is_bare = !whole_rows && cost < BARE_ARITHMETIC;
         let only_runs = is_bare && space.has_long_runs();
         if only_runs && streaming::crowds_cache(outs.iter().map(Array::bytes).sum(), read) {
             accesses.iter_mut().for_each(|access| access.far = false);
         }
         let size = shape.iter().product();
         let plan = Plan::storing(expr, &accesses, size);
-        let nanos = match size as f64 * expr.cost() {
+        let nanos = match size as f64 * cost {
             // The cost allows for memory, but arrays this small are in the core's own cache.
             nanos if nanos < 2.0 * WORTH_SHARING && is_bare => nanos / 2.0,
             // Work that threads share in any case is cut finely enough to stop in time.

@@ -76,14 +76,11 @@ impl Slot {
 impl Handle {
     #[inline(always)]
     fn new(array: Array, device: DeviceId, pid: usize) -> Self {
-        if janitor::is_wasteful(&array) {
-            return Self::at(Place::Watched(janitor::watch(Slot::new(array))), device, pid);
-        }
-        Self::at(Place::Own(Slot::new(array)), device, pid)
-    }
-
-    #[inline(always)]
-    fn at(place: Place, device: DeviceId, pid: usize) -> Self {
+        let place = if janitor::is_wasteful(&array) {
+            Place::Watched(janitor::watch(Slot::new(array)))
+        } else {
+            Place::Own(Slot::new(array))
+        };
         Self { place, device, counted_by: pid.into(), loans: 0.into() }
     }
 

@@ -80,12 +80,9 @@ impl Builder {
         }
 
         let in_planes = conv.is_better_in_planes(&input, &weights);
-        let patches = if in_planes {
-            let planes = self.permute(x, &x_axes);
-            self.patches(planes, &(0..rank).collect::<Axes>(), field, conv, out)?
-        } else {
-            self.patches(x, &x_axes, field, conv, out)?
-        };
+        let (x, x_axes) =
+            if in_planes { (self.permute(x, &x_axes), (0..rank).collect()) } else { (x, x_axes) };
+        let patches = self.patches(x, &x_axes, field, conv, out)?;
         let places = Shape::from_slice(&self.spec(patches).shape[2..rank]);
         let (images, filters) = (input[0] / by_batch, filters / groups);
         let patches = self.reshape(
