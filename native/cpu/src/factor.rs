@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 
 use tenrec_core::op::Factor;
 use tenrec_core::{Array, DType, Error, ErrorKind, Result};
-use tenrec_dense::{Dense, Failure, room_for_determinant, room_for_qr, room_to_solve};
+use tenrec_dense::{
+    Dense, Failure, PARALLEL_WORK, room_for_determinant, room_for_qr, room_to_solve,
+};
 
 use crate::element::by_type;
 use crate::scratch::{Allowance, Scratch};
@@ -41,9 +43,12 @@ pub unsafe fn run(workers: &Workers, factor: Factor, args: &[Array], outs: &[Arr
     let at_once = if in_turn { 1 } else { workers.threads_for(nanos * count as f64).min(count) };
     let _allowance = Allowance::new(at_once * working_bytes(factor, &args, outs))?;
     if in_turn {
+        // Handing work to the pool takes time, and is of no use unless the routine shares it.
+        let shared_nanos =
+            if products(&args, outs) < PARALLEL_WORK as f64 { 0.0 } else { nanos / 20.0 };
         return (0..count).try_for_each(|index| {
             workers.cx.check_wanted()?;
-            workers.install(nanos / 20.0, |threads| some(index..index + 1, threads))?
+            workers.install(shared_nanos, |threads| some(index..index + 1, threads))?
         });
     }
     workers.ranges(count, nanos * count as f64, |indices| some(indices, 1))
@@ -72,10 +77,19 @@ fn name(factor: Factor) -> &'static str {
 }
 
 fn nanos_per_matrix(factor: Factor, args: &[Array], outs: &[Array]) -> f64 {
-    let elements = args.iter().chain(outs).map(matrix_size).max().unwrap_or(0) as f64;
-    let order = args[0].shape()[1].min(args[0].shape()[2]) as f64;
     let passes = if matches!(factor, Factor::Eigh | Factor::Svd { .. }) { 20.0 } else { 1.0 };
-    NANOS_PER_MATRIX + passes * elements * (NANOS_PER_ELEMENT + order * NANOS_PER_PRODUCT)
+    let pass = elements(args, outs) * NANOS_PER_ELEMENT + products(args, outs) * NANOS_PER_PRODUCT;
+    NANOS_PER_MATRIX + passes * pass
+}
+
+/// Of the largest matrix.
+fn elements(args: &[Array], outs: &[Array]) -> f64 {
+    args.iter().chain(outs).map(matrix_size).max().unwrap_or(0) as f64
+}
+
+/// About how many multiplications a pass over one matrix has.
+fn products(args: &[Array], outs: &[Array]) -> f64 {
+    elements(args, outs) * args[0].shape()[1].min(args[0].shape()[2]) as f64
 }
 
 /// The working memory that a routine takes from its caller.

@@ -2,13 +2,18 @@
 //! vector from a twisted factorisation (Parlett and Dhillon, "Fernando's solution to Wilkinson's
 //! problem", 1997).
 //!
-//! Nothing makes these vectors orthogonal but their accuracy. Double precision gives enough of that
-//! for single, if the values are apart.
+//! Where the values are apart, nothing makes these vectors orthogonal but their accuracy, and double
+//! precision gives enough of that for single. Those of small, close values are mended.
 
 use std::array::from_fn;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::{Failure, agenda, entries, scalar::Scalar, scratch, simd};
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatRef};
+
+use crate::entries::{self, by_columns};
+use crate::{Failure, agenda, scalar::Scalar, scratch, simd};
 
 const SMALLEST: usize = 16;
 /// Values, and vectors, that are found side by side.
@@ -16,11 +21,15 @@ const LANES: usize = 32;
 const ABREAST: usize = 8;
 /// Rows from one scaling of the determinants to the next.
 const UNSCALED: usize = 8;
-const HALVINGS: usize = 54;
+/// The later halvings are for values near zero.
+const HALVINGS: Range<usize> = 54..72;
 /// Stands for zero in a matrix whose largest entry is about one.
 const TINY: f64 = 1e-100;
 /// A vector errs by at most its residual over the distance to the nearest other value.
 const MOST_ERROR: f64 = 1e-8;
+/// Values under this share of the largest crowd together in most data, and their vectors may err more.
+const SMALL: f64 = 1e-3;
+const MOST_MENDED_ERROR: f64 = 1e-3;
 
 type Lanes = [f64; ABREAST];
 
@@ -68,7 +77,7 @@ pub fn decompose<T: Scalar>(
     )?;
 
     let found = &found[..n];
-    // Zero counts as a neighbour, since a value near it has few right digits.
+    // Zero counts as a neighbour, since the halvings leave a value very near it few right digits.
     let gap = |k: usize| {
         let others = [k.checked_sub(1), Some(k + 1)].map(|other| found.get(other?));
         others
@@ -76,14 +85,19 @@ pub fn decompose<T: Scalar>(
             .flatten()
             .fold(found[k].abs(), |gap, other| gap.min((other - found[k]).abs()))
     };
-    let suits = AtomicBool::new((0..n).all(|k| gap(k) * MOST_ERROR > f64::EPSILON * norm));
+    let most_error =
+        |k: usize| if found[k].abs() < SMALL * norm { MOST_MENDED_ERROR } else { MOST_ERROR };
+    let allowed = (0..n).map(|k| gap(k) * most_error(k)).fold(f64::INFINITY, f64::min);
+    // The largest residual. Magnitudes order as their bits do, with NaN last.
+    let worst = AtomicU64::new((f64::EPSILON * norm).to_bits());
+    let suits = || f64::from_bits(worst.load(Relaxed)) < allowed;
     let solve = |(first, vectors): (usize, &mut [T])| {
         let (mut rows, mut pivots) = (
             scratch::collected((0..n).map(|_| [0.0; ABREAST]))?,
             scratch::collected((0..n).map(|_| [[0.0; ABREAST]; 2]))?,
         );
         let groups = (first..).step_by(ABREAST).zip(vectors.chunks_mut(ABREAST * n));
-        for (first, vectors) in groups.take_while(|_| suits.load(Relaxed)) {
+        for (first, vectors) in groups.take_while(|_| suits()) {
             let values = from_fn(|lane| found[(first + lane).min(n - 1)]);
             let [lengths, residuals] = simd::vectorized(
                 #[inline(always)]
@@ -93,11 +107,9 @@ pub fn decompose<T: Scalar>(
                 },
             );
             for (lane, to) in vectors.chunks_exact_mut(n).enumerate() {
-                let (share, allowed) = (lengths[lane].recip(), gap(first + lane) * MOST_ERROR);
-                suits.fetch_and(
-                    lengths[lane].is_finite() && residuals[lane] * share <= allowed,
-                    Relaxed,
-                );
+                let share =
+                    if lengths[lane].is_finite() { lengths[lane].recip() } else { f64::NAN };
+                worst.fetch_max((residuals[lane] * share).abs().to_bits(), Relaxed);
                 to.iter_mut()
                     .zip(&rows)
                     .for_each(|(to, row)| *to = T::from_real(row[lane] * share));
@@ -111,8 +123,54 @@ pub fn decompose<T: Scalar>(
         |_| true,
         solve,
     )?;
+    if !suits() {
+        return Ok(false);
+    }
     values.iter_mut().zip(found).for_each(|(to, &value)| *to = T::from_real(value));
-    Ok(suits.into_inner())
+    let (close, mut rest) = (f64::from_bits(worst.into_inner()) / MOST_ERROR, vectors);
+    for cluster in found.chunk_by(|low, high| high - low < close) {
+        let own = rest.split_off_mut(..cluster.len() * n).expect("a vector for each value");
+        if cluster.len() > 1 && !mend(own, n, threads)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Makes nearly orthonormal vectors of `length` so, by the iteration of Newton and Schulz, which
+/// squares their error each time. Returns whether that settled.
+fn mend<T: Scalar>(vectors: &mut [T], length: usize, threads: usize) -> Result<bool, Failure> {
+    const MOST_ROUNDS: usize = 4;
+    let count = vectors.len() / length;
+    let par = scratch::parallelism(threads, length, count, count);
+    let (mut errors, mut before) =
+        (scratch::zeros::<T>(count * count)?, scratch::zeros(vectors.len())?);
+    for _ in 0..MOST_ROUNDS {
+        before.copy_from_slice(vectors);
+        let before = MatRef::from_column_major_slice(&before, length, count);
+        matmul(
+            by_columns(&mut errors, count),
+            Accum::Replace,
+            before.transpose(),
+            before,
+            T::one(),
+            par,
+        );
+        errors.iter_mut().step_by(count + 1).for_each(|error| *error -= T::one());
+        let squared: f64 = errors.iter().map(|error| error.to_complex().norm_sqr()).sum();
+        matmul(
+            by_columns(vectors, length),
+            Accum::Add,
+            before,
+            by_columns(&mut errors, count),
+            T::from_real(-0.5),
+            par,
+        );
+        if squared < MOST_ERROR {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl Tridiagonal<'_> {
@@ -121,7 +179,12 @@ impl Tridiagonal<'_> {
     #[inline(always)]
     fn values_from(&self, first: usize) -> [f64; LANES] {
         let (mut shifts, mut reach) = ([0.0; LANES], self.norm);
-        for _ in 0..HALVINGS {
+        for halving in 0..HALVINGS.end {
+            if halving >= HALVINGS.start
+                && shifts.iter().all(|shift: &f64| reach < shift.abs() * MOST_ERROR)
+            {
+                break;
+            }
             let (mut last, mut earlier, mut below) = ([1.0f64; LANES], [0.0; LANES], [0; LANES]);
             for (entries, besides) in
                 self.diagonal.chunks(UNSCALED).zip(self.beside.chunks(UNSCALED))
@@ -245,6 +308,20 @@ mod tests {
             let error =
                 values.iter().zip(&expected).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
             assert!(error < 1e-14 * expected[n - 1], "{error}");
+        }
+    }
+
+    #[test]
+    fn finds_small_values_that_are_close() {
+        let n = 60;
+        let size = |k: usize| if k < 40 { 1e-8 } else { 1.0 };
+        let diagonal: Vec<_> = (0..n).map(|k| size(k) * (3.0 + k as f64 / 20.0)).collect();
+        let beside: Vec<_> = (0..n - 1).map(size).collect();
+        let (mut values, mut vectors) = (vec![0.0; n], vec![0.0; n * n]);
+        assert!(decompose([&diagonal, &beside], &mut values, &mut vectors, 1).unwrap());
+        for (i, j) in (0..n).flat_map(|i| (0..i).map(move |j| (i, j))) {
+            let cosine: f64 = (0..n).map(|k| vectors[i * n + k] * vectors[j * n + k]).sum();
+            assert!(cosine.abs() < 1e-12, "{i} and {j}: {cosine}");
         }
     }
 }

@@ -33,7 +33,8 @@ pub fn eigh<T: Scalar, Wide: Scalar>(
     Ok(())
 }
 
-fn decompose<T: Scalar>(
+/// Gives the values by falling magnitude.
+pub fn decompose<T: Scalar>(
     mut columns: Vec<T>,
     n: usize,
     may_bisect: bool,

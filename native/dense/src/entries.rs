@@ -1,8 +1,15 @@
-//! Checks and copies over every entry of a row-major matrix.
+//! Checks and copies over every entry of a matrix, which is row-major unless a name says otherwise.
 
 use std::array::from_fn;
 
+use faer::MatMut;
+
 use crate::{Failure, scalar::Scalar, scratch};
+
+pub fn by_columns<T>(values: &mut [T], rows: usize) -> MatMut<'_, T> {
+    let columns = values.len() / rows;
+    MatMut::from_column_major_slice_mut(values, rows, columns)
+}
 
 pub fn all_finite<T: Scalar>(values: &[T]) -> bool {
     // No early exit, so that the loop vectorises.
@@ -30,12 +37,19 @@ pub fn store<T: Scalar, U: Scalar>(
 ) {
     // A few rows at a time, since the entries may lie by columns.
     const BAND: usize = 8;
-    for (band, rows) in out.chunks_mut(BAND * columns.max(1)).enumerate() {
-        let height = rows.len() / columns.max(1);
-        for j in 0..columns {
-            (0..height).for_each(|i| rows[i * columns + j] = entry(band * BAND + i, j).cast());
-        }
-    }
+    crate::simd::vectorized(
+        #[inline(always)]
+        move || {
+            for (band, rows) in out.chunks_mut(BAND * columns.max(1)).enumerate() {
+                let height = rows.len() / columns.max(1);
+                for j in 0..columns {
+                    for i in 0..height {
+                        rows[i * columns + j] = entry(band * BAND + i, j).cast();
+                    }
+                }
+            }
+        },
+    );
 }
 
 /// Transposes in place, in squares that are moved as vectors.

@@ -9,6 +9,7 @@ use faer::linalg::householder::apply_block_householder_on_the_left_in_place_scra
 use faer::linalg::qr::no_pivoting::factor::recommended_block_size;
 use faer::reborrow::{IntoConst, ReborrowMut};
 
+use crate::entries::by_columns;
 use crate::householder::{self, Original, Panel};
 use crate::{Failure, agenda, scalar::Scalar, scratch};
 
@@ -71,11 +72,6 @@ pub fn factor<T: Scalar>(
             ))
         },
     )
-}
-
-fn by_columns<T>(values: &mut [T], rows: usize) -> MatMut<'_, T> {
-    let columns = values.len() / rows;
-    MatMut::from_column_major_slice_mut(values, rows, columns)
 }
 
 impl<'a, T: Scalar> Strip<'a, T> {

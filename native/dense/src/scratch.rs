@@ -7,7 +7,7 @@ use num_traits::Zero;
 use crate::Failure;
 
 /// Below this many multiplications, waking another thread costs more than it saves.
-const PARALLEL_WORK: usize = 1 << 20;
+pub const PARALLEL_WORK: usize = 1 << 20;
 
 pub fn reserved<T>(capacity: usize) -> Result<Vec<T>, Failure> {
     let mut values = Vec::new();

@@ -6,8 +6,9 @@ use faer::linalg::svd::{self, ComputeSvdVectors};
 use faer::{Accum, ColMut, MatMut, MatRef, Par};
 
 use crate::basis::{self, Basis};
+use crate::entries::{self, by_columns};
 use crate::tall_qr::{self, Triangle};
-use crate::{Failure, entries, scalar::Scalar, scaling, scratch};
+use crate::{Failure, bisection, scalar::Scalar, scaling, scratch, squared};
 
 /// How many roundings the entries of a computed matrix are taken to have been through.
 const NOISE_ROUNDINGS: f64 = 8.0;
@@ -67,7 +68,7 @@ pub fn svd<T: Scalar, Wide: Scalar>(
         return Ok(());
     }
     let (columns, scale) = scaling::normalised_columns::<T, Wide>(a, m, n)?;
-    let mut decomposition = decompose(&columns, m, n, full, threads)?;
+    let mut decomposition = decompose::<T, Wide>(&columns, [m, n], full, threads)?;
     decomposition.clear_noise(&columns, NOISE_ROUNDINGS * T::EPSILON);
     let Decomposition { left, values, right } = decomposition;
     entries::store(u, u_columns, |i, k| left.at(k, i));
@@ -87,7 +88,8 @@ fn through_triangle<T: Scalar>(
     let threads = scratch::parallelism(threads, a.len(), n, 1).degree();
     let Some(Triangle { r, inverse }) = tall_qr::triangle(a, n, threads)? else { return Ok(false) };
     let (columns, scale) = scaling::normalised_columns::<f64, f64>(&r, n, n)?;
-    let Decomposition { left, values, right } = decompose(&columns, n, n, false, threads)?;
+    let Decomposition { left, values, right } =
+        decompose::<T, f64>(&columns, [n, n], false, threads)?;
     let may_repeat = values.windows(2).any(|pair| pair[0] - pair[1] <= T::EPSILON * pair[0]);
     if may_repeat || values[n - 1] <= NOISE_ROUNDINGS * T::EPSILON * values[0] {
         return Ok(false);
@@ -107,13 +109,36 @@ fn through_triangle<T: Scalar>(
     Ok(true)
 }
 
-fn decompose<T: Scalar>(
-    columns: &[T],
-    m: usize,
-    n: usize,
+/// For a matrix of `T`, once it is widened.
+fn decompose<T: Scalar, Wide: Scalar>(
+    columns: &[Wide],
+    [m, n]: [usize; 2],
     full: bool,
     threads: usize,
-) -> Result<Decomposition<T>, Failure> {
+) -> Result<Decomposition<Wide>, Failure> {
+    let (a, size) = (MatRef::from_column_major_slice(columns, m, n), m.min(n));
+    let count = if full { m.max(n) } else { size };
+    let quickly = || squared::decompose(if m < n { a.transpose() } else { a }, count, threads);
+    let (values, [mut short, mut long]) =
+        match bisection::suits::<T>(size).then(quickly).transpose()?.flatten() {
+            Some(found) => found,
+            None => through_bidiagonal(a, full, threads)?,
+        };
+    basis::make_canonical(&values, &mut short, Some(&mut long));
+    for unpaired in size..count {
+        long.make_largest_positive(unpaired);
+    }
+    let [left, right] = if m < n { [short, long] } else { [long, short] };
+    Ok(Decomposition { left, values, right })
+}
+
+/// The values, and the vectors of the short side and of the long.
+fn through_bidiagonal<T: Scalar>(
+    a: MatRef<T>,
+    full: bool,
+    threads: usize,
+) -> Result<(Vec<f64>, [Basis<T>; 2]), Failure> {
+    let (m, n) = a.shape();
     let size = m.min(n);
     let par = scratch::parallelism(threads, m, n, size);
     let (mode, left_count, right_count) =
@@ -123,21 +148,14 @@ fn decompose<T: Scalar>(
     let mut right = Basis { entries: scratch::zeros(n * right_count)?, length: n };
     let mut values = scratch::zeros::<T>(size)?;
     svd::svd(
-        MatRef::from_column_major_slice(columns, m, n),
+        a,
         ColMut::from_slice_mut(&mut values).as_diagonal_mut(),
-        Some(MatMut::from_column_major_slice_mut(&mut left.entries, m, left_count)),
-        Some(MatMut::from_column_major_slice_mut(&mut right.entries, n, right_count)),
+        Some(by_columns(&mut left.entries, m)),
+        Some(by_columns(&mut right.entries, n)),
         par,
         MemStack::new(&mut scratch::for_faer(request)?),
         Default::default(),
     )
     .map_err(|_| Failure::NoConvergence)?;
-
-    let values = entries::converted(&values)?;
-    let (short, long) = if m < n { (&mut left, &mut right) } else { (&mut right, &mut left) };
-    basis::make_canonical(&values, short, Some(long));
-    for unpaired in size..left_count.max(right_count) {
-        long.make_largest_positive(unpaired);
-    }
-    Ok(Decomposition { left, values, right })
+    Ok((entries::converted(&values)?, if m < n { [left, right] } else { [right, left] }))
 }

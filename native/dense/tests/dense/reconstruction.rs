@@ -202,3 +202,63 @@ fn symmetric_matrices_have_the_eigenvectors_that_double_precision_gives() {
         }
     }
 }
+
+/// A matrix whose singular values fall evenly, by their logarithms, from one to `last`.
+fn with_falling_values(random: &mut Random, [m, n]: [usize; 2], last: f64) -> Matrix<f64> {
+    let size = m.min(n);
+    let [left, right] =
+        [m, n].map(|side| random.matrix::<f64>(side, size).qr(size).into_iter().next().unwrap());
+    let value = |k: usize| last.powf(k as f64 / (size - 1) as f64);
+    Matrix::<f64>::new(m, size, |i, k| left.at(i, k) * value(k)).dot(&right.adjoint())
+}
+
+fn farthest_from_orthonormal(vectors: &Matrix<f32>) -> f64 {
+    let wide = Matrix::<f64>::new(vectors.m, vectors.n, |i, j| vectors.at(i, j));
+    let gram = wide.adjoint().dot(&wide);
+    let error = |at: usize| (gram.data[at] - f64::from(at.is_multiple_of(gram.n + 1))).abs();
+    (0..gram.data.len()).map(error).fold(0.0, f64::max)
+}
+
+/// Single precision goes through the Gram matrix, up to a condition number of 2^14.
+#[test]
+fn matrices_of_any_shape_have_the_singular_values_that_double_precision_gives() {
+    let random = &mut Random(5);
+    for (m, n) in [(16, 16), (40, 17), (33, 70), (130, 130)] {
+        for last in [0.5, 1e-2, 1e-3, 1e-4, 6.2e-5, 6e-5, 1e-5] {
+            let exact = with_falling_values(random, [m, n], last);
+            let a = Matrix::<f32>::new(m, n, |i, j| exact.at(i, j));
+            let [exact_u, exact_s, _] = Matrix::<f64>::new(m, n, |i, j| a.at(i, j)).svd(false);
+            for full in [false, true] {
+                let [u, s, vt] = a.svd(full);
+                u.dot(&s.diagonal(u.n, vt.m)).dot(&vt).assert_near(&a);
+                for vectors in [&u, &vt.adjoint()] {
+                    assert!(farthest_from_orthonormal(vectors) < 2e-7, "{m}x{n} to {last}");
+                }
+                for (k, (&ours, exact)) in s.data.iter().zip(&exact_s.data).enumerate() {
+                    assert!((f64::from(ours) - exact).abs() < 1e-7 * exact, "{m}x{n} to {last}");
+                    let agrees = |i| (u.at(i, k) - exact_u.at(i, k)).norm() < 2e-7;
+                    assert!((0..m).all(agrees), "{m}x{n} to {last}, vector {k}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn eigenvectors_of_values_that_crowd_near_zero_are_orthonormal() {
+    let random = &mut Random(6);
+    for n in [16, 50, 130] {
+        for (rank, last) in [(n / 2, 0.1), (3, 0.1), (n, 1e-4), (n, 1e-6)] {
+            let data = with_falling_values(random, [rank, n], last);
+            let covariance = data.adjoint().dot(&data);
+            let a = Matrix::<f32>::new(n, n, |i, j| covariance.at(i.max(j), i.min(j)));
+            let [values, vectors] = a.eigh().unwrap();
+            let [exact, _] = Matrix::<f64>::new(n, n, |i, j| a.at(i, j)).eigh().unwrap();
+            vectors.dot(&values.diagonal(n, n)).dot(&vectors.adjoint()).assert_near(&a);
+            assert!(farthest_from_orthonormal(&vectors) < 1e-7, "{rank} of {n}, to {last}");
+            for (&ours, exact) in values.data.iter().zip(exact.data) {
+                assert!((f64::from(ours) - exact).abs() < 1e-7 * exact.abs() + 1e-15);
+            }
+        }
+    }
+}
