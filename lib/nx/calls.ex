@@ -77,27 +77,25 @@ defmodule Tenrec.Calls do
   def op(op, out, [xs, axis]) when op in [:concatenate, :stack], do: {op, [axis, out.type], xs}
 
   def op(:slice, _out, [x, starts, lengths, strides]) do
-    if Enum.all?(starts, &is_integer/1) do
-      sizes = Tuple.to_list(Nx.devectorize(x).shape)
-
-      starts =
-        Enum.zip_with([starts, lengths, sizes], fn [i, n, all] -> min(max(i, 0), all - n) end)
-
-      {:slice, [starts, Enum.zip_with(starts, lengths, &+/2), strides], [x]}
-    else
-      {:dynamic_slice, [lengths, strides], [x | starts(starts)]}
+    case clamped(starts, lengths, Tuple.to_list(whole_shape(x))) do
+      nil -> {:dynamic_slice, [lengths, strides], [x | starts(starts)]}
+      starts -> {:slice, [starts, :lists.zipwith(&+/2, starts, lengths), strides], [x]}
     end
   end
 
-  def op(:put_slice, out, [x, starts, update]),
-    do: {:put_slice, [out.type], [x, update | starts(starts)]}
+  def op(:put_slice, %{type: type}, [x, starts, update]) do
+    case clamped(starts, Tuple.to_list(whole_shape(update)), Tuple.to_list(whole_shape(x))) do
+      fixed when fixed != nil and x.type == type -> {:slice_update, [fixed], [x, update]}
+      _ -> {:put_slice, [type], [x, update | starts(starts)]}
+    end
+  end
 
   def op(:gather, _out, [x, indices, opts]), do: {:gather, [opts[:axes], @from_end], [x, indices]}
 
   # Nx flattens the updates of a vectorized call.
   def op(op, out, [x, indices, updates, opts]) when op in [:indexed_add, :indexed_put] do
     whole = for axis <- Nx.axes(out.shape) -- opts[:axes], do: elem(out.shape, axis)
-    rows = List.to_tuple([elem(Nx.devectorize(indices).shape, 0) | whole])
+    rows = List.to_tuple([elem(whole_shape(indices), 0) | whole])
     {op, [opts[:axes], out.type, @from_end], [x, indices, {:reshape, [rows], [updates]}]}
   end
 
@@ -106,11 +104,11 @@ defmodule Tenrec.Calls do
 
   # Asked to keep all the axes of a vectorized tensor, Nx names an axis that does not fit `out`.
   def op(op, out, [x, opts]) when op in @positions do
-    {axis, count} = {opts[:axis], Nx.size(out)}
-    length = div(Nx.flat_size(x), count)
+    {axis, shape, count} = {opts[:axis], whole_shape(x), Tuple.product(out.shape)}
+    length = div(Tuple.product(shape), count)
 
     {axis, lines} =
-      if axis && elem(Nx.devectorize(x).shape, axis) == length,
+      if axis && elem(shape, axis) == length,
         do: {axis, x},
         else: {1, {:reshape, [{count, length}], [x]}}
 
@@ -203,6 +201,19 @@ defmodule Tenrec.Calls do
   @spec tensors(t() | T.t()) :: [T.t()]
   def tensors(%T{} = tensor), do: [tensor]
   def tensors({_op, _attributes, operands}), do: Enum.flat_map(operands, &tensors/1)
+
+  defp whole_shape(%T{vectorized_axes: [], shape: shape}), do: shape
+  defp whole_shape(tensor), do: Nx.devectorize(tensor).shape
+
+  # Starts that keep a block inside its tensor, or `nil` unless all are integers.
+  defp clamped([], [], []), do: []
+
+  defp clamped([start | starts], [length | lengths], [size | sizes]) when is_integer(start) do
+    with rest when rest != nil <- clamped(starts, lengths, sizes),
+         do: [min(max(start, 0), size - length) | rest]
+  end
+
+  defp clamped(_starts, _lengths, _sizes), do: nil
 
   defp starts(starts) do
     Enum.map(starts, fn

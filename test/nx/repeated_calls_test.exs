@@ -9,6 +9,17 @@ defmodule Tenrec.RepeatedCallsTest do
 
   defp square(from, type \\ :f32), do: {3, 3} |> Nx.iota() |> Nx.add(from) |> Nx.as_type(type)
 
+  defp matrix({m, n}, type, :transposed, offset),
+    do: Nx.transpose(matrix({n, m}, type, :dense, offset))
+
+  defp matrix({m, n}, type, :gapped, offset),
+    do: matrix({m, 2 * n}, type, :dense, offset)[[.., 0..-1//2]]
+
+  defp matrix({m, n}, type, :dense, offset) do
+    all = {m * n + offset} |> Nx.iota(type: type) |> Nx.subtract(offset) |> Nx.sin()
+    Nx.reshape(all[offset..-1//1], {m, n})
+  end
+
   test "each call reads its own operands" do
     calls = [
       &Nx.subtract/2,
@@ -75,6 +86,16 @@ defmodule Tenrec.RepeatedCallsTest do
     for fun <- calls, view <- views, i <- [2, 3, 0, 5, 1] do
       other = if i in [2, 3], do: whole[i], else: Nx.negate(whole[i])
       on_both(fun, [view.(whole[i]), other])
+    end
+  end
+
+  test "a product has the bits of its first run, wherever its operands lie" do
+    sizes = [{1, 33, 31}, {1, 100, 100}, {37, 41, 1}, {20, 21, 22}, {70, 3, 3}, {64, 65, 2}]
+
+    for {m, k, n} <- sizes, type <- [:f32, :f64], view <- [:dense, :transposed, :gapped] do
+      operands = &[matrix({m, k}, type, view, &1), matrix({k, n}, type, view, &1)]
+      first = Nx.to_binary(apply(&Nx.dot/2, operands.(0)))
+      for offset <- @times, do: assert(Nx.to_binary(apply(&Nx.dot/2, operands.(offset))) == first)
     end
   end
 

@@ -9,7 +9,7 @@ use pulp::Simd;
 
 use crate::element::Real;
 use crate::extreme::{Extreme, SHORTEST, better};
-use crate::simd::{Level, prefetch_beyond, vectorized, with_instructions};
+use crate::simd::{Level, level, prefetch_beyond, vectorized, with_instructions};
 use crate::tile::{self, Tile};
 
 /// A row of integers, or with a NaN, is searched for the block that holds its extreme, and then only
@@ -17,6 +17,8 @@ use crate::tile::{self, Tile};
 const BLOCK: usize = 1024;
 /// Searching all of a block this short takes less than guessing wrong where the search ends.
 const SHORT_BLOCK: usize = 256;
+/// A row of floats that fills no more vectors than this is read twice, and not narrowed down.
+const SHORT_VECTORS: usize = 20;
 const LANES: usize = 32;
 static BITS: [u32; LANES] = {
     let (mut bits, mut lane) = ([0; LANES], 0);
@@ -62,13 +64,21 @@ impl<const LARGEST: bool> Contest<LARGEST> {
             // SAFETY: the caller vouches for the rows.
             return unsafe { self.along_short_rows(start_of(0), stride, along, winners) };
         }
+        let is_short =
+            along.len() * size_of::<T>() <= SHORT_VECTORS * level().lanes() * size_of::<f32>();
         // SAFETY: the caller vouches for the rows.
         unsafe {
             with_instructions!(|simd, _level, _VECTORS| for (row, winner) in
                 winners.iter_mut().enumerate()
             {
                 let row = slice::from_raw_parts(start_of(row), along.len());
-                *winner = along.start + self.in_blocks(simd, row);
+                let place =
+                    if is_short { T::place::<_, LARGEST>(simd, row, self.last_tie) } else { None };
+                *winner = along.start
+                    + match place {
+                        Some(place) => place,
+                        None => self.in_blocks(simd, row),
+                    };
             });
         }
     }

@@ -38,6 +38,13 @@ pub trait Extreme: Real {
         None
     }
 
+    /// The extreme's first place, or else its `last`, in a run that is too short to be narrowed down.
+    /// `None` as for that.
+    #[inline(always)]
+    fn place<S: Simd, const LARGEST: bool>(_: S, _run: &[Self], _last: bool) -> Option<usize> {
+        None
+    }
+
     /// The first in the run that equals this `extreme` of it, which matters for the sign of a zero.
     #[inline(always)]
     fn first(extreme: Self, _run: &[Self]) -> Self {
@@ -77,6 +84,17 @@ fn first_that<T: Real>(run: &[T], test: impl Fn(T) -> bool) -> Option<T> {
 #[inline(always)]
 fn load<T: Pod, V: Pod>(from: &[T]) -> V {
     bytemuck::pod_read_unaligned(bytemuck::cast_slice(&from[..size_of::<V>() / size_of::<T>()]))
+}
+
+macro_rules! counting {
+    ($type:ty, $step:literal) => {{
+        let (mut counts, mut i) = ([0.0; SHORTEST], 0);
+        while i < SHORTEST {
+            counts[i] = i as $type * $step;
+            i += 1;
+        }
+        counts
+    }};
 }
 
 macro_rules! floats {
@@ -142,6 +160,32 @@ macro_rules! floats {
                 let starts = simd.$select(simd.$equal(best, simd.$splat(extreme)), starts, nowhere);
                 let start = if last { simd.$all_max(starts) } else { simd.$all_min(starts) } as u32 as usize;
                 (!simd.$sum(sums).is_nan()).then(|| (extreme, start..start + length))
+            }
+
+            /// Places count towards the end that wins ties, so that the highest is wanted.
+            #[inline(always)]
+            fn place<S: Simd, const LARGEST: bool>(simd: S, run: &[Self], last: bool) -> Option<usize> {
+                static COUNTS: [[$type; SHORTEST]; 2] = [counting!($type, -1.0), counting!($type, 1.0)];
+                let lanes = size_of::<S::$vector>() / size_of::<Self>();
+                let (whole, end) = (run.chunks_exact(lanes), &run[run.len() - lanes..]);
+                let [mut best, mut sums]: [S::$vector; 2] = [load(end); 2];
+                for part in whole.clone() {
+                    let vector = load(part);
+                    best = if LARGEST { simd.$max(best, vector) } else { simd.$min(best, vector) };
+                    sums = simd.$add(sums, vector);
+                }
+                prefetch_beyond(run);
+                let extreme = simd.$splat(if LARGEST { simd.$all_max(best) } else { simd.$all_min(best) });
+                let (sign, mut here): (Self, S::$vector) = (if last { 1.0 } else { -1.0 }, load(&COUNTS[usize::from(last)]));
+                let nowhere = simd.$splat(Self::NEG_INFINITY);
+                let at_end = simd.$add(here, simd.$splat(sign * (run.len() - lanes) as u32 as Self));
+                let mut places = simd.$select(simd.$equal(load(end), extreme), at_end, nowhere);
+                for part in whole {
+                    places = simd.$max(places, simd.$select(simd.$equal(load(part), extreme), here, nowhere));
+                    here = simd.$add(here, simd.$splat(sign * lanes as Self));
+                }
+                let place = simd.$all_max(simd.$select(simd.$equal(sums, sums), places, simd.$splat(Self::INFINITY)));
+                (place < Self::INFINITY).then_some(place.abs() as u32 as usize)
             }
 
             #[inline(always)]

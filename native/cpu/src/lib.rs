@@ -34,6 +34,8 @@ mod workers;
 pub use settings::{default_threads, simd_level};
 pub use simd::Level;
 
+use std::sync::LazyLock;
+
 use tenrec_core::{Array, Buffer, Context, Device, DeviceId, Kernel, Memo, Result, Routine};
 
 use setup::Setup;
@@ -52,6 +54,13 @@ impl Cpu {
 
     pub fn threads(&self) -> usize {
         self.pool.threads()
+    }
+
+    /// Gives `work` the calling thread alone, and never cancels it.
+    fn alone<R>(work: impl FnOnce(&Workers) -> R) -> R {
+        static CPU: LazyLock<Cpu> =
+            LazyLock::new(|| Cpu { pool: Pool::new(1).expect("one thread") });
+        work(&Workers::new(&CPU.pool, &Context::new(&*CPU)))
     }
 }
 
@@ -113,8 +122,8 @@ impl Device for Cpu {
         // SAFETY: passed on from the caller; the specs are the same each time, and so are the strides.
         unsafe {
             let workers = &Workers::new(&self.pool, cx);
-            if let Kernel::Dot { batch, contracted, epilogue } = kernel {
-                let (epilogue, memo) = (epilogue.as_ref(), Some(memo));
+            if let Kernel::Dot { batch, contracted, epilogue: Some(epilogue) } = kernel {
+                let (epilogue, memo) = (Some(epilogue), Some(memo));
                 return dot::run(workers, [*batch, *contracted], epilogue, args, &outs[0], memo);
             }
             let setup = Setup::kept(memo, args, || Setup::new(kernel, args, outs));

@@ -5,7 +5,7 @@ use tenrec_core::layout::Strides;
 use tenrec_core::{Array, Kernel, Memo, Result, Routine};
 
 use crate::workers::Workers;
-use crate::{arg_extreme, indexing, map, reduce};
+use crate::{arg_extreme, dot, indexing, map, reduce};
 
 /// All that follows from a kernel and the specs and strides of its arrays.
 pub enum Setup {
@@ -24,6 +24,9 @@ impl Setup {
             Kernel::Gather(how) => indexing::Single::find(how, args, &outs[0]).map(Self::Routine),
             &Kernel::ArgExtreme { largest, last_tie } => {
                 arg_extreme::routine(largest, last_tie, &args[0]).map(Self::Routine)
+            }
+            &Kernel::Dot { batch, contracted, epilogue: None } => {
+                dot::short::routine([batch, contracted], args).map(Self::Routine)
             }
             _ => None,
         }

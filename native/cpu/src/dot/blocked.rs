@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::slice;
 
-use tenrec_core::{Array, DType, Result};
+use tenrec_core::{DType, Result};
 
 use super::epilogue::Epilogue;
 use super::pack::{Block, GROUP, pack};
@@ -53,7 +53,7 @@ pub unsafe fn run(
     depth: Range<usize>,
     length: usize,
     epilogue: Option<&Epilogue>,
-    out: &Array,
+    out: &Shared<u8>,
 ) -> Result<()> {
     let ([lanes, width], number_bytes) = (widths(product.lane()), product.lane().width());
     let nanos = product.nanos(depth.len());

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use tenrec_core::Result;
 use tenrec_core::layout::Dim;
-use tenrec_core::{Array, Result};
 use tenrec_dense::{ComplexProduct, Strided};
 
 use super::product::{A, B, Operand, Product, parts, step, tabulate};
 use crate::scratch::Scratch;
-use crate::workers::Workers;
+use crate::workers::{Shared, Workers};
 
 const SIDE: usize = 512;
 const DEPTH: usize = 256;
@@ -23,7 +23,7 @@ pub unsafe fn run<T: ComplexProduct>(
     workers: &Workers,
     product: &Product,
     depth: Range<usize>,
-    out: &Array,
+    out: &Shared<u8>,
 ) -> Result<()> {
     let &Product { m, n, .. } = product;
     let side = (m.max(n) / 2).clamp(SMALL_SIDE, SIDE).next_multiple_of(16);
@@ -40,7 +40,7 @@ pub unsafe fn run<T: ComplexProduct>(
                     block::<T>(a, A, [&product.rows, &product.depth], [&rows, &depth])?;
                 let (b, _b_copy) =
                     block::<T>(b, B, [&product.depth, &product.cols], [&depth, &cols])?;
-                let to = out.address().cast::<T>().add((matrix * m + rows.start) * n + cols.start);
+                let to = out.get().cast::<T>().add((matrix * m + rows.start) * n + cols.start);
                 T::matmul(to, n, depth.start > 0, [a, b], [rows.len(), depth.len(), cols.len()]);
             }
         }

@@ -13,6 +13,7 @@ pub mod pair;
 mod panel;
 mod pass;
 pub mod product;
+pub mod short;
 mod small;
 mod strips;
 mod tiny;
@@ -35,7 +36,7 @@ use unpacked::Runs;
 use winograd::Convolution;
 
 use crate::setup::Setup;
-use crate::workers::Workers;
+use crate::workers::{Shared, Workers};
 use crate::{copy, map, reduce, stencil};
 
 /// Longer sums take several rounds of tasks, which bounds the time to notice a cancellation.
@@ -100,7 +101,7 @@ pub unsafe fn run(
         product = Product::new(a, b, batch, contracted);
     }
     let has_windows = has_scattered_windows(&product, b);
-    let turned = has_windows || is_better_turned(&product) || has_few_long_columns(&product);
+    let turned = has_windows || is_better_turned(&product);
     if !turned {
         twins::try_pairing(workers, &mut product, [a, b])?;
     }
@@ -180,8 +181,12 @@ fn is_better_gathered_first(product: &Product, b: &Array) -> bool {
         && b.bytes() <= MOST_GATHERED_BYTES
 }
 
-/// Only B is packed, so large weights with dense columns are better read in place as A.
 fn is_better_turned(product: &Product) -> bool {
+    has_large_dense_columns(product) || has_few_long_columns(product)
+}
+
+/// Only B is packed, so large weights with dense columns are better read in place as A.
+fn has_large_dense_columns(product: &Product) -> bool {
     let dense_columns =
         matches!(product.b.dtype, DType::F32 | DType::F64) && step(&product.depth, B) == 1;
     let most_rows = if product.depth.len() > 1 { 256 } else { 128 };
@@ -230,7 +235,16 @@ fn section_length(product: &Product) -> Option<usize> {
     suits.then_some(length)
 }
 
-#[derive(PartialEq)]
+/// Makes one row of a result that is one column, and returns whether it did.
+fn orient(product: &mut Product) -> bool {
+    let is_column = product.n == 1 && product.m > 1 && !tiny::suits(product);
+    if is_column {
+        product.transpose();
+    }
+    is_column
+}
+
+#[derive(Clone, Copy, PartialEq)]
 enum Method {
     Tiny,
     Correlation,
@@ -270,9 +284,8 @@ unsafe fn multiply(
     epilogue: Option<&Epilogue>,
     out: &Array,
 ) -> Result<()> {
-    if product.n == 1 && product.m > 1 && !tiny::suits(&product) {
-        product.transpose();
-    }
+    orient(&mut product);
+    let start = |array: &Array| Shared::new(array.address());
     // SAFETY: passed on from the caller, and the partial sums are new.
     unsafe {
         match Method::of(&product) {
@@ -281,10 +294,12 @@ unsafe fn multiply(
             Method::Narrow => narrow::run(workers, &product, 0.0, out),
             Method::Sections(length) => {
                 reduce::in_parts(workers, Fold::Sum, product.k.div_ceil(length), out, |sums| {
-                    blocked::run(workers, &product, 0..product.k, length, None, sums)
+                    blocked::run(workers, &product, 0..product.k, length, None, &start(sums))
                 })
             }
-            method => in_rounds(workers, &product, method == Method::FewRows, epilogue, out),
+            method => {
+                in_rounds(workers, &product, method == Method::FewRows, epilogue, &start(out))
+            }
         }
     }
 }
@@ -296,7 +311,7 @@ unsafe fn in_rounds(
     product: &Product,
     in_few_rows: bool,
     epilogue: Option<&Epilogue>,
-    out: &Array,
+    out: &Shared<u8>,
 ) -> Result<()> {
     let round = match product.lane() {
         lane if lane.is_complex() => COMPLEX_ROUND,

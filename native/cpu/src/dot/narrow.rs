@@ -13,7 +13,7 @@ use super::vector::{Vector, by_vector, widths};
 use crate::element::by_float;
 use crate::reduce;
 use crate::walk::Walk;
-use crate::workers::Workers;
+use crate::workers::{Shared, Workers};
 
 const MOST_ROWS: usize = 2;
 /// More rows are taken in turn if that loads so few vectors, in all or for each step. Packing would take
@@ -47,30 +47,33 @@ fn is_quicker_in_turn(product: &Product) -> bool {
         || is_compact && vectors <= FEW_FOR_EACH_STEP * if n < GROUP { 2 } else { 1 }
 }
 
+pub fn sections(product: &Product) -> usize {
+    product.k.div_ceil(SECTION)
+}
+
 /// The sums start from `zero`, whose sign shows where all the terms are negative zeros.
 ///
 /// # Safety
 /// The product [`suits`], and `out` is a row-major array of its shape that nothing else uses.
 pub unsafe fn run(workers: &Workers, product: &Product, zero: f32, out: &Array) -> Result<()> {
-    let sections = product.k.div_ceil(SECTION);
     // SAFETY: passed on from the caller, and the sums have a row for each line of each section.
     unsafe {
-        reduce::in_parts(workers, Fold::Sum, sections, out, |sums| {
-            add_sections(workers, product, zero, sums)
+        reduce::in_parts(workers, Fold::Sum, sections(product), out, |sums| {
+            add_sections(workers, product, zero, &Shared::new(sums.address()))
         })
     }
 }
 
 /// # Safety
 /// As for [`run`], with the results of each section one after another.
-unsafe fn add_sections(
+pub unsafe fn add_sections(
     workers: &Workers,
     product: &Product,
     zero: f32,
-    sums: &Array,
+    sums: &Shared<u8>,
 ) -> Result<()> {
     let &Product { m, k, n, .. } = product;
-    let (sections, lines, dtype) = (k.div_ceil(SECTION), product.count() * m, sums.dtype());
+    let (sections, lines, dtype) = (sections(product), product.count() * m, product.lane());
     let vectors = n.div_ceil(widths(dtype)[0]);
     let kernel = by_float!(dtype, T => by_vector!(V of T => [add::<V, 1>, add::<V, 2>, add::<V, 3>, add::<V, 4>][vectors - 1]));
     let nanos = (lines * vectors) as f64 * k as f64 * NANOS_PER_VECTOR;
@@ -87,7 +90,7 @@ unsafe fn add_sections(
                     [a, b],
                     zero,
                     first..k.min(first + SECTION),
-                    sums.address().add(task * n * dtype.width()),
+                    sums.get().add(task * n * dtype.width()),
                 )
             };
             if row + 1 == m {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use tenrec_core::{Array, Result};
+use tenrec_core::Result;
 
 use super::epilogue::{Epilogue, Finisher};
 use super::pack::{Block, GROUP, pack};
@@ -42,7 +42,7 @@ pub struct Pass<'a, 'e> {
     /// Whether earlier blocks have begun the sums.
     pub adds: bool,
     pub epilogue: Option<&'a Epilogue<'e>>,
-    pub out: &'a Array,
+    pub out: &'a Shared<u8>,
 }
 
 /// What one thread needs to work on a pass.
@@ -128,7 +128,7 @@ impl Pass<'_, '_> {
             steps: if packs_a { &packed_steps[..steps.len()] } else { steps },
             in_runs: self.in_runs && !packs_a,
         };
-        let out = Sums { start: self.out.address().cast(), stride: product.n };
+        let out = Sums { start: self.out.get().cast(), stride: product.n };
         for (group, height) in groups(band.len(), together) {
             let (corner, count) = ([band.start + group.start, cols.start], group.len());
             let sums = out.at(self.result * product.m + corner[0], corner[1]);

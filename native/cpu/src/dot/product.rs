@@ -20,8 +20,12 @@ pub struct Operand {
 }
 
 impl Operand {
+    pub fn new(address: *const u8, dtype: DType) -> Self {
+        Self { address: address as usize, dtype }
+    }
+
     pub fn of(array: &Array) -> Self {
-        Self { address: array.address() as usize, dtype: array.dtype() }
+        Self::new(array.address(), array.dtype())
     }
 
     pub fn at(self, offset: isize) -> Self {

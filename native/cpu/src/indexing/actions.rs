@@ -87,7 +87,9 @@ unsafe fn copy_run<T>(to: *mut T, from: *const T, count: usize) {
             }};
         }
         match bytes {
-            65.. => to.copy_from_nonoverlapping(from, bytes),
+            257.. => to.copy_from_nonoverlapping(from, bytes),
+            129.. => both_ends!(128),
+            65.. => both_ends!(64),
             32.. => both_ends!(32),
             16.. => both_ends!(16),
             8.. => both_ends!(8),

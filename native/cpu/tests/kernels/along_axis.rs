@@ -71,7 +71,12 @@ fn long_lines_of_narrow_integers_have_their_extremes() {
 fn a_few_ties_anywhere_in_long_rows_of_floats_are_told_apart() {
     check(300, |case| {
         let (dtype, length) = (case.pick(&[DType::F32, DType::F64]), case.rng.usize(32..700));
-        let rare = case.pick(&[[1.0, -1.0], [0.0, -0.0], [f64::INFINITY, f64::NEG_INFINITY]]);
+        let rare = case.pick(&[
+            [1.0, -1.0],
+            [0.0, -0.0],
+            [f64::NAN, 1.0],
+            [f64::INFINITY, f64::NEG_INFINITY],
+        ]);
         let usual = case.pick(&[-0.5, 0.5]);
         let x = Tensor::from_fn(dtype, &[6, length], |_| {
             Real(if case.one_in(length / 4) { rare[case.rng.usize(..2)] } else { usual })

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use tenrec_core::{Array, Result};
+use tenrec_core::Result;
 
 use super::{Pair, interleaved};
 use crate::dot::panel::Sums;
 use crate::dot::product::{B, Product, parts, step};
 use crate::dot::vector::{Element, Vector, by_element};
 use crate::simd::{LINE_BYTES, prefetch};
-use crate::workers::Workers;
+use crate::workers::{Shared, Workers};
 
 /// Columns of B that are read side by side. They are far apart, since memory delivers several long
 /// runs faster than one. A single row leaves registers for more of them.
@@ -29,18 +29,18 @@ pub unsafe fn run(
     workers: &Workers,
     product: &Product,
     depth: Range<usize>,
-    out: &Array,
+    out: &Shared<u8>,
 ) -> Result<()> {
     let groups = product.n.div_ceil(COLS);
     let stride = step(&product.cols, B);
-    let matrix_bytes = product.m * product.n * out.dtype().width();
+    let matrix_bytes = product.m * product.n * product.lane().width();
     let heads = if product.n >= 2 * COLS { interleaved(product, product.k) } else { 1 };
     workers.ranges(product.count() / heads * groups, product.nanos(depth.len()), |range| {
         let mut tasks = SmallVec::<[Task; 1]>::with_capacity(heads);
         for set in range.start / groups..range.end.div_ceil(groups) {
             tasks.clear();
             for matrix in set * heads..(set + 1) * heads {
-                let start = out.address().wrapping_add(matrix * matrix_bytes);
+                let start = out.get().wrapping_add(matrix * matrix_bytes);
                 tasks.push(Task {
                     pair: Pair::new(product, matrix, &depth)?,
                     rows: product.m,

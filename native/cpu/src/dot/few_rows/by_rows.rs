@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::slice;
 
 use smallvec::SmallVec;
-use tenrec_core::{Array, Result};
+use tenrec_core::Result;
 
 use super::{Pair, interleaved};
 use crate::dot::panel::{self, MOST_ROWS, Panels, STREAMS, Sums};
@@ -30,7 +30,7 @@ pub unsafe fn run(
     workers: &Workers,
     product: &Product,
     depth: Range<usize>,
-    out: &Array,
+    out: &Shared<u8>,
 ) -> Result<()> {
     // SAFETY: passed on from the caller.
     by_element!(product.b.dtype, E, V => unsafe { run_as::<V, E>(workers, product, depth, out) })
@@ -42,7 +42,7 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
     workers: &Workers,
     product: &Product,
     depth: Range<usize>,
-    out: &Array,
+    out: &Shared<u8>,
 ) -> Result<()> {
     let (&Product { m, n, .. }, width) = (product, V::LANES * V::WIDEST);
     let (panels, nanos) = (n / width, product.nanos(depth.len()));
@@ -60,7 +60,7 @@ unsafe fn run_as<V: Vector, E: Element<Number = V::Number>>(
     let pieces = (heads * m * n).div_ceil(open_sums).next_multiple_of(shares).min(units);
     let mut later_sections = Scratch::new((sections - 1) * results * size_of::<V::Number>())?;
     let (first_section, partials) = (
-        Shared::new(out.address().cast::<V::Number>()),
+        Shared::new(out.get().cast::<V::Number>()),
         Shared::new(later_sections.address::<V::Number>()),
     );
     let sums_of = |section: usize| {

@@ -5,14 +5,14 @@ mod by_rows;
 
 use std::ops::Range;
 
-use tenrec_core::{Array, Result};
+use tenrec_core::Result;
 
 use super::panel::multiples;
 use super::product::{A, B, Operand, Product, step, tabulate};
 use super::vector::{Element, Vector, by_element, widths};
 use crate::grid::FAR_BYTES;
 use crate::scratch::Scratch;
-use crate::workers::Workers;
+use crate::workers::{Shared, Workers};
 
 const FEW: usize = 32;
 /// Packing pays sooner for a B that is too large for the core's caches.
@@ -58,7 +58,7 @@ pub unsafe fn run(
     workers: &Workers,
     product: &Product,
     depth: Range<usize>,
-    out: &Array,
+    out: &Shared<u8>,
 ) -> Result<()> {
     let method = if has_dense_columns(product) { by_columns::run } else { by_rows::run };
     let bytes = product.k * product.n * product.b.dtype.width();
