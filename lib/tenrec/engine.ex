@@ -123,7 +123,8 @@ defmodule Tenrec.Engine do
   @spec eye(type(), tuple()) :: call()
   def eye(type, shape) do
     [columns, rows | _] = shape |> Tuple.to_list() |> Enum.reverse()
-    counters = for along <- [{rows, 1}, {columns}], do: {:iota, [{:s, 64}, along, nil], []}
+    counter = if max(rows, columns) < 2 ** 31, do: {:s, 32}, else: {:s, 64}
+    counters = for along <- [{rows, 1}, {columns}], do: {:iota, [counter, along, nil], []}
     {:broadcast, [shape, nil], [{:as_type, [type], [{:equal, [], counters}]}]}
   end
 

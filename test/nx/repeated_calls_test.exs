@@ -89,6 +89,14 @@ defmodule Tenrec.RepeatedCallsTest do
     end
   end
 
+  test "extremes of narrow integers are those of each call's operand" do
+    for type <- [:u8, :s16], axes <- [[1], [0, 1]], i <- @times do
+      x = {3, 2800} |> Nx.iota() |> Nx.equal(2000 * i) |> Nx.multiply(i) |> Nx.as_type(type)
+      for fold <- [&Nx.any/2, &Nx.reduce_max/2], do: on_both(&fold.(&1, axes: axes), [x])
+      on_both(&Nx.all(&1, axes: axes), [Nx.logical_not(x)])
+    end
+  end
+
   test "a product has the bits of its first run, wherever its operands lie" do
     sizes = [{1, 33, 31}, {1, 100, 100}, {37, 41, 1}, {20, 21, 22}, {70, 3, 3}, {64, 65, 2}]
 

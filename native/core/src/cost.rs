@@ -18,7 +18,19 @@ pub(crate) const LOOP: f64 = 100_000.0;
 impl Expr {
     /// The cost of evaluating the expression at one position.
     pub fn cost(&self) -> f64 {
-        self.terms.iter().map(|&term| self.term_cost(term)).sum()
+        let narrow_width = self.narrow_width();
+        self.terms.iter().map(|&term| self.term_cost(term, narrow_width)).sum()
+    }
+
+    /// The widest type read or written, if those are all narrow integers and no float comes between.
+    /// A vector then holds more of them than of their lane.
+    fn narrow_width(&self) -> Option<usize> {
+        let inputs = self.terms.iter().filter(|term| matches!(term.form, Form::Input(_)));
+        let mut ends = inputs.chain(self.outputs.iter().map(|&output| &self.terms[output]));
+        let widest = ends.try_fold(1, |widest, Term { dtype, .. }| {
+            dtype.is_narrow_integer().then(|| dtype.width().max(widest))
+        });
+        widest.filter(|_| self.terms.iter().all(|term| term.dtype.is_integer()))
     }
 
     /// How many times its cost counts where time must be bounded. Huge arguments make some functions
@@ -34,9 +46,9 @@ impl Expr {
         if self.terms.iter().any(is_slow) { 8.0 } else { 1.0 }
     }
 
-    fn term_cost(&self, Term { form, dtype }: Term) -> f64 {
+    fn term_cost(&self, Term { form, dtype }: Term, narrow_width: Option<usize>) -> f64 {
         use {Binary::*, Unary::*};
-        let vector = dtype.lane().width() as f64 / 40.0;
+        let vector = narrow_width.unwrap_or(dtype.lane().width()) as f64 / 40.0;
         match form {
             Form::Unary(_, a) | Form::Binary(Divide | Pow | Atan2, a, _)
                 if self.dtype(a).is_complex() =>

@@ -5,6 +5,7 @@
 
 mod all_pairs;
 mod inner_products;
+mod narrow;
 mod short_rows;
 mod shortcut;
 
@@ -67,12 +68,19 @@ pub fn set_up(
     args: &[Array],
     out: &Array,
 ) -> Option<Setup> {
-    if Shortcut::find(expr, shape, fold, args, out).is_some() {
-        return None;
+    match Shortcut::find(expr, shape, fold, args, out) {
+        Some(Shortcut::Narrow(_)) => {
+            return narrow::routine(expr, shape, fold, args, out).map(Setup::Routine);
+        }
+        Some(_) => return None,
+        None => {}
     }
     let prepared = Prepared::new(expr, shape, fold, args, out);
-    let is_brief = prepared.folds_rows_as_they_lie() && prepared.nanos < WORTH_SHARING;
-    Some(if is_brief { Setup::Routine(Box::new(prepared)) } else { Setup::Reduce(prepared) })
+    Some(if prepared.is_brief() {
+        Setup::Routine(Box::new(prepared))
+    } else {
+        Setup::Reduce(prepared)
+    })
 }
 
 /// The second stage of a fold: `partials`, of the type of `out`, are folded into it.
@@ -162,6 +170,10 @@ impl Prepared {
         let length = steps.div_ceil(pieces);
         let nanos = size as f64 * expr.cost();
         Self { fold, lane: out.dtype(), plan, grid, folds, steps, length, nanos }
+    }
+
+    fn is_brief(&self) -> bool {
+        self.folds_rows_as_they_lie() && self.nanos < WORTH_SHARING
     }
 
     /// Whether the one argument is the one tile, and the output has an element for each of its rows.

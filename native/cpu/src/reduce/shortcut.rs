@@ -1,18 +1,15 @@
 //! Folds that are quicker by another method, or in two stages.
 
-use std::slice;
-
 use smallvec::SmallVec;
-use tenrec_core::expr::{Compare, Expr, Fold, Form, Term};
+use tenrec_core::expr::{Expr, Fold};
 use tenrec_core::layout::Strides;
-use tenrec_core::{Array, Axes, Kind, Layout, Result, Shape, Spec};
+use tenrec_core::{Array, Axes, Layout, Result, Shape, Spec};
 
-use super::Prepared;
 use super::all_pairs::AllPairs;
 use super::inner_products::InnerProducts;
 use super::short_rows::ShortRows;
+use super::{Prepared, narrow};
 use crate::groups::Groups;
-use crate::map;
 use crate::stencil::{self, Stencil};
 use crate::workers::Workers;
 
@@ -33,7 +30,6 @@ pub enum Shortcut<'a> {
     Groups(Groups<'a>),
     /// Likewise each column of windows that adjoin along this axis.
     Columns(usize),
-    /// The extremes of narrow integers are found as they are stored, and the expression is applied to those.
     Narrow(Fold),
 }
 
@@ -47,7 +43,7 @@ impl<'a> Shortcut<'a> {
     ) -> Option<Self> {
         if fold != Fold::Sum {
             let suits = fold != Fold::Product
-                && keeps_narrow_order(expr)
+                && narrow::keeps_order(expr)
                 && args[0].size() >= LEAST_ELEMENTS;
             return suits.then_some(Self::Narrow(fold));
         }
@@ -83,20 +79,7 @@ impl<'a> Shortcut<'a> {
                 Self::InnerProducts(products) => return products.run(workers),
                 Self::AllPairs(pairs) => return pairs.run(workers),
                 Self::ShortRows(rows) => return rows.run(workers),
-                &Self::Narrow(fold) => {
-                    let stored = workers.cx.allocate(&Spec::new(args[0].dtype(), out.shape())?)?;
-                    Prepared::new(&Expr::identity(stored.dtype()), shape, fold, args, &stored)
-                        .run(workers, args, &stored)?;
-                    let mut widened = expr.clone();
-                    widened.outputs[0] = widened.cast(expr.outputs[0], out.dtype());
-                    return map::run(
-                        workers,
-                        &widened,
-                        out.shape(),
-                        &[stored],
-                        slice::from_ref(out),
-                    );
-                }
+                &Self::Narrow(fold) => return narrow::run(workers, expr, shape, fold, args, out),
                 Self::Stencils(far) => {
                     let own = |axis: usize| if far.contains(&axis) { 1 } else { shape[axis] };
                     let sizes = || far.iter().map(|&axis| shape[axis]);
@@ -135,18 +118,6 @@ impl<'a> Shortcut<'a> {
             super::join(workers, Fold::Sum, &sums, out)
         }
     }
-}
-
-/// Whether the expression is an input of narrow integers, or whether an unsigned one is true.
-fn keeps_narrow_order(expr: &Expr) -> bool {
-    let forms: SmallVec<[Form; 3]> = expr.terms.iter().take(4).map(|term| term.form).collect();
-    let is_truth =
-        matches!(forms[..], [_, Form::Literal(0), Form::Compare(Compare::NotEqual, 0, 1)]);
-    let Term { form, dtype } = expr.terms[0];
-    form == Form::Input(0)
-        && dtype.is_narrow_integer()
-        && (forms.len() == 1 || is_truth && dtype.kind() == Kind::Unsigned)
-        && expr.outputs[0] == forms.len() - 1
 }
 
 /// The short, dense axis of windows that have several rows and lie side by side, as a pool's do with
