@@ -7,6 +7,7 @@
 mod actions;
 mod indices;
 mod moves;
+mod runs;
 mod single;
 mod slabs;
 mod space;

@@ -8,6 +8,7 @@ use tenrec_core::{DType, Result};
 
 use super::actions::Action;
 use super::indices::Coordinate;
+use super::runs;
 use super::strips::{self, Strip};
 use crate::simd::{LINE_BYTES, Level, prefetch, prefetch_run, vectorized};
 use crate::streaming;
@@ -15,10 +16,7 @@ use crate::tile::Tile;
 
 /// Single elements move in groups: these if they are near, and these if they are far.
 pub const GROUP: usize = 16;
-const FAR_GROUP: usize = 128;
-/// How far ahead of the run being moved others are fetched.
-const AHEAD_BYTES: usize = 4096;
-const AHEAD_RUNS: usize = 16;
+pub const FAR_GROUP: usize = 128;
 /// So many rows with the same indices repay going down their columns, if those are fewer or dense.
 const DOWN_ROWS: usize = 8;
 const DOWN_COLS: usize = 24;
@@ -72,7 +70,7 @@ impl Owner {
 
     /// Pages are dealt out by a hash, so that a popular part of the target is shared too.
     #[inline(always)]
-    fn owns<T>(self, element: *mut T) -> bool {
+    pub fn owns<T>(self, element: *mut T) -> bool {
         let hash = ((element.addr() >> 12) as u32).wrapping_mul(0x9E37_79B9);
         (u64::from(hash) * self.seats as u64) >> 32 == self.seat as u64
     }
@@ -111,7 +109,7 @@ impl Mover {
 }
 
 /// One row of a block.
-struct Row<T, I> {
+pub struct Row<T, I> {
     indexed: *mut T,
     listed: *mut T,
     indices: *const I,
@@ -119,7 +117,7 @@ struct Row<T, I> {
 
 impl Block {
     #[inline(always)]
-    fn row<T, I>(&self, row: usize) -> Row<T, I> {
+    pub fn row<T, I>(&self, row: usize) -> Row<T, I> {
         let row = row as isize;
         Row {
             indexed: self.indexed.cast::<T>().wrapping_offset(row * self.rows.indexed),
@@ -133,7 +131,7 @@ impl<T: Copy, I: Copy + Into<i64>> Row<T, I> {
     /// # Safety
     /// `col` is one of the block's columns.
     #[inline(always)]
-    unsafe fn pair(&self, col: usize, cols: Steps, scale: isize) -> (*mut T, *mut T) {
+    pub unsafe fn pair(&self, col: usize, cols: Steps, scale: isize) -> (*mut T, *mut T) {
         // SAFETY: the caller vouches for the column.
         let index = unsafe { *self.indices.add(col) }.into() as isize;
         let col = col as isize;
@@ -209,7 +207,7 @@ unsafe fn apply<A: Action, I: Copy + Into<i64>>(block: &Block) {
     let block @ Block { rows, cols, run, scale, owner, ahead, .. } = *block;
     if run.count > 1 {
         // SAFETY: passed on from the caller.
-        return unsafe { apply_to_runs::<A, I>(block) };
+        return unsafe { runs::apply::<A, I>(block) };
     }
     let shares_indices = block.indices.row_stride == 0 && rows.indexed != 0 && owner.seats == 1;
     if shares_indices && rows.count >= DOWN_ROWS && (cols.count < DOWN_COLS || rows.indexed == 1) {
@@ -293,85 +291,4 @@ unsafe fn apply_down_columns<A: Action, I: Copy + Into<i64>>(block: Block) {
         )+};
     }
     by!(4 2 1);
-}
-
-/// # Safety
-/// As for [`apply`].
-unsafe fn apply_to_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
-    let Block { rows, cols, run, scale, owner, .. } = block;
-    let adjacent = (run.indexed, run.listed) == (1, 1);
-    if adjacent && owner.seats == 1 && run.count * size_of::<A::Element>() <= LINE_BYTES {
-        // SAFETY: passed on from the caller.
-        return unsafe { apply_to_short_runs::<A, I>(block) };
-    }
-    let bytes = if run.indexed == 1 { run.count * size_of::<A::Element>() } else { 1 };
-    let ahead = (AHEAD_BYTES / bytes).clamp(1, AHEAD_RUNS);
-    let is_mine = move |indexed| owner.seats == 1 || owner.owns(indexed);
-    vectorized(
-        #[inline(always)]
-        move |level| {
-            for row in 0..rows.count {
-                let row = block.row::<A::Element, I>(row);
-                for col in 0..cols.count {
-                    // SAFETY: both columns are the block's, and each stands for a whole run.
-                    unsafe {
-                        let (coming, _) = row.pair((col + ahead).min(cols.count - 1), cols, scale);
-                        let (indexed, listed) = row.pair(col, cols, scale);
-                        if A::STREAMS && adjacent {
-                            let coming = coming.cast_const().cast();
-                            streaming::copy_run(
-                                level,
-                                listed.cast(),
-                                indexed.cast(),
-                                bytes,
-                                coming,
-                            );
-                            continue;
-                        }
-                        if block.ahead.is_far && is_mine(coming) {
-                            prefetch_run(coming.cast::<u8>(), bytes.min(AHEAD_BYTES));
-                        }
-                        if !is_mine(indexed) {
-                            continue;
-                        }
-                        // A constant step lets the loop vectorise with shuffles.
-                        let each = |from: isize, to: isize| {
-                            for i in 0..run.count as isize {
-                                A::on_element(indexed.offset(i * from), listed.offset(i * to));
-                            }
-                        };
-                        match (run.indexed, run.listed) {
-                            (1, 1) => A::on_run(indexed, listed, run.count),
-                            (-1, 1) => each(-1, 1),
-                            (from, to) => each(from, to),
-                        }
-                    }
-                }
-            }
-        },
-    );
-}
-
-/// # Safety
-/// As for [`apply`], with one owner, and runs of adjacent elements that touch two cache lines at most.
-unsafe fn apply_to_short_runs<A: Action, I: Copy + Into<i64>>(block: Block) {
-    let Block { rows, cols, run, scale, .. } = block;
-    for row in 0..rows.count {
-        let row = block.row::<A::Element, I>(row);
-        for start in (0..cols.count).step_by(FAR_GROUP) {
-            let group = start..cols.count.min(start + FAR_GROUP);
-            // SAFETY: these columns are the block's, and each stands for a whole run.
-            unsafe {
-                for col in group.clone().filter(|_| block.ahead.is_far) {
-                    let (indexed, _) = row.pair(col, cols, scale);
-                    prefetch(indexed);
-                    prefetch(indexed.add(run.count - 1));
-                }
-                for col in group {
-                    let (indexed, listed) = row.pair(col, cols, scale);
-                    A::on_run(indexed, listed, run.count);
-                }
-            }
-        }
-    }
 }
