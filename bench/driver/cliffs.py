@@ -222,6 +222,7 @@ def _others() -> list[Row]:
         _beside_torch("other: QR of 512x512", "qr", [f32(512, 512)]),
         _beside_torch("other: QR of 20000x20", "qr", [f32(20_000, 20)]),
         _beside_torch("other: SVD of 20000x20", "svd", [f32(20_000, 20)]),
+        _beside_torch("other: SVD of 200x300", "svd", [f32(200, 300)]),
         _beside_torch("other: eigh of 256x256", "eigh", [f32(256, 256)]),
     ]
 
