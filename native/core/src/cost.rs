@@ -12,6 +12,7 @@ const PER_BYTE: f64 = 0.15;
 const STREAMING: f64 = 1.0;
 /// A gather with this many elements for each index is a copy.
 const LONG_RUN: usize = 64;
+const FEW_TERMS: usize = 8;
 /// Nobody knows how long a loop will run, so it is given this long before it has to pause.
 pub(crate) const LOOP: f64 = 100_000.0;
 
@@ -22,15 +23,16 @@ impl Expr {
         self.terms.iter().map(|&term| self.term_cost(term, narrow_width)).sum()
     }
 
-    /// The widest type read or written, if those are all narrow integers and no float comes between.
-    /// A vector then holds more of them than of their lane.
+    /// The widest type read or written, if this is one or two ops on narrow integers. Those mostly run as
+    /// they are stored, with more of them to a vector than of their lane.
     fn narrow_width(&self) -> Option<usize> {
         let inputs = self.terms.iter().filter(|term| matches!(term.form, Form::Input(_)));
         let mut ends = inputs.chain(self.outputs.iter().map(|&output| &self.terms[output]));
         let widest = ends.try_fold(1, |widest, Term { dtype, .. }| {
             dtype.is_narrow_integer().then(|| dtype.width().max(widest))
         });
-        widest.filter(|_| self.terms.iter().all(|term| term.dtype.is_integer()))
+        let is_in_lane = |term: &Term| term.dtype.is_integer() && term.dtype.lane().width() == 4;
+        widest.filter(|_| self.terms.len() <= FEW_TERMS && self.terms.iter().all(is_in_lane))
     }
 
     /// How many times its cost counts where time must be bounded. Huge arguments make some functions
