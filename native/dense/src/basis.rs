@@ -9,6 +9,9 @@ use crate::{scalar::Scalar, simd};
 pub const REPEAT_TOLERANCE: f64 = 64.0 * f64::EPSILON;
 /// Squared components of unit vectors that differ by less than this are tied.
 const TIE_TOLERANCE: f64 = 1e-10;
+/// So are those that differ by less than so many times their vector's error, as a fraction.
+const TIED_ERRORS: f64 = 8.0;
+const MOST_ERROR: f64 = 1e-3;
 /// Aligning takes cubic time at scalar speed, so larger spaces keep the basis they came with.
 const LARGEST_ALIGNED_SPACE: usize = 32;
 
@@ -37,11 +40,19 @@ pub fn make_canonical<T: Scalar>(
         start = end;
     }
     for k in 0..values.len() {
-        let phase = lead.make_largest_positive(k);
+        let phase = lead.make_largest_positive(k, error(values, k));
         if let Some(partner) = partner.as_deref_mut() {
             partner.multiply(k, phase);
         }
     }
+}
+
+/// About how far roundings turn a vector, which grows as another value comes near its own. Zero for
+/// one that they leave open.
+fn error(values: &[f64], k: usize) -> f64 {
+    let gaps = values[..k].iter().chain(&values[k + 1..]).map(|other| (other - values[k]).abs());
+    let error = f64::EPSILON * values[0].abs() / gaps.fold(f64::MAX, f64::min);
+    if error < MOST_ERROR { error } else { 0.0 }
 }
 
 /// Rotates `vectors` so that the first is as near a coordinate axis as their span allows.
@@ -72,7 +83,7 @@ impl<T: Scalar> Basis<T> {
     }
 
     /// Returns the factor that it applied. The first of tied components counts as the largest.
-    pub fn make_largest_positive(&mut self, vector: usize) -> T {
+    pub fn make_largest_positive(&mut self, vector: usize, error: f64) -> T {
         let weights = self.entries[vector * self.length..][..self.length].iter();
         let mut weights = weights.map(|entry| entry.to_complex().norm_sqr());
         // Weights order as their bits do, and integer reductions vectorise.
@@ -80,7 +91,8 @@ impl<T: Scalar> Basis<T> {
             #[inline(always)]
             || weights.clone().map(f64::to_bits).fold(0, u64::max),
         );
-        let least = f64::from_bits(largest) - TIE_TOLERANCE;
+        let largest = f64::from_bits(largest);
+        let least = largest - TIE_TOLERANCE.max(TIED_ERRORS * error * largest);
         let axis = weights.position(|weight| weight >= least).unwrap_or(0);
         let phase = self.at(vector, axis).inverse_phase();
         self.multiply(vector, phase);

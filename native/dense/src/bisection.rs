@@ -29,7 +29,7 @@ const TINY: f64 = 1e-100;
 const MOST_ERROR: f64 = 1e-8;
 /// Values under this share of the largest crowd together in most data, and their vectors may err more.
 const SMALL: f64 = 1e-3;
-const MOST_MENDED_ERROR: f64 = 1e-3;
+pub const MOST_MENDED_ERROR: f64 = 1e-3;
 
 type Lanes = [f64; ABREAST];
 
@@ -47,8 +47,10 @@ pub fn suits<T: Scalar>(n: usize) -> bool {
 }
 
 /// Gives ascending values and their vectors, or false if some are too near each other or zero.
+/// The vectors of small values may err by `small_error` before they are mended.
 pub fn decompose<T: Scalar>(
     [diagonal, beside]: [&[T]; 2],
+    small_error: f64,
     values: &mut [T],
     vectors: &mut [T],
     threads: usize,
@@ -86,7 +88,7 @@ pub fn decompose<T: Scalar>(
             .fold(found[k].abs(), |gap, other| gap.min((other - found[k]).abs()))
     };
     let most_error =
-        |k: usize| if found[k].abs() < SMALL * norm { MOST_MENDED_ERROR } else { MOST_ERROR };
+        |k: usize| if found[k].abs() < SMALL * norm { small_error } else { MOST_ERROR };
     let allowed = (0..n).map(|k| gap(k) * most_error(k)).fold(f64::INFINITY, f64::min);
     // The largest residual. Magnitudes order as their bits do, with NaN last.
     let worst = AtomicU64::new((f64::EPSILON * norm).to_bits());
@@ -287,7 +289,7 @@ fn power_to_undo(magnitude: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use super::decompose;
+    use super::{MOST_MENDED_ERROR, decompose};
 
     /// Its callers would hide a failure, by taking another method.
     #[test]
@@ -303,7 +305,14 @@ mod tests {
         for (diagonal, beside, expected) in cases {
             let (mut values, mut vectors) = (vec![0.0; n], vec![0.0; n * n]);
             assert!(
-                decompose([&diagonal, &vec![beside; n - 1]], &mut values, &mut vectors, 1).unwrap()
+                decompose(
+                    [&diagonal, &vec![beside; n - 1]],
+                    MOST_MENDED_ERROR,
+                    &mut values,
+                    &mut vectors,
+                    1
+                )
+                .unwrap()
             );
             let error =
                 values.iter().zip(&expected).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
@@ -318,7 +327,10 @@ mod tests {
         let diagonal: Vec<_> = (0..n).map(|k| size(k) * (3.0 + k as f64 / 20.0)).collect();
         let beside: Vec<_> = (0..n - 1).map(size).collect();
         let (mut values, mut vectors) = (vec![0.0; n], vec![0.0; n * n]);
-        assert!(decompose([&diagonal, &beside], &mut values, &mut vectors, 1).unwrap());
+        assert!(
+            decompose([&diagonal, &beside], MOST_MENDED_ERROR, &mut values, &mut vectors, 1)
+                .unwrap()
+        );
         for (i, j) in (0..n).flat_map(|i| (0..i).map(move |j| (i, j))) {
             let cosine: f64 = (0..n).map(|k| vectors[i * n + k] * vectors[j * n + k]).sum();
             assert!(cosine.abs() < 1e-12, "{i} and {j}: {cosine}");

@@ -15,6 +15,13 @@ use faer::{ColMut, ColRef, Conj, MatMut, MatRef};
 use crate::basis::{self, Basis};
 use crate::{Failure, bisection, entries, scalar::Scalar, scaling, scratch};
 
+/// For a tridiagonal matrix.
+#[derive(Clone, Copy)]
+pub enum Method {
+    Bisection { small_error: f64 },
+    General,
+}
+
 pub fn eigh<T: Scalar, Wide: Scalar>(
     a: &[T],
     n: usize,
@@ -27,21 +34,29 @@ pub fn eigh<T: Scalar, Wide: Scalar>(
         return Ok(());
     }
     let (columns, scale) = scaling::normalised_columns::<T, Wide>(a, n, n)?;
-    let (spectrum, basis) = decompose(columns, n, bisection::suits::<T>(n), threads)?;
+    let methods: &[_] = if bisection::suits::<T>(n) {
+        &[Method::Bisection { small_error: bisection::MOST_MENDED_ERROR }, Method::General]
+    } else {
+        &[Method::General]
+    };
+    let (spectrum, basis) =
+        decompose(columns, n, methods, threads)?.ok_or(Failure::NoConvergence)?;
     entries::store(values, n, |_, k| spectrum[k] * scale);
     entries::store(vectors, n, |i, k| basis.at(k, i));
     Ok(())
 }
 
-/// Gives the values by falling magnitude.
+/// Gives the values by falling magnitude, or `None` if all the methods fail.
 pub fn decompose<T: Scalar>(
     mut columns: Vec<T>,
     n: usize,
-    may_bisect: bool,
+    methods: &[Method],
     threads: usize,
-) -> Result<(Vec<f64>, Basis<T>), Failure> {
+) -> Result<Option<(Vec<f64>, Basis<T>)>, Failure> {
     let (mut ascending, mut vectors) = (scratch::zeros::<T>(n)?, scratch::zeros(n * n)?);
-    through_tridiagonal(&columns, &mut ascending, &mut vectors, may_bisect, threads)?;
+    if !through_tridiagonal(&columns, &mut ascending, &mut vectors, methods, threads)? {
+        return Ok(None);
+    }
 
     // The largest magnitude left is always at one end of an ascending list.
     let value = |k: usize| ascending[k].to_complex().re;
@@ -56,17 +71,17 @@ pub fn decompose<T: Scalar>(
     }
     let mut basis = Basis { entries: columns, length: n };
     basis::make_canonical(&values, &mut basis, None);
-    Ok((values, basis))
+    Ok(Some((values, basis)))
 }
 
-/// Gives the values in ascending order.
+/// Gives the values in ascending order, by the first method that succeeds. Returns whether any did.
 fn through_tridiagonal<T: Scalar>(
     columns: &[T],
     values: &mut [T],
     vectors: &mut [T],
-    may_bisect: bool,
+    methods: &[Method],
     threads: usize,
-) -> Result<(), Failure> {
+) -> Result<bool, Failure> {
     let n = values.len();
     let par = scratch::parallelism(threads, n, n, n);
     let request =
@@ -81,19 +96,38 @@ fn through_tridiagonal<T: Scalar>(
 
     let diagonal = scratch::collected((0..n).map(|i| reduced[(i, i)]))?;
     let beside = scratch::collected((1..n).map(|i| reduced[(i, i - 1)]))?;
-    if !(may_bisect && bisection::decompose([&diagonal, &beside], values, vectors, par.degree())?) {
-        tridiagonal_self_adjoint_evd(
-            ColRef::from_slice(&diagonal).as_diagonal(),
-            ColRef::from_slice(&beside).as_diagonal(),
-            ColMut::from_slice_mut(values).as_diagonal_mut(),
-            Some(MatMut::from_column_major_slice_mut(vectors, n, n)),
-            par,
-            stack,
-            Default::default(),
-        )
-        .map_err(|_| Failure::NoConvergence)?;
+    for &method in methods {
+        let succeeded = match method {
+            Method::Bisection { small_error } => bisection::decompose(
+                [&diagonal, &beside],
+                small_error,
+                values,
+                vectors,
+                par.degree(),
+            )?,
+            Method::General => tridiagonal_self_adjoint_evd(
+                ColRef::from_slice(&diagonal).as_diagonal(),
+                ColRef::from_slice(&beside).as_diagonal(),
+                ColMut::from_slice_mut(values).as_diagonal_mut(),
+                Some(MatMut::from_column_major_slice_mut(vectors, n, n)),
+                par,
+                stack,
+                Default::default(),
+            )
+            .is_ok(),
+        };
+        if succeeded {
+            let vectors = MatMut::from_column_major_slice_mut(vectors, n, n).get_mut(1.., ..);
+            reflect(
+                reduced.rb().get(1.., ..n - 1),
+                coefficients.rb(),
+                Conj::No,
+                vectors,
+                par,
+                stack,
+            );
+            return Ok(true);
+        }
     }
-    let vectors = MatMut::from_column_major_slice_mut(vectors, n, n).get_mut(1.., ..);
-    reflect(reduced.rb().get(1.., ..n - 1), coefficients.rb(), Conj::No, vectors, par, stack);
-    Ok(())
+    Ok(false)
 }

@@ -14,23 +14,24 @@ use faer::linalg::qr::no_pivoting::factor::{
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, ColRef, Conj, MatMut, MatRef, Par};
 
-use crate::basis::{Basis, REPEAT_TOLERANCE};
+use crate::basis::Basis;
 use crate::cholesky::cholesky;
+use crate::eigh::{self, Method};
 use crate::entries::by_columns;
-use crate::{Failure, eigh, scalar::Scalar, scratch};
+use crate::svd::Triplets;
+use crate::{Failure, scalar::Scalar, scratch};
 
-/// Of the Gram matrix. The long vectors are then orthogonal to about a rounding.
+/// The Gram matrix's largest value over the least gap between two, or to zero. The vectors of both
+/// sides then err by about a rounding of single precision.
 const MOST_CONDITION: f64 = (1 << 28) as f64;
-/// Squares that are nearer than this, beside the largest, may be those of a repeated value.
-const LEAST_GAP: f64 = 16.0 * REPEAT_TOLERANCE;
 
-/// The values, and the vectors of the short side and `count` of the long side, of a matrix with no
-/// fewer rows than columns. `None` if they cannot be had accurately, or if a value may repeat.
+/// For a matrix with no fewer rows than columns, with `count` vectors on its long side. `None` if they
+/// cannot be had accurately, or if values nearly repeat.
 pub fn decompose<T: Scalar>(
     tall: MatRef<T>,
     count: usize,
     threads: usize,
-) -> Result<Option<(Vec<f64>, [Basis<T>; 2])>, Failure> {
+) -> Result<Option<Triplets<T>>, Failure> {
     let (m, n) = tall.shape();
     let par = scratch::parallelism(threads, m, n, n);
     let mut gram = scratch::zeros(n * n)?;
@@ -38,11 +39,10 @@ pub fn decompose<T: Scalar>(
     if is_surely_too_singular(&gram, n, threads)? {
         return Ok(None);
     }
-    let (mut values, short) = eigh::decompose(gram, n, true, threads)?;
-    let may_repeat = values.windows(2).any(|pair| pair[0] - pair[1] <= LEAST_GAP * values[0]);
-    if may_repeat || values[n - 1] * MOST_CONDITION < values[0] {
+    let method = Method::Bisection { small_error: MOST_CONDITION * f64::EPSILON };
+    let Some((mut values, short)) = eigh::decompose(gram, n, &[method], threads)? else {
         return Ok(None);
-    }
+    };
     let mut long = Basis { entries: scratch::zeros(m * count)?, length: m };
     let (paired, unpaired) = long.entries.split_at_mut(m * n);
     let right = MatRef::from_column_major_slice(&short.entries, n, n);
@@ -58,13 +58,13 @@ pub fn decompose<T: Scalar>(
     Ok(Some((values, [short, long])))
 }
 
-/// Takes far less time than the eigenvalues would. The largest of those is at least any entry.
+/// Takes far less time than the eigenvalues would.
 fn is_surely_too_singular<T: Scalar>(
     gram: &[T],
     n: usize,
     threads: usize,
 ) -> Result<bool, Failure> {
-    let largest = gram.iter().step_by(n + 1).fold(0.0, |most, entry| entry.magnitude().max(most));
+    let largest = nearly_largest_value(gram, n);
     let mut shifted = scratch::collected(gram.iter().copied())?;
     shifted
         .iter_mut()
@@ -74,6 +74,17 @@ fn is_surely_too_singular<T: Scalar>(
         Err(Failure::NotPositiveDefinite) => Ok(true),
         outcome => outcome.map(|()| false),
     }
+}
+
+/// Never more than the largest eigenvalue: one step of the power method, from the likeliest column.
+fn nearly_largest_value<T: Scalar>(gram: &[T], n: usize) -> f64 {
+    let diagonal = |i: &usize| gram[i * (n + 1)].magnitude();
+    let likeliest = (0..n).max_by(|i, j| diagonal(i).total_cmp(&diagonal(j))).unwrap_or(0);
+    let start = &gram[likeliest * n..][..n];
+    let along = |column: &[T]| {
+        column.iter().zip(start).map(|(&a, &b)| (a * b).to_complex().re).sum::<f64>()
+    };
+    (gram.chunks_exact(n).map(|column| along(column).powi(2)).sum::<f64>() / along(start)).sqrt()
 }
 
 /// Fills `rest`, which is zero, with orthonormal columns at right angles to those `known`.

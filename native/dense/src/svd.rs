@@ -13,6 +13,9 @@ use crate::{Failure, bisection, scalar::Scalar, scaling, scratch, squared};
 /// How many roundings the entries of a computed matrix are taken to have been through.
 const NOISE_ROUNDINGS: f64 = 8.0;
 
+/// Singular values, and their canonical vectors on the short side and on the long.
+pub type Triplets<T> = (Vec<f64>, [Basis<T>; 2]);
+
 struct Decomposition<T> {
     left: Basis<T>,
     values: Vec<f64>,
@@ -119,25 +122,21 @@ fn decompose<T: Scalar, Wide: Scalar>(
     let (a, size) = (MatRef::from_column_major_slice(columns, m, n), m.min(n));
     let count = if full { m.max(n) } else { size };
     let quickly = || squared::decompose(if m < n { a.transpose() } else { a }, count, threads);
-    let (values, [mut short, mut long]) =
-        match bisection::suits::<T>(size).then(quickly).transpose()?.flatten() {
-            Some(found) => found,
-            None => through_bidiagonal(a, full, threads)?,
-        };
-    basis::make_canonical(&values, &mut short, Some(&mut long));
+    let found = if bisection::suits::<T>(size) { quickly()? } else { None };
+    let (values, [short, mut long]) =
+        found.map_or_else(|| through_bidiagonal(a, full, threads), Ok)?;
     for unpaired in size..count {
-        long.make_largest_positive(unpaired);
+        long.make_largest_positive(unpaired, 0.0);
     }
     let [left, right] = if m < n { [short, long] } else { [long, short] };
     Ok(Decomposition { left, values, right })
 }
 
-/// The values, and the vectors of the short side and of the long.
 fn through_bidiagonal<T: Scalar>(
     a: MatRef<T>,
     full: bool,
     threads: usize,
-) -> Result<(Vec<f64>, [Basis<T>; 2]), Failure> {
+) -> Result<Triplets<T>, Failure> {
     let (m, n) = a.shape();
     let size = m.min(n);
     let par = scratch::parallelism(threads, m, n, size);
@@ -157,5 +156,8 @@ fn through_bidiagonal<T: Scalar>(
         Default::default(),
     )
     .map_err(|_| Failure::NoConvergence)?;
-    Ok((entries::converted(&values)?, if m < n { [left, right] } else { [right, left] }))
+    let values = entries::converted(&values)?;
+    let [mut short, mut long] = if m < n { [left, right] } else { [right, left] };
+    basis::make_canonical(&values, &mut short, Some(&mut long));
+    Ok((values, [short, long]))
 }

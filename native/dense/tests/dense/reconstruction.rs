@@ -262,3 +262,27 @@ fn eigenvectors_of_values_that_crowd_near_zero_are_orthonormal() {
         }
     }
 }
+
+/// The two largest components of each vector of these matrices tie, and often have opposite signs.
+#[test]
+fn symmetric_toeplitz_matrices_have_the_signs_that_double_precision_gives() {
+    let assert_same_signs = |ours: &Matrix<f32>, exact: &Matrix<f64>, count: usize| {
+        for k in 0..count {
+            let cosine: f64 = (0..ours.m).map(|i| (ours.at(i, k) * exact.at(i, k)).re).sum();
+            assert!(cosine > 0.99, "vector {k} of {}", ours.m);
+        }
+    };
+    let kernels: [fn(f64) -> f64; 3] = [|d| 0.98f64.powf(d), |d| d, |d| (-d * d / 50.0).exp()];
+    for (kernel, n) in kernels.into_iter().flat_map(|kernel| [16, 24, 64, 150].map(|n| (kernel, n)))
+    {
+        let a = Matrix::<f32>::new(n, n, |i, j| kernel(i.abs_diff(j) as f64));
+        let wide = Matrix::<f64>::new(n, n, |i, j| a.at(i, j));
+        let [exact_u, values, _] = wide.svd(false);
+        // Rounding leaves the vectors of closer values open in double precision too.
+        let is_apart = |pair: &&[f64]| pair[0] - pair[1] > 1e-12 * values.data[0];
+        let count = values.data.windows(2).take_while(is_apart).count();
+        assert!(count >= 8);
+        assert_same_signs(&a.svd(false)[0], &exact_u, count);
+        assert_same_signs(&a.eigh().unwrap()[1], &wide.eigh().unwrap()[1], count);
+    }
+}
