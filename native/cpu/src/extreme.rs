@@ -87,10 +87,10 @@ fn load<T: Pod, V: Pod>(from: &[T]) -> V {
 }
 
 macro_rules! counting {
-    ($type:ty, $step:literal) => {{
-        let (mut counts, mut i) = ([0.0; SHORTEST], 0);
+    ($step:literal) => {{
+        let (mut counts, mut i) = ([0.0; SHORTEST], 1);
         while i < SHORTEST {
-            counts[i] = i as $type * $step;
+            counts[i] = counts[i - 1] + $step;
             i += 1;
         }
         counts
@@ -165,7 +165,7 @@ macro_rules! floats {
             /// Places count towards the end that wins ties, so that the highest is wanted.
             #[inline(always)]
             fn place<S: Simd, const LARGEST: bool>(simd: S, run: &[Self], last: bool) -> Option<usize> {
-                static COUNTS: [[$type; SHORTEST]; 2] = [counting!($type, -1.0), counting!($type, 1.0)];
+                static COUNTS: [[$type; SHORTEST]; 2] = [counting!(-1.0), counting!(1.0)];
                 let lanes = size_of::<S::$vector>() / size_of::<Self>();
                 let (whole, end) = (run.chunks_exact(lanes), &run[run.len() - lanes..]);
                 let [mut best, mut sums]: [S::$vector; 2] = [load(end); 2];

@@ -11,6 +11,7 @@ pub const REPEAT_TOLERANCE: f64 = 64.0 * f64::EPSILON;
 const TIE_TOLERANCE: f64 = 1e-10;
 /// So are those that differ by less than so many times their vector's error, as a fraction.
 const TIED_ERRORS: f64 = 8.0;
+/// With more, roundings have as good as chosen the vector.
 const MOST_ERROR: f64 = 1e-3;
 /// Aligning takes cubic time at scalar speed, so larger spaces keep the basis they came with.
 const LARGEST_ALIGNED_SPACE: usize = 32;

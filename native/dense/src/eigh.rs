@@ -15,6 +15,9 @@ use faer::{ColMut, ColRef, Conj, MatMut, MatRef};
 use crate::basis::{self, Basis};
 use crate::{Failure, bisection, entries, scalar::Scalar, scaling, scratch};
 
+/// Eigenvalues and their vectors.
+type Pairs<T> = (Vec<f64>, Basis<T>);
+
 /// For a tridiagonal matrix.
 #[derive(Clone, Copy)]
 pub enum Method {
@@ -52,7 +55,7 @@ pub fn decompose<T: Scalar>(
     n: usize,
     methods: &[Method],
     threads: usize,
-) -> Result<Option<(Vec<f64>, Basis<T>)>, Failure> {
+) -> Result<Option<Pairs<T>>, Failure> {
     let (mut ascending, mut vectors) = (scratch::zeros::<T>(n)?, scratch::zeros(n * n)?);
     if !through_tridiagonal(&columns, &mut ascending, &mut vectors, methods, threads)? {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! The SVD of a real matrix from the eigenvectors of its Gram matrix, which take a third as long.
+//! The SVD of a real matrix from the eigenvectors of its Gram matrix, which takes half as long.
 //!
 //! That squares the condition number. Single precision can spare as much of double, up to a limit.
 
