@@ -53,3 +53,16 @@ fn factor<T: Scalar>(columns: &mut [T], n: usize, threads: usize) -> Result<(), 
         .map(drop)
         .map_err(|_| Failure::NotPositiveDefinite)
 }
+
+/// The lower factor, or `None` unless the matrix is finite and positive definite.
+pub fn definite_factor<T: Scalar>(
+    matrix: &[T],
+    n: usize,
+    threads: usize,
+) -> Result<Option<Vec<T>>, Failure> {
+    let mut lower = scratch::zeros(n * n)?;
+    match cholesky(matrix, n, &mut lower, threads) {
+        Err(Failure::NotPositiveDefinite) => Ok(None),
+        outcome => outcome.map(|()| entries::all_finite(&lower).then_some(lower)),
+    }
+}

@@ -15,7 +15,7 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, ColRef, Conj, MatMut, MatRef, Par};
 
 use crate::basis::Basis;
-use crate::cholesky::cholesky;
+use crate::cholesky::definite_factor;
 use crate::eigh::{self, Method};
 use crate::entries::by_columns;
 use crate::svd::Triplets;
@@ -70,10 +70,7 @@ fn is_surely_too_singular<T: Scalar>(
         .iter_mut()
         .step_by(n + 1)
         .for_each(|entry| *entry -= T::from_real(largest / MOST_CONDITION));
-    match cholesky(&shifted, n, &mut scratch::zeros(n * n)?, threads) {
-        Err(Failure::NotPositiveDefinite) => Ok(true),
-        outcome => outcome.map(|()| false),
-    }
+    Ok(definite_factor(&shifted, n, threads)?.is_none())
 }
 
 /// Never more than the largest eigenvalue: one step of the power method, from the likeliest column.

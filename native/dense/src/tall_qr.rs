@@ -6,7 +6,7 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use crate::cholesky::cholesky;
+use crate::cholesky::definite_factor;
 use crate::triangular::triangular_solve;
 use crate::{Failure, agenda, entries, scalar::Scalar, scratch, simd};
 
@@ -47,13 +47,13 @@ pub fn factor<T: Scalar>(
     let mut slack = gram(&q[..n * n], n, 1)?;
     slack.iter_mut().for_each(|entry| *entry = -*entry);
     slack.iter_mut().step_by(n + 1).for_each(|entry| *entry += MOST_IN_FIRST_ROWS);
-    Ok(definite_factor(&slack, n)?.is_some())
+    Ok(definite_factor(&slack, n, 1)?.is_some())
 }
 
 /// `None` if the columns are too near to being dependent.
 pub fn triangle<T: Scalar>(a: &[T], n: usize, threads: usize) -> Result<Option<Triangle>, Failure> {
     let gram = gram(a, n, threads)?;
-    let Some(mut r) = definite_factor(&gram, n)? else { return Ok(None) };
+    let Some(mut r) = definite_factor(&gram, n, 1)? else { return Ok(None) };
     let (mut identity, mut inverse) = (scratch::zeros(n * n)?, scratch::zeros(n * n)?);
     identity.iter_mut().step_by(n + 1).for_each(|entry| *entry = 1.0);
     triangular_solve(&r, &identity, n, n, true, &mut inverse, 1)?;
@@ -125,14 +125,6 @@ fn gram<T: Scalar>(a: &[T], n: usize, threads: usize) -> Result<Vec<f64>, Failur
         },
     )?;
     scratch::collected((0..n * n).map(|at| sums[at..].iter().step_by(n * n).sum()))
-}
-
-fn definite_factor(matrix: &[f64], n: usize) -> Result<Option<Vec<f64>>, Failure> {
-    let mut lower = scratch::zeros(n * n)?;
-    match cholesky(matrix, n, &mut lower, 1) {
-        Err(Failure::NotPositiveDefinite) => Ok(None),
-        outcome => outcome.map(|()| entries::all_finite(&lower).then_some(lower)),
-    }
 }
 
 /// The transpose of some rows, widened into `room`.
